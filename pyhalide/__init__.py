@@ -1,0 +1,1 @@
+"""Halide's language and scheduling model in Python."""

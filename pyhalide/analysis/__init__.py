@@ -1,0 +1,1 @@
+"""Facts about expressions, and rewrites that keep their values."""

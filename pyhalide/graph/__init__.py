@@ -1,0 +1,57 @@
+"""A pipeline as frozen, hashable data: its definitions, its schedule and its arguments."""
+
+from pyhalide.graph.arguments import Arguments, Region, View
+from pyhalide.graph.pipeline import (
+    Constraint,
+    Definition,
+    Func,
+    Param,
+    Pipeline,
+    ReductionVar,
+    Stage,
+)
+from pyhalide.graph.schedule import (
+    OUTERMOST,
+    Axis,
+    Bound,
+    Entry,
+    FuncSchedule,
+    Fuse,
+    Level,
+    Loop,
+    Rename,
+    Split,
+    StageSchedule,
+    Step,
+    StorageDimension,
+    Tail,
+    Wrapper,
+)
+
+__all__ = [
+    "OUTERMOST",
+    "Arguments",
+    "Axis",
+    "Bound",
+    "Constraint",
+    "Definition",
+    "Entry",
+    "Func",
+    "FuncSchedule",
+    "Fuse",
+    "Level",
+    "Loop",
+    "Param",
+    "Pipeline",
+    "ReductionVar",
+    "Region",
+    "Rename",
+    "Split",
+    "Stage",
+    "StageSchedule",
+    "Step",
+    "StorageDimension",
+    "Tail",
+    "View",
+    "Wrapper",
+]

@@ -1,0 +1,210 @@
+"""Statements.
+
+As in C, a declaration (`LetStmt`, `Realize`, `Allocate`) lasts to the end of its Block. So a
+statement is only as deep as its loops, however long the pipeline is. A statement evaluates all of
+its expressions before it stores anything.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from typing import Any
+
+from pyhalide.ir.expr import TRUE, Expr, Var
+from pyhalide.ir.node import Has, Node, declares_fields
+from pyhalide.ir.symbols import NOWHERE, Array, Location, Memory, Message
+
+
+class LoopKind(enum.Enum):
+    """How a loop's iterations run. The value is its keyword in print."""
+
+    SERIAL = "for"
+    UNROLLED = "unrolled"  # in order; the extent is constant
+    VECTORIZED = "vectorized"  # as lanes, so they must not race; the extent is constant
+    STRIP = "strip"  # as lanes of the vm, any number at a time, so they must not race
+    PARALLEL = "parallel"  # on threads, so they must not race
+
+
+class Partition(enum.Enum):
+    """Whether to give a loop's interior its own copy of the body, free of edge conditions."""
+
+    AUTO = 0
+    NEVER = 1
+    ALWAYS = 2
+
+
+@declares_fields(eq_default=False)
+class Stmt(Node):
+    """An action."""
+
+    __slots__ = ()
+
+
+class Block(Stmt):
+    """Statements, one after another. Build it with `block`, which keeps Blocks flat."""
+
+    stmts: tuple[Stmt, ...]
+
+    def with_children(self, children: Sequence[Any]) -> Any:
+        return block(*children)
+
+
+NOTHING = Block(())
+
+
+class LetStmt(Stmt):
+    """Evaluates `value` now, and binds `var` to it."""
+
+    var: Var
+    value: Expr
+
+
+class For(Stmt):
+    """Runs `body` with the index `var` at min, min + 1, ... min + extent - 1, if extent > 0.
+
+    `independent` records that no iteration reads or overwrites what another stores, apart from
+    equal values and storage that the body declares. Such a loop could be of any kind.
+    """
+
+    var: Var
+    min: Expr
+    extent: Expr
+    kind: LoopKind
+    body: Stmt
+    independent: bool = False
+    partition: Partition = Partition.AUTO
+
+    def _derive(self) -> None:
+        self.has |= Has.LOOP | _LOOP_BITS.get(self.kind, 0)
+
+
+_LOOP_BITS = {
+    LoopKind.UNROLLED: Has.UNROLLED_LOOP,
+    LoopKind.VECTORIZED: Has.VECTORIZED_LOOP,
+    LoopKind.PARALLEL: Has.PARALLEL_LOOP,
+}
+
+
+class IfThenElse(Stmt):
+    """Runs one of two statements. The condition is a scalar."""
+
+    condition: Expr
+    then: Stmt
+    otherwise: Stmt = NOTHING
+
+    def _derive(self) -> None:
+        self.has |= Has.BRANCH
+
+
+class AssertStmt(Stmt):
+    """Unless the scalar `condition` holds, stops the run with `message.render(*values)`."""
+
+    condition: Expr
+    message: Message
+    values: tuple[Expr, ...] = ()
+
+    def _derive(self) -> None:
+        self.has |= Has.ASSERTION
+
+
+class Evaluate(Stmt):
+    """Evaluates an expression and drops its value."""
+
+    value: Expr
+
+
+class Atomic(Stmt):
+    """Runs `body`, which updates one cell, as a step that no other Atomic on it interrupts."""
+
+    body: Stmt
+
+    def _derive(self) -> None:
+        self.has |= Has.ATOMIC
+
+
+class Realize(Stmt):
+    """Declares the cells of `array` in a box. They start as poison.
+
+    Dimension d takes `slots[d]` places in memory, and `order` lists the dimensions innermost first.
+    Where `folded[d]`, coordinates that are equal modulo `slots[d]` share a place, and each cell
+    is lost when another is stored there.
+    """
+
+    array: Array
+    mins: tuple[Expr, ...]
+    extents: tuple[Expr, ...]
+    slots: tuple[Expr, ...]
+    folded: tuple[bool, ...]
+    order: tuple[int, ...]
+
+    def _derive(self) -> None:
+        self.has |= Has.ALLOCATION
+
+
+class ProducerConsumer(Stmt):
+    """Runs `body`, which produces a box of `array` for the rest of the Block to consume.
+
+    The box starts as poison, unless it is in a caller's buffer. Cells outside it keep their values,
+    which is how a sliding window works.
+    """
+
+    array: Array
+    mins: tuple[Expr, ...]
+    extents: tuple[Expr, ...]
+    body: Stmt
+
+
+class Provide(Stmt):
+    """If `mask` holds, stores `values` in the cell of `array` at `coordinates`, all at once.
+
+    A value that is `undef` leaves its component as it was.
+    """
+
+    array: Array
+    coordinates: tuple[Expr, ...]
+    values: tuple[Expr, ...]
+    mask: Expr = TRUE
+    location: Location = NOWHERE
+
+
+class Allocate(Stmt):
+    """Declares `size` elements of `memory`, all poison. A `Free` in the same Block releases them.
+
+    `size` is an index that is not negative. If the system has no room, the run stops with
+    `message.render(bytes, *values)`.
+    """
+
+    memory: Memory
+    size: Expr
+    message: Message = Message("Out of memory: could not allocate {0} bytes.")
+    values: tuple[Expr, ...] = ()
+
+    def _derive(self) -> None:
+        self.has |= Has.ALLOCATION
+
+
+class Free(Stmt):
+    """Releases what an `Allocate` declared."""
+
+    memory: Memory
+
+
+class Store(Stmt):
+    """Writes the lanes of `value` that `mask` enables, first to last. It is addressed as `Load`."""
+
+    memory: Memory
+    index: Expr
+    value: Expr
+    mask: Expr = TRUE
+
+
+def statements(stmt: Stmt) -> tuple[Stmt, ...]:
+    """The statements of a Block, or else the statement alone."""
+    return stmt.stmts if isinstance(stmt, Block) else (stmt,)
+
+
+def block(*stmts: Stmt) -> Stmt:
+    """Statements in sequence. Splicing a Block into another is safe, since nothing shadows."""
+    flat = tuple(inner for stmt in stmts for inner in statements(stmt))
+    return flat[0] if len(flat) == 1 else Block(flat)

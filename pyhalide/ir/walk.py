@@ -1,0 +1,129 @@
+"""The walker. It keeps its own stack and visits a shared node once, so depth costs nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Iterator, Mapping
+from typing import Any, TypeVar
+
+from pyhalide.ir.expr import Expr, Load, Var
+from pyhalide.ir.node import Has, Node
+from pyhalide.ir.stmt import Allocate, For, Free, LetStmt, Stmt, Store
+from pyhalide.ir.symbols import Memory
+
+T = TypeVar("T")
+Filter = Callable[[Any], object]
+
+
+def postorder(
+    *roots: Node, enter: Filter | None = None, done: Container[Any] = ()
+) -> Iterator[Any]:
+    """Each distinct node once, after its children, left to right.
+
+    Nodes that are in `done`, or that `enter` refuses, are left out along with all beneath them.
+    """
+    seen: set[Node] = set()
+    stack: list[tuple[Node | None, Iterator[Node]]] = [(None, iter(roots))]
+    while stack:
+        for node in stack[-1][1]:
+            if node in seen or node in done:
+                continue
+            seen.add(node)
+            if enter is None or enter(node):
+                if node.children:
+                    stack.append((node, iter(node.children)))
+                    break
+                yield node
+        else:
+            parent = stack.pop()[0]
+            if parent is not None:
+                yield parent
+
+
+def fold(root: Node, combine: Callable[[Any, list[T]], T], memo: dict[Any, T] | None = None) -> T:
+    """`combine(node, results of its children)`, from the leaves up."""
+    results = {} if memo is None else memo
+    for node in postorder(root, done=results):
+        results[node] = combine(node, [results[child] for child in node.children])
+    return results[root]
+
+
+def rebuild(node: Any, children: list[Any]) -> Any:
+    """`node` over `children`; the very same node if they are its own."""
+    return node if tuple(children) == node.children else node.with_children(children)
+
+
+def transform(
+    root: Node,
+    combine: Callable[[Any, list[Any]], Any],
+    enter: Filter | None = None,
+    memo: dict[Any, Any] | None = None,
+) -> Any:
+    """Like `fold`, from nodes to nodes. Those that `enter` refuses stay as they are."""
+    results = {} if memo is None else memo
+    known = results.get
+    for node in postorder(root, enter=enter, done=results):
+        results[node] = combine(node, [known(child, child) for child in node.children])
+    return known(root, root)
+
+
+def rewrite(root: Node, rule: Callable[[Any], Any], only_where: int = 0) -> Any:
+    """Applies `rule` to each node once its children are rewritten.
+
+    With `only_where`, nodes that have none of those bits of `Has` are skipped.
+    """
+    enter = (lambda node: node.has & only_where) if only_where else None
+    return transform(root, lambda node, children: rule(rebuild(node, children)), enter)
+
+
+def find(root: Node, kind: type[T], only_where: int = 0) -> list[T]:
+    """The distinct nodes of one class, innermost first."""
+    enter = (lambda node: node.has & only_where) if only_where else None
+    return [node for node in postorder(root, enter=enter) if isinstance(node, kind)]
+
+
+def substatements(root: Stmt) -> Iterator[Stmt]:
+    """The distinct statements in `root`, innermost first, and then `root`."""
+    return postorder(root, enter=lambda node: isinstance(node, Stmt))
+
+
+def substitute(
+    root: Node, values: Mapping[Var, Expr], build: Callable[[Any, list[Any]], Any] = rebuild
+) -> Any:
+    """Replaces Vars that are free in `root`. `build` makes each node whose children may differ."""
+    names = frozenset(values)
+
+    def mentions(node: Node) -> bool:
+        return not isinstance(node, Expr) or not names.isdisjoint(node.vars)
+
+    return transform(root, build, mentions, dict(values))
+
+
+def instantiate(
+    body: Stmt, values: Mapping[Var, Expr], build: Callable[[Any, list[Any]], Any] = rebuild
+) -> Stmt:
+    """Like `substitute`, for a copy of `body`: the Vars and memory that it binds are fresh."""
+    fresh: dict[Any, Any] = {}
+    for stmt in substatements(body):
+        if isinstance(stmt, (For, LetStmt)):
+            fresh[stmt.var] = stmt.var.twin()
+        elif isinstance(stmt, Allocate):
+            fresh[stmt.memory] = Memory(stmt.memory.name, stmt.memory.type, stmt.memory.array)
+    replaced = {**{old: new for old, new in fresh.items() if isinstance(old, Var)}, **values}
+    names = frozenset(replaced)
+    has_memory = any(isinstance(old, Memory) for old in fresh)
+
+    def mentions(node: Node) -> bool:
+        if not isinstance(node, Expr) or not names.isdisjoint(node.vars):
+            return True
+        return has_memory and bool(node.has & Has.LOAD)
+
+    def rebind(node: Any, children: list[Any]) -> Any:
+        if isinstance(node, _NAMES_A_SYMBOL) and node.fields[0] in fresh:
+            node = type(node)(fresh[node.fields[0]], *node.fields[1:])
+        return build(node, children)
+
+    copy: Stmt = transform(body, rebind, mentions, replaced)
+    return copy
+
+
+_NAMES_A_SYMBOL = (For, LetStmt, Allocate, Free, Load, Store)  # in their first field

@@ -1,0 +1,1 @@
+"""The two engines that define what a pipeline means."""
