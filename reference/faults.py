@@ -1,0 +1,44 @@
+"""What the checking engines report."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from pyhalide.errors import RunError
+from pyhalide.ir import NOWHERE, Location
+
+FaultKind = Literal[
+    "wrong_value",
+    "out_of_bounds",
+    "uninitialized",
+    "overflow",
+    "race",
+    "fold",
+    "lifetime",
+    "false_promise",
+]
+
+
+class Fault(RunError):
+    """A program did something that has no meaning, at `coordinates` of the Func named `func`.
+
+    A cast out of range and an over-wide shift count as overflow.
+    """
+
+    def __init__(
+        self,
+        kind: FaultKind,
+        func: str,
+        coordinates: tuple[int, ...],
+        location: Location,
+        explanation: str,
+    ) -> None:
+        super().__init__(explanation if location == NOWHERE else f"{location}: {explanation}")
+        self.kind = kind
+        self.func = func
+        self.coordinates = coordinates
+        self.location = location
+        self.explanation = explanation
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Fault, (self.kind, self.func, self.coordinates, self.location, self.explanation)
