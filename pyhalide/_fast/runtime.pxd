@@ -1,0 +1,39 @@
+# The interface between the runtime and the code that it runs: the vm, and emitted C.
+#
+# `pyhalide.engines.kernel.C_INTERFACE` spells out the same declarations in C.
+# Every function that returns int gives 0 to go on. Anything else means that the run is over, and
+# the caller returns it at once. It need not release its memory first.
+
+cdef union Slot:
+    # Integers and bools are extended to 64 bits. Floats of every width travel as doubles.
+    long long integer
+    double real
+    void* pointer
+
+# A whole pipeline. `code` is whatever its Kernel was made with.
+ctypedef int (*Entry)(Context* context, const void* code, const Slot* arguments) noexcept nogil
+
+# The iterations of a parallel loop from `first` up to, but not including, `stop`.
+ctypedef int (*Task)(
+    Context* context, const void* closure, long long first, long long stop
+) noexcept nogil
+
+# Each thread has its own Context, so a Task uses the one that it is given.
+cdef struct Context:
+    # Runs `task` over pieces of first .. stop - 1. A loop inside another is one piece.
+    int (*parallel_for)(
+        Context* context, Task task, const void* closure, long long first, long long stop
+    ) noexcept nogil
+
+    # Room for `count` elements of `size` bytes, or NULL. It is aligned to 64 bytes, and the 64
+    # bytes before it and the 128 after it may be read.
+    void* (*allocate)(Context* context, long long count, long long size) noexcept nogil
+
+    # Gives back memory, in any order, to the Context that it came from.
+    void (*release)(Context* context, void* memory) noexcept nogil
+
+    # Records why the run must stop, unless it is stopping already. It never returns 0.
+    int (*fail)(Context* context, int site, int count, const Slot* values) noexcept nogil
+
+    # Says whether another thread has failed or the user has interrupted. It costs about 10 ns.
+    int (*poll)(Context* context) noexcept nogil

@@ -1,0 +1,135 @@
+# The call entry: from a `graph.Arguments` to Slots.
+
+# NumPy's array interface. The buffer protocol would not do: it alters the strides of short axes.
+cdef struct ArrayInterface:
+    int two
+    int dimensions
+    char kind
+    int item_size
+    int flags
+    Py_ssize_t* shape
+    Py_ssize_t* strides
+    char* data
+
+cdef enum:
+    NATIVE_BYTE_ORDER = 0x200
+    WRITEABLE = 0x400
+
+cdef struct Span:
+    char* low
+    char* high
+    bint is_output
+
+
+cdef class Launcher:
+    """Calls one kernel, with its arguments in the order of `engines.kernel.argument_symbols`.
+
+    `params` has (Var, is_float) for each, `buffers` has (Array, component, dimensions, NumPy's
+    kind, item size, is_output), and `requests` has (Array, dimensions).
+    """
+
+    cdef size_t entry, code
+    cdef tuple params, buffers, requests
+    cdef Py_ssize_t slot_count
+
+    def __init__(self, size_t entry, size_t code, tuple params, tuple buffers, tuple requests):
+        self.entry, self.code = entry, code
+        self.params, self.buffers, self.requests = params, buffers, requests
+        self.slot_count = len(params)
+        for buffer in buffers:
+            self.slot_count += 1 + 3 * buffer[2]
+        for request in requests:
+            self.slot_count += 2 * request[1]
+
+    def launch(self, arguments, bint is_isolated):
+        """Runs the kernel, and gives its peak bytes as `run` does.
+
+        Gives None instead if a buffer is misaligned, or if one may overlap an output and the
+        caller has not ruled that out.
+        """
+        cdef Py_ssize_t size = self.slot_count * sizeof(Slot) + len(self.buffers) * sizeof(Span)
+        cdef Slot* slots = <Slot*>calloc(1, size + 1)
+        if slots == NULL:
+            raise MemoryError
+        cdef Span* spans = <Span*>(slots + self.slot_count)
+        try:
+            if not self.bind(arguments, slots, spans):
+                return None
+            if not is_isolated and any_overlap(spans, len(self.buffers)):
+                return None
+            return perform(self.entry, self.code, slots)
+        finally:
+            free(slots)
+
+    cdef bint bind(self, arguments, Slot* slot, Span* span) except -1:
+        cdef int dimensions, d
+        cdef tuple buffer
+        params, views, requests = arguments.params, arguments.views, arguments.requests
+        for var, is_float in self.params:
+            if is_float:
+                slot.real = params[var]
+            else:
+                slot.integer = <long long>PyLong_AsUnsignedLongLongMask(params[var])
+            slot += 1
+        for buffer in self.buffers:
+            if not bind_view(views[buffer[0]][buffer[1]], buffer, slot, span):
+                return False
+            slot += 1 + 3 * <int>buffer[2]
+            span += 1
+        for array, dimensions in self.requests:
+            region = requests[array]
+            for d in range(dimensions):
+                slot[d].integer = region.mins[d]
+                slot[dimensions + d].integer = region.extents[d]
+            slot += 2 * dimensions
+        return True
+
+
+cdef bint bind_view(view, tuple buffer, Slot* slot, Span* span) except -1:
+    """Fills in a buffer's Slots and the bytes that it spans. Says whether it is aligned."""
+    cdef int dimensions = buffer[2], kind = buffer[3], size = buffer[4], d
+    span.is_output = buffer[5]
+    capsule, mins = view.data.__array_struct__, view.mins
+    cdef ArrayInterface* data = <ArrayInterface*>PyCapsule_GetPointer(capsule, NULL)
+    cdef int flags = NATIVE_BYTE_ORDER | WRITEABLE * span.is_output
+    if (
+        data.dimensions != dimensions
+        or data.kind != kind
+        or data.item_size != size
+        or data.flags & flags != flags
+    ):
+        raise RunError(
+            f"{buffer[0]} needs a {'writable ' * span.is_output}buffer of {dimensions} dimensions "
+            f"and type {buffer[0].types[buffer[1]]}, and was given a "
+            f"{'read-only ' * (not data.flags & WRITEABLE)}one of {data.dimensions} dimensions and "
+            f"type {view.data.dtype}."
+        )
+
+    cdef size_t offsets = <size_t>data.data
+    cdef Py_ssize_t reach
+    cdef bint is_empty = False
+    slot[0].pointer = data.data
+    span.low = data.data
+    span.high = data.data + size
+    for d in range(dimensions):
+        slot[1 + d].integer = mins[d]
+        slot[1 + dimensions + d].integer = data.shape[d]
+        slot[1 + 2 * dimensions + d].integer = data.strides[d] // size
+        offsets |= <size_t>data.strides[d]
+        is_empty |= data.shape[d] == 0
+        reach = (data.shape[d] - 1) * data.strides[d]
+        span.low += min(reach, 0)
+        span.high += max(reach, 0)
+    if is_empty:
+        span.low = span.high = NULL
+    return is_empty or offsets % size == 0
+
+
+cdef bint any_overlap(const Span* spans, Py_ssize_t count) noexcept:
+    cdef Py_ssize_t i, j
+    for i in range(count):
+        if spans[i].is_output:
+            for j in range(count):
+                if i != j and spans[i].low < spans[j].high and spans[j].low < spans[i].high:
+                    return True
+    return False

@@ -1,0 +1,201 @@
+# What running code sees: each thread's Context, parallel loops, failures and interrupts.
+
+from cython.parallel cimport prange
+from libc.string cimport memcpy
+from posix.time cimport CLOCK_REALTIME, clock_gettime, timespec
+
+cdef extern from "<pthread.h>" nogil:
+    ctypedef struct pthread_mutex_t:
+        pass
+    ctypedef struct pthread_cond_t:
+        pass
+    int pthread_mutex_init(pthread_mutex_t*, void*)
+    int pthread_mutex_destroy(pthread_mutex_t*)
+    int pthread_mutex_lock(pthread_mutex_t*)
+    int pthread_mutex_unlock(pthread_mutex_t*)
+    int pthread_cond_init(pthread_cond_t*, void*)
+    int pthread_cond_destroy(pthread_cond_t*)
+    int pthread_cond_signal(pthread_cond_t*)
+    int pthread_cond_timedwait(pthread_cond_t*, pthread_mutex_t*, const timespec*)
+
+cdef extern from * nogil:
+    """
+    #include <time.h>
+    #ifndef CLOCK_MONOTONIC_COARSE
+    #define CLOCK_MONOTONIC_COARSE CLOCK_MONOTONIC
+    #endif
+    #define atomic_read(p) __atomic_load_n(p, __ATOMIC_ACQUIRE)
+    #define atomic_add(p, n) __atomic_add_fetch(p, n, __ATOMIC_ACQ_REL)
+    #define atomic_replace(p, old, new) __sync_bool_compare_and_swap(p, old, new)
+    """
+    int CLOCK_MONOTONIC_COARSE
+    long long atomic_read(long long*)
+    long long atomic_add(long long*, long long)
+    bint atomic_replace(long long*, long long, long long)
+
+cdef enum:
+    MOST_VALUES = 256  # in the report of a failure
+    SECOND = 1_000_000_000
+    SIGNAL_PERIOD = 50_000_000  # nanoseconds
+
+cdef enum:
+    RUNNING
+    FAILED
+    INTERRUPTED
+    ABANDONED  # the code gave up without calling `fail`
+
+cdef struct Run:
+    long long state
+    int threads
+    Worker* workers  # the caller's comes first
+    void* interrupts  # a list, for what a signal handler raises
+    long long next_signal_check
+    int site
+    int count
+    Slot[MOST_VALUES] values
+
+cdef struct Worker:
+    Context context  # first, so that a pointer to one is a pointer to the other
+    Run* run
+    bint hears_signals
+    bint in_parallel_loop
+    Scratch scratch
+    char[ALIGNMENT] _gap  # keeps two threads' counters off one cache line
+
+cdef struct Loop:
+    Task task
+    const void* closure
+    long long next
+    long long stop
+    long long unfinished
+    int threads
+    pthread_mutex_t mutex
+    pthread_cond_t finished
+
+
+cdef void worker_open(Worker* worker, Run* run) noexcept nogil:
+    worker.context.parallel_for = parallel_for
+    worker.context.allocate = allocate
+    worker.context.release = release
+    worker.context.fail = fail
+    worker.context.poll = poll
+    worker.run = run
+    scratch_open(&worker.scratch)
+
+
+cdef void* allocate(Context* context, long long count, long long size) noexcept nogil:
+    return scratch_allocate(&(<Worker*>context).scratch, count, size)
+
+
+cdef void release(Context* context, void* memory) noexcept nogil:
+    scratch_release(&(<Worker*>context).scratch, memory)
+
+
+cdef int fail(Context* context, int site, int count, const Slot* values) noexcept nogil:
+    cdef Run* run = (<Worker*>context).run
+    if atomic_replace(&run.state, RUNNING, FAILED):
+        run.site = site
+        run.count = min(count, <int>MOST_VALUES)
+        if count:
+            memcpy(run.values, values, run.count * sizeof(Slot))
+    return 1
+
+
+cdef int poll(Context* context) noexcept nogil:
+    cdef Worker* worker = <Worker*>context
+    cdef Run* run = worker.run
+    cdef timespec clock
+    cdef long long now
+    if worker.hears_signals:
+        clock_gettime(CLOCK_MONOTONIC_COARSE, &clock)
+        now = <long long>clock.tv_sec * SECOND + clock.tv_nsec
+        if now >= run.next_signal_check:
+            if run.next_signal_check:  # a short run never takes the GIL
+                handle_signals(worker)
+            run.next_signal_check = now + SIGNAL_PERIOD
+    return atomic_read(&run.state) != RUNNING
+
+
+cdef void handle_signals(Worker* worker) noexcept with gil:
+    try:
+        PyErr_CheckSignals()
+        worker.hears_signals = threading.current_thread() is threading.main_thread()
+    except BaseException as interrupt:
+        (<list>worker.run.interrupts).append(interrupt)
+        atomic_replace(&worker.run.state, RUNNING, INTERRUPTED)
+
+
+cdef int parallel_for(
+    Context* context, Task task, const void* closure, long long first, long long stop
+) noexcept nogil:
+    cdef Worker* caller = <Worker*>context
+    if stop <= first:
+        return 0
+    if stop - first == 1 or caller.in_parallel_loop:
+        return task(context, closure, first, stop)
+
+    cdef Run* run = caller.run
+    cdef Loop loop
+    loop.task = task
+    loop.closure = closure
+    loop.next = first
+    loop.stop = stop
+    loop.unfinished = stop - first
+    loop.threads = <int>min(stop - first, run.threads)
+    if loop.threads == 1:
+        work(caller, &loop)
+    else:
+        work_together(run, &loop)
+    return atomic_read(&run.state) != RUNNING
+
+
+cdef void work_together(Run* run, Loop* loop) noexcept nogil:
+    cdef int thread
+    pthread_mutex_init(&loop.mutex, NULL)
+    pthread_cond_init(&loop.finished, NULL)
+    for thread in prange(loop.threads, num_threads=loop.threads, schedule="static", chunksize=1):
+        if work(&run.workers[thread], loop) and thread:
+            pthread_mutex_lock(&loop.mutex)
+            pthread_cond_signal(&loop.finished)
+            pthread_mutex_unlock(&loop.mutex)
+        if thread == 0:
+            await_others(&run.workers[0], loop)
+    pthread_cond_destroy(&loop.finished)
+    pthread_mutex_destroy(&loop.mutex)
+
+
+cdef bint work(Worker* worker, Loop* loop) noexcept nogil:
+    """Claims pieces of the loop until none is left. Says whether this thread finished the last.
+
+    Pieces shrink as the loop goes on: large ones are cheap to hand out, and small ones let the
+    threads end together.
+    """
+    cdef long long first, size
+    cdef bint was_last = False
+    worker.in_parallel_loop = True
+    while True:
+        first = atomic_read(&loop.next)
+        if first == loop.stop:
+            break
+        size = max(1, (loop.stop - first) // (4 * loop.threads))
+        if atomic_replace(&loop.next, first, first + size):
+            if not poll(&worker.context):
+                if loop.task(&worker.context, loop.closure, first, first + size):
+                    atomic_replace(&worker.run.state, RUNNING, ABANDONED)
+            was_last = atomic_add(&loop.unfinished, -size) == 0
+    worker.in_parallel_loop = False
+    return was_last
+
+
+cdef void await_others(Worker* caller, Loop* loop) noexcept nogil:
+    """Only the caller can hear Ctrl-C, so it must not sleep at OpenMP's barrier for long."""
+    cdef timespec deadline
+    while caller.hears_signals and atomic_read(&loop.unfinished):
+        clock_gettime(CLOCK_REALTIME, &deadline)
+        deadline.tv_sec += (deadline.tv_nsec + SIGNAL_PERIOD) // SECOND
+        deadline.tv_nsec = (deadline.tv_nsec + SIGNAL_PERIOD) % SECOND
+        pthread_mutex_lock(&loop.mutex)
+        if atomic_read(&loop.unfinished):
+            pthread_cond_timedwait(&loop.finished, &loop.mutex, &deadline)
+        pthread_mutex_unlock(&loop.mutex)
+        poll(&caller.context)
