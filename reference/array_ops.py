@@ -1,0 +1,238 @@
+"""What each primitive operation does to NumPy arrays, poison included."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyhalide import ir
+from pyhalide.errors import RunError
+from pyhalide.ir import Op, Type
+from pyhalide.reference.faults import FaultKind
+
+Data = NDArray[Any]
+Poison = NDArray[np.int32]
+
+# Gives the number that will stand for a new origin of poison, from its kind and its description.
+Blame = Callable[[FaultKind, str], int]
+
+CLEAN: Poison = np.zeros(1, np.int32)
+UNDEF = 2**31 - 1  # the poison of `undef`, which outranks any other, since it cancels the store
+
+
+class Values(NamedTuple):
+    """The values of an expression at many points. Both arrays broadcast, and neither is 0-d.
+
+    `poison` is 0 where the value is defined, and elsewhere the number of its origin.
+    """
+
+    data: Data
+    poison: Poison = CLEAN
+
+    def poisoned(self, where: Data, origin: Callable[[], int]) -> Values:
+        """Adds poison, apart from where there is some already."""
+        if not where.any():
+            return self
+        return Values(self.data, np.where(where & (self.poison == 0), origin(), self.poison))
+
+
+def constant(type_: Type, value: float) -> Values:
+    return Values(np.array([value], dtype_of(type_)))
+
+
+def dtype_of(type_: Type) -> np.dtype[Any]:
+    if type_ is ir.BFLOAT16:
+        raise RunError("The algorithm engine does not support bfloat16.")
+    return type_.dtype
+
+
+def spread(*poisons: Poison) -> Poison:
+    """The poison of what is computed from values with these."""
+    present = [poison for poison in poisons if poison is not CLEAN]
+    return reduce(np.maximum, present) if present else CLEAN
+
+
+def apply(node: ir.Expr, operands: Sequence[Values], blame: Blame) -> Values:
+    """The values of a primitive `node`, given its children's. NumPy's warnings should be off."""
+    args = [operand.data for operand in operands]
+    poison = spread(*(operand.poison for operand in operands))
+    type_ = node.type
+
+    def unless(undefined: Data, data: Data, why: str, kind: FaultKind = "overflow") -> Values:
+        return Values(data, poison).poisoned(undefined, lambda: blame(kind, why))
+
+    match node:
+        case ir.Binary() if type(node) in _INTEGER_ARITHMETIC and type_.is_integer:
+            exact = _INTEGER_ARITHMETIC[type(node)](*(_widen(arg) for arg in args))
+            wrapped = _wrap(type_, exact)
+            if type_.wraps:
+                return Values(wrapped, poison)
+            return unless(wrapped != exact, wrapped, _OVERFLOWS[type(node), type_.bits])
+        case ir.Binary() | ir.Comparison() | ir.Not():
+            return Values(_PLAIN[type(node)](*args), poison)
+        case ir.Logical():
+            if poison is not CLEAN:
+                decisive = isinstance(node, ir.Or)
+                a, b = ((side.data == decisive) & (side.poison == 0) for side in operands)
+                poison = np.where(a | b, 0, poison)
+            return Values(_PLAIN[type(node)](*args), poison)
+        case ir.Select():
+            condition, then, otherwise = operands
+            if poison is not CLEAN:
+                chosen = np.where(condition.data, then.poison, otherwise.poison)
+                poison = np.where(condition.poison, condition.poison, chosen)
+            return Values(np.where(*args), poison)
+        case ir.Const():
+            return constant(type_, node.value)
+        case ir.Cast() if type_.is_float:
+            return Values(args[0].astype(dtype_of(type_)), poison)
+        case ir.Cast() if node.value.type.is_float:
+            whole = np.trunc(args[0].astype(np.float64))
+            fits = (whole >= float(type_.min)) & (whole < float(type_.max + 1))
+            data = np.where(fits, whole, 0).astype(type_.dtype)
+            return unless(~fits, data, f"casts a float that is out of range to {type_}")
+        case ir.Cast():
+            return Values(_wrap(type_, args[0]), poison)
+        case ir.Reinterpret():
+            return Values(args[0].view(dtype_of(type_)), poison)
+        case ir.Intrinsic(op=Op.SHL | Op.SHR):
+            value, amount = args
+            fits = (amount >= 0) & (amount < type_.bits)
+            shift = operator.lshift if node.op is Op.SHL else operator.rshift
+            data = _wrap(type_, shift(_widen(value), _widen(np.where(fits, amount, 0))))
+            return unless(~fits, data, f"shifts a value of type {type_} by its width or more")
+        case ir.Intrinsic(op=Op.ABS) if type_.is_integer:
+            return Values(_wrap(type_, abs(_widen(args[0]))), poison)
+        case ir.Intrinsic(op=Op.LIKELY):
+            return operands[0]
+        case ir.Intrinsic(op=Op.UNSAFE_PROMISE_CLAMPED):
+            value, low, high = args
+            why = "breaks the promise that it made with unsafe_promise_clamped"
+            return unless((value < low) | (value > high), value, why, "false_promise")
+        case ir.Intrinsic(op=Op.UNDEF):
+            return Values(constant(type_, 0).data, np.array([UNDEF], np.int32))
+        case ir.Intrinsic(op=op) if op in _BIT_COUNTS:
+            bits = args[0].astype(object) % (1 << type_.bits)
+            return Values(_each(_BIT_COUNTS[op], bits, type_.bits).astype(type_.dtype), poison)
+        case ir.Intrinsic(op=op) if op in ir.LIBM_OPS:
+            function = _LIBM.get(op) or _nan_outside_domain(getattr(math, op.value))
+            return Values(_each(function, *args).astype(np.float64).astype(type_.dtype), poison)
+        case ir.Intrinsic(op=op) if op in _PLAIN:
+            return Values(_PLAIN[op](*args), poison)
+    raise TypeError(f"{node} is not a primitive operation that a definition may hold")
+
+
+def _widen(data: Data) -> Data:
+    """Integers in a type that holds any result, or for a product of uint32s its low bits."""
+    return data.astype(object if data.dtype.itemsize == 8 else np.int64)
+
+
+def _wrap(type_: Type, data: Data) -> Data:
+    if data.dtype == object:
+        data = (data % 2**64).astype(np.uint64)
+    return (data & 1 if type_.is_bool else data).astype(type_.dtype)
+
+
+def _each(function: Callable[..., float], *args: Any) -> Data:
+    results: Data = np.frompyfunc(function, len(args), 1)(*args)
+    return results
+
+
+def _remainder(a: Data, b: Data) -> Data:
+    return np.where(b == 0, 0, a % np.where(b == 0, 1, abs(b)))
+
+
+def _quotient(a: Data, b: Data) -> Data:
+    return np.where(b == 0, 0, (a - _remainder(a, b)) // np.where(b == 0, 1, b))
+
+
+_INTEGER_ARITHMETIC: dict[type, Callable[[Data, Data], Data]] = {
+    ir.Add: operator.add,
+    ir.Sub: operator.sub,
+    ir.Mul: operator.mul,
+    ir.Div: _quotient,
+    ir.Mod: _remainder,
+}
+
+_OVERFLOWS = {
+    (kind, bits): f"overflows int{bits} in {name}"
+    for kind, name in zip(
+        _INTEGER_ARITHMETIC,
+        ("a sum", "a difference", "a product", "a quotient", "a remainder"),
+        strict=True,
+    )
+    for bits in (32, 64)
+}
+
+# Where NumPy is exact, or rounds once as IEEE 754 requires.
+_PLAIN: dict[type | Op, Callable[..., Data]] = {
+    ir.Add: operator.add,
+    ir.Sub: operator.sub,
+    ir.Mul: operator.mul,
+    ir.Div: operator.truediv,
+    ir.Mod: lambda a, b: a - b * np.floor(a / b),
+    ir.Min: lambda a, b: np.where(a < b, a, b),
+    ir.Max: lambda a, b: np.where(a > b, a, b),
+    ir.EQ: operator.eq,
+    ir.NE: operator.ne,
+    ir.LT: operator.lt,
+    ir.LE: operator.le,
+    ir.And: operator.and_,
+    ir.Or: operator.or_,
+    ir.Not: operator.invert,
+    Op.BITWISE_AND: operator.and_,
+    Op.BITWISE_OR: operator.or_,
+    Op.BITWISE_XOR: operator.xor,
+    Op.BITWISE_NOT: operator.invert,
+    Op.ABS: np.abs,
+    Op.SQRT: np.sqrt,
+    Op.FLOOR: np.floor,
+    Op.CEIL: np.ceil,
+    Op.ROUND: np.rint,
+    Op.TRUNC: np.trunc,
+}
+
+_BIT_COUNTS: dict[Op, Callable[[int, int], int]] = {
+    Op.POPCOUNT: lambda bits, width: bits.bit_count(),
+    Op.COUNT_LEADING_ZEROS: lambda bits, width: width - bits.bit_length(),
+    Op.COUNT_TRAILING_ZEROS: lambda bits, width: (bits & -bits).bit_length() - 1 if bits else width,
+}
+
+
+def _nan_outside_domain(
+    function: Callable[..., float], infinity: Callable[..., float] = lambda *_: math.inf
+) -> Callable[..., float]:
+    """One of `math`'s functions, which are the C library's, returning where `math` would raise."""
+
+    def as_in_c(*args: float) -> float:
+        try:
+            return function(*args)
+        except ValueError:
+            return math.nan
+        except OverflowError:
+            return infinity(*args)
+
+    return as_in_c
+
+
+def _infinite_power(x: float, y: float) -> float:
+    return math.copysign(math.inf, x) if y % 2 == 1 else math.inf
+
+
+# NumPy has vector versions of these functions, which round differently from the C library's.
+_LIBM: dict[Op, Callable[..., float]] = {
+    Op.SINH: _nan_outside_domain(math.sinh, lambda x: math.copysign(math.inf, x)),
+    Op.ATANH: _nan_outside_domain(lambda x: x * math.inf if abs(x) == 1 else math.atanh(x)),
+    Op.LIBM_ERF: math.erf,
+    Op.LIBM_EXP: _nan_outside_domain(math.exp),
+    Op.LIBM_LOG: _nan_outside_domain(lambda x: -math.inf if x == 0 else math.log(x)),
+    Op.LIBM_POW: _nan_outside_domain(
+        lambda x, y: _infinite_power(x, y) if x == 0 and y < 0 else math.pow(x, y), _infinite_power
+    ),
+}
