@@ -1,6 +1,6 @@
 """What a fast engine makes of a Program, and how that code meets the runtime.
 
-A fast engine is a module with `compile_program(program, ...) -> Kernel`. `_fast/runtime.pxd` says
+A fast engine is a module with `compile_program(program) -> Kernel`. `_fast/runtime.pxd` says
 what the code may ask of the runtime.
 """
 

@@ -1,0 +1,58 @@
+# Every target sets up what it needs in $(VENV). It takes only Python 3.10 or later and a C compiler.
+
+PYTHON ?= python3
+VENV ?= .venv
+PYTEST_FLAGS ?=
+BENCH_FLAGS ?=
+
+BIN := $(VENV)/bin
+STAMPS := $(VENV)/stamps
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+EXTENSION_SOURCES := $(filter-out %.so %/__pycache__,$(wildcard pyhalide/_fast/*))
+TYPED := build/typed
+
+.PHONY: demo test lint bench build clean
+
+demo: build $(STAMPS)/demo.group
+	$(BIN)/python examples/sharpen.py
+
+test: build $(STAMPS)/test.group
+	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=8 $(PYTEST_FLAGS)
+
+# mypy does not follow package_dir, so it gets a tree of links that is laid out as installed.
+lint: build $(STAMPS)/lint.group
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/cython-lint $(filter %.pyx %.pxd %.pxi,$(EXTENSION_SOURCES))
+	rm -rf $(TYPED) && mkdir -p $(TYPED)/pyhalide
+	cd $(TYPED)/pyhalide && ln -s ../../../pyhalide/* ../../../reference .
+	cd $(TYPED) && "$(abspath $(BIN))/mypy" --strict --cache-dir ../../.mypy_cache \
+		--config-file ../../pyproject.toml pyhalide ../../examples ../../benchmarks
+
+bench: build $(STAMPS)/bench.group
+	$(BIN)/python benchmarks/bench.py --engine native $(BENCH_FLAGS)
+	$(BIN)/python benchmarks/bench.py --engine vm $(BENCH_FLAGS)
+	$(BIN)/python benchmarks/lowering.py
+	$(BIN)/python benchmarks/memory.py
+
+build: $(STAMPS)/built
+
+clean:
+	rm -rf build pyhalide/_fast/*.so $(STAMPS)/built
+
+$(STAMPS)/venv:
+	$(PYTHON) -c 'import sys; sys.version_info >= (3, 10) or sys.exit("pyhalide needs Python 3.10 or later: try make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) "pip>=25.1"
+	mkdir -p $(STAMPS) && touch $@
+
+$(STAMPS)/%.group: pyproject.toml $(STAMPS)/venv
+	$(INSTALL) --group $*
+	touch $@
+
+# Installing builds the extensions too. After that, only those that change are rebuilt.
+$(STAMPS)/built: setup.py $(STAMPS)/build.group $(EXTENSION_SOURCES)
+	$(if $(filter-out $(EXTENSION_SOURCES),$?), \
+		$(INSTALL) --no-build-isolation --editable ., \
+		$(BIN)/python setup.py --quiet build_ext --inplace)
+	touch $@

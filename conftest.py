@@ -1,0 +1,47 @@
+"""What every test shares: a clean environment, seeded Hypothesis, and the rule about skips."""
+
+import os
+import tempfile
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+_UNTIMED = {"deadline": None, "suppress_health_check": [HealthCheck.too_slow], "database": None}
+settings.register_profile("seeded", derandomize=True, **_UNTIMED)
+settings.register_profile("explore", derandomize=False, max_examples=2000, **_UNTIMED)
+settings.load_profile("seeded")  # --hypothesis-profile=explore overrides it
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--no-skips",
+        action="store_true",
+        help="fail a test that skips, unless it is marked as needing hardware",
+    )
+
+
+def pytest_configure(config):
+    """Tests neither read nor fill the user's cache, and the user's settings do not reach them."""
+    cache = tempfile.TemporaryDirectory(prefix="pyhalide-tests-")
+    config.add_cleanup(cache.cleanup)
+    os.environ["PYHALIDE_CACHE_DIR"] = cache.name
+    for name in ("PYHALIDE_ENGINE", "PYHALIDE_FLOATS"):
+        os.environ.pop(name, None)
+
+
+def _forbid_skip(report, node):
+    is_excused = hasattr(report, "wasxfail") or node.get_closest_marker("hardware")
+    if report.skipped and not is_excused and node.config.getoption("--no-skips"):
+        report.outcome = "failed"
+        report.longrepr = f"Nothing may skip under --no-skips. {report.longrepr[-1]}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item):
+    return _forbid_skip((yield), item)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report(collector):
+    return _forbid_skip((yield), collector)

@@ -1,0 +1,57 @@
+"""The `auto` engine: the vm, until its time adds up to that of a compile, and then native code.
+
+Renting until the rent would have paid the price costs at most twice the better choice.
+"""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+from functools import cached_property
+
+from pyhalide.engines.shapes import evaluate_size
+from pyhalide.errors import RunError
+from pyhalide.graph import Arguments, Pipeline
+from pyhalide.ir import Var, postorder
+
+# Rough costs in seconds. They decide only when to compile, never a result.
+_COMPILE = 0.1
+_COMPILE_A_STAGE = 0.05
+_VM_OPERATION = 1e-10
+
+
+class Ledger:
+    """Weighs a pipeline's time on the vm against the time that compiling it would take."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._definitions = [stage.written for func in pipeline.funcs for stage in func.stages]
+        self._price = _COMPILE + _COMPILE_A_STAGE * len(self._definitions)
+        self._last_requests: object = None
+        self._foreseen = 0.0
+        self.spent = 0.0
+
+    def is_worth_compiling(self, arguments: Arguments) -> bool:
+        """Counts the run that is about to start, so that a huge one never goes to the vm."""
+        if arguments.requests != self._last_requests:
+            self._foreseen = self._foresee(arguments)
+            self._last_requests = dict(arguments.requests)
+        return self.spent + self._foreseen >= self._price
+
+    @cached_property
+    def _operations(self) -> list[int]:
+        return [sum(1 for _ in postorder(*each.expressions)) for each in self._definitions]
+
+    def _foresee(self, arguments: Arguments) -> float:
+        """Takes each pure dimension to be about as long as one of the largest output's."""
+        largest = max((each.extents for each in arguments.requests.values()), key=math.prod)
+        extents = sorted(largest, reverse=True)
+        total = 0
+        for definition, operations in zip(self._definitions, self._operations, strict=True):
+            reduced = [each.var for each in definition.domain]
+            pure = sum(isinstance(arg, Var) and arg not in reduced for arg in definition.args)
+            points = math.prod(extents[:pure])
+            for each in definition.domain:
+                with suppress(RunError):  # the run itself reports it better
+                    points *= max(evaluate_size(each.extent, arguments), 0)
+            total += operations * points
+        return min(total, 1 << 62) * _VM_OPERATION

@@ -1,0 +1,68 @@
+"""Bounds queries: the regions of its inputs and outputs that a Program touches."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pyhalide.engines.shapes import evaluate_size, shape_of
+from pyhalide.graph import Arguments, Region
+from pyhalide.ir import Array, BufferArgument, Program, Request, Var
+
+_MOST_ANSWERS = 64
+
+
+class BoundsQuery:
+    """Evaluates `Program.touched` for some arrays, and remembers recent answers."""
+
+    def __init__(self, program: Program, arrays: Sequence[Array]) -> None:
+        self._boxes = {
+            array: program.touched[array] for array in arrays if array in program.touched
+        }
+        used = {
+            var for box in self._boxes.values() for ends in box for end in ends for var in end.vars
+        }
+        self._params = [var for var in program.params if var in used]
+        self._shapes = {var: part for var, part in _layout(program).items() if var in used}
+        self._answers: dict[tuple[object, ...], dict[Array, Region]] = {}
+
+    def __call__(self, arguments: Arguments) -> dict[Array, Region]:
+        """`arguments` needs Views only for the inputs whose shapes the answer depends on."""
+        shapes = [shape_of(arguments, *part) for part in self._shapes.values()]
+        # By repr, since 0.0 == -0.0 and NaN != NaN.
+        key = (*shapes, *(repr(arguments.params[var]) for var in self._params))
+        answer = self._answers.get(key)
+        if answer is None:
+            values = {**arguments.params, **dict(zip(self._shapes, shapes, strict=True))}
+            answer = self._evaluate(Arguments({}, {}, values))
+            if len(self._answers) >= _MOST_ANSWERS:
+                self._answers.clear()
+            self._answers[key] = answer
+        return answer
+
+    def _evaluate(self, values: Arguments) -> dict[Array, Region]:
+        regions = {}
+        for array, box in self._boxes.items():
+            ends = [[evaluate_size(end, values) for end in pair] for pair in box]
+            regions[array] = Region(
+                tuple(first for first, _ in ends),
+                tuple(max(last - first + 1, 0) for first, last in ends),
+            )
+        return regions
+
+
+def _layout(program: Program) -> dict[Var, tuple[Array, str, int]]:
+    """The array, field and dimension that each Var of a buffer or a request stands for."""
+    holders: list[BufferArgument | Request] = [*program.buffers, *program.requests]
+    groups = [
+        *(
+            (holder.array, field, variables)
+            for holder in holders
+            for field, variables in (("min", holder.mins), ("extent", holder.extents))
+        ),
+        *((buffer.array, "stride", buffer.strides) for buffer in program.buffers),
+    ]
+    return {
+        var: (array, field, dimension)
+        for array, field, variables in groups
+        for dimension, var in enumerate(variables)
+    }
