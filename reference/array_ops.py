@@ -35,11 +35,15 @@ class Values(NamedTuple):
     data: Data
     poison: Poison = CLEAN
 
-    def poisoned(self, where: Data, origin: Callable[[], int]) -> Values:
-        """Adds poison, apart from where there is some already."""
+    def poisoned(self, where: Data, blame: Callable[..., int], *cause: object) -> Values:
+        """Adds the poison `blame(*cause)`, apart from where there is some already."""
         if not where.any():
             return self
-        return Values(self.data, np.where(where & (self.poison == 0), origin(), self.poison))
+        return Values(self.data, np.where(where & (self.poison == 0), blame(*cause), self.poison))
+
+
+# Gives the values of a Var, a Shape or a Call, from those of its children.
+LookUp = Callable[[ir.Var | ir.Shape | ir.Call, Sequence[Values]], Values]
 
 
 def constant(type_: Type, value: float) -> Values:
@@ -58,22 +62,49 @@ def spread(*poisons: Poison) -> Poison:
     return reduce(np.maximum, present) if present else CLEAN
 
 
-def apply(node: ir.Expr, operands: Sequence[Values], blame: Blame) -> Values:
-    """The values of a primitive `node`, given its children's. NumPy's warnings should be off."""
+class Formula:
+    """Expressions of primitives, put in order once so that they can be evaluated many times."""
+
+    def __init__(self, *roots: ir.Expr) -> None:
+        self.roots = roots
+        self.nodes: list[ir.Expr] = list(ir.postorder(*roots))
+        last_user = {child: node for node in self.nodes for child in node.children}
+        self._last_user = {node: user for node, user in last_user.items() if node not in roots}
+
+    def evaluate(self, look_up: LookUp, blame: Blame) -> list[Values]:
+        """The values of each root."""
+        known: dict[ir.Expr, Values] = {}
+        with np.errstate(all="ignore"):
+            for node in self.nodes:
+                operands = [known[child] for child in node.children]
+                if isinstance(node, (ir.Var, ir.Shape, ir.Call)):
+                    known[node] = look_up(node, operands)
+                else:
+                    known[node] = _apply(node, operands, blame)
+                for child in node.children:
+                    if self._last_user.get(child) is node:
+                        known.pop(child, None)
+        return [known[root] for root in self.roots]
+
+
+def _apply(node: ir.Expr, operands: Sequence[Values], blame: Blame) -> Values:
+    """The values of a primitive `node`, given its children's."""
     args = [operand.data for operand in operands]
     poison = spread(*(operand.poison for operand in operands))
     type_ = node.type
 
     def unless(undefined: Data, data: Data, why: str, kind: FaultKind = "overflow") -> Values:
-        return Values(data, poison).poisoned(undefined, lambda: blame(kind, why))
+        return Values(data, poison).poisoned(undefined, blame, kind, why)
 
     match node:
+        case ir.Const():
+            return constant(type_, node.value)
         case ir.Binary() if type(node) in _INTEGER_ARITHMETIC and type_.is_integer:
             exact = _INTEGER_ARITHMETIC[type(node)](*(_widen(arg) for arg in args))
             wrapped = _wrap(type_, exact)
             if type_.wraps:
                 return Values(wrapped, poison)
-            return unless(wrapped != exact, wrapped, _OVERFLOWS[type(node), type_.bits])
+            return unless(wrapped != exact, wrapped, f"overflows {type_}")
         case ir.Binary() | ir.Comparison() | ir.Not():
             return Values(_PLAIN[type(node)](*args), poison)
         case ir.Logical():
@@ -88,8 +119,6 @@ def apply(node: ir.Expr, operands: Sequence[Values], blame: Blame) -> Values:
                 chosen = np.where(condition.data, then.poison, otherwise.poison)
                 poison = np.where(condition.poison, condition.poison, chosen)
             return Values(np.where(*args), poison)
-        case ir.Const():
-            return constant(type_, node.value)
         case ir.Cast() if type_.is_float:
             return Values(args[0].astype(dtype_of(type_)), poison)
         case ir.Cast() if node.value.type.is_float:
@@ -158,16 +187,6 @@ _INTEGER_ARITHMETIC: dict[type, Callable[[Data, Data], Data]] = {
     ir.Mul: operator.mul,
     ir.Div: _quotient,
     ir.Mod: _remainder,
-}
-
-_OVERFLOWS = {
-    (kind, bits): f"overflows int{bits} in {name}"
-    for kind, name in zip(
-        _INTEGER_ARITHMETIC,
-        ("a sum", "a difference", "a product", "a quotient", "a remainder"),
-        strict=True,
-    )
-    for bits in (32, 64)
 }
 
 # Where NumPy is exact, or rounds once as IEEE 754 requires.

@@ -7,7 +7,7 @@ import numpy as np
 
 from pyhalide import ir
 from pyhalide.ir.expansions import expand_all
-from pyhalide.reference import array_ops
+from pyhalide.reference.array_ops import Formula, Values
 
 SIGNED = (ir.INT8, ir.INT16, ir.INT32, ir.INT64)
 UNSIGNED = (ir.UINT8, ir.UINT16, ir.UINT32, ir.UINT64)
@@ -38,14 +38,8 @@ def all_edges(*types):
 
 def evaluate_arrays(expr, arrays):
     """The values of `expr` with each Var bound to an array, and a mask of those that are poison."""
-
-    def combine(node, operands):
-        if isinstance(node, ir.Var):
-            return array_ops.Values(arrays[node])
-        return array_ops.apply(node, operands, lambda kind, why: 1)
-
-    with np.errstate(all="ignore"):
-        data, poison = ir.fold(expand_all(expr), combine)
+    formula = Formula(expand_all(expr))
+    ((data, poison),) = formula.evaluate(lambda var, _: Values(arrays[var]), lambda kind, why: 1)
     assert data.dtype == expr.type.dtype
     data, poison, *_ = np.broadcast_arrays(data, poison, *arrays.values())
     return data, poison != 0
