@@ -181,6 +181,14 @@ def _quotient(a: Data, b: Data) -> Data:
     return np.where(b == 0, 0, (a - _remainder(a, b)) // np.where(b == 0, 1, b))
 
 
+def _minimum(a: Data, b: Data) -> Data:
+    return np.where(a < b, a, b)
+
+
+def _maximum(a: Data, b: Data) -> Data:
+    return np.where(a > b, a, b)
+
+
 _INTEGER_ARITHMETIC: dict[type, Callable[[Data, Data], Data]] = {
     ir.Add: operator.add,
     ir.Sub: operator.sub,
@@ -196,8 +204,8 @@ _PLAIN: dict[type | Op, Callable[..., Data]] = {
     ir.Mul: operator.mul,
     ir.Div: operator.truediv,
     ir.Mod: lambda a, b: a - b * np.floor(a / b),
-    ir.Min: lambda a, b: np.where(a < b, a, b),
-    ir.Max: lambda a, b: np.where(a > b, a, b),
+    ir.Min: _minimum,
+    ir.Max: _maximum,
     ir.EQ: operator.eq,
     ir.NE: operator.ne,
     ir.LT: operator.lt,

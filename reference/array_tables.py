@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -57,8 +58,8 @@ class Table:
     def crop(self, box: Box) -> Table:
         """The same memory, for a box within this one."""
         pairs = zip(box, self.box, strict=True)
-        window = tuple(slice(p.start - whole.start, p.stop - whole.start) for p, whole in pairs)
-        return Table(box, self.data[(*window, ...)], self.poison[(*window, ...)])
+        window: Any = (*(slice(p.start - q.start, p.stop - q.start) for p, q in pairs), ...)
+        return Table(box, self.data[window], self.poison[window])
 
     def copy_from(self, source: Table) -> None:
         """Takes over the cells that both have."""
@@ -75,7 +76,7 @@ class Table:
             values = Values(np.zeros(1, self.data.dtype), poison)
         else:
             # The extra axis keeps the result an array when there are no coordinates.
-            index = ([0], *(np.where(within, offset, 0) for offset, within in offsets))
+            index: Any = ([0], *(np.where(within, offset, 0) for offset, within in offsets))
             stored = self.poison[None][index]
             poison = spread(poison, stored) if stored.any() else poison
             values = Values(self.data[None][index], poison)

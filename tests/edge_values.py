@@ -1,7 +1,7 @@
 """Operands at the edges of each type, and expressions evaluated over arrays of them."""
 
-import itertools
 import math
+from functools import cache
 
 import numpy as np
 
@@ -16,6 +16,7 @@ FLOATS = (ir.FLOAT32, ir.FLOAT64)
 TYPES = (ir.BOOL, *INTEGERS, *FLOATS)
 
 
+@cache
 def edges(type_):
     """Python numbers: the ends of the type and of the narrower ones, and some ordinary values."""
     if type_.is_float:
@@ -32,8 +33,8 @@ def edges(type_):
 
 def all_edges(*types):
     """An array for each type, which together hold every combination of their edges."""
-    columns = zip(*itertools.product(*map(edges, types)), strict=True)
-    return [np.array(column, type_.dtype) for column, type_ in zip(columns, types, strict=True)]
+    axes = (np.array(edges(type_), type_.dtype) for type_ in types)
+    return [grid.ravel() for grid in np.meshgrid(*axes, indexing="ij")]
 
 
 def evaluate_arrays(expr, arrays):
