@@ -1,0 +1,14 @@
+"""Emits a flat Program as C that needs no headers, for gcc or clang.
+
+| File | Job |
+|---|---|
+| `program` | the entry point; start here |
+| `functions`, `survey` | statements: loops, closures, storage, atomics, failures |
+| `legalize`, `offsets`, `nodes` | vectors of indices as a base plus narrow offsets |
+| `expressions` | a variable for each node |
+| `scalars`, `vectors`, `memory` | the text of operations, loads and stores |
+| `registers` | vectors split to the width of the target's registers |
+| `helpers`, `source`, `target` | small C functions, the text itself, and instruction sets |
+"""
+
+ENTRY = "pyhalide_entry"

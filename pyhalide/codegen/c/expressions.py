@@ -1,0 +1,116 @@
+"""C for the expressions of one function. Each distinct node becomes one variable, or a Vector."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pyhalide.codegen.c import scalars
+from pyhalide.codegen.c.legalize import Legalizer
+from pyhalide.codegen.c.memory import Access
+from pyhalide.codegen.c.nodes import Address
+from pyhalide.codegen.c.registers import Vector
+from pyhalide.codegen.c.source import Body, literal, scalar_name
+from pyhalide.codegen.c.vectors import Vectors
+from pyhalide.ir import TRUE, Const, Expr, Has, Load, Memory, Shuffle, Store, Var, postorder
+
+Symbol = Var | Memory
+
+
+class Expressions:
+    """Emits into a Body, and knows what is in scope there.
+
+    A symbol that the function does not bind is `captured` from its `parent`, under the same name.
+    """
+
+    def __init__(self, body: Body, legalizer: Legalizer, parent: Expressions | None) -> None:
+        self.body, self.legalizer, self._parent = body, legalizer, parent
+        self.captured: dict[Symbol, Any] = {}
+        self._vectors = Vectors(body)
+        self._symbols: dict[Symbol, Any] = {}
+        self._values: dict[Expr, Any] = {}
+        self._read: list[Expr] = []  # the keys of `_values` that depend on memory
+
+    def bind(self, symbol: Symbol, value: str | Vector) -> None:
+        self._symbols[symbol] = value
+
+    def lookup(self, symbol: Symbol) -> Any:
+        if symbol not in self._symbols:
+            assert self._parent, f"{symbol.name} is not bound"
+            self._symbols[symbol] = self.captured[symbol] = self._parent.lookup(symbol)
+        return self._symbols[symbol]
+
+    def forget_memory(self) -> None:
+        for node in self._read:
+            self._values.pop(node, None)
+        self._read.clear()
+        self.body.forget()
+
+    @contextmanager
+    def scope(self, head: str) -> Iterator[None]:
+        """A C block. Variables made in it do not outlive it, and nothing read before it is kept."""
+        self.forget_memory()
+        known = len(self._values)
+        with self.body.braces(head):
+            yield
+        self.forget_memory()
+        while len(self._values) > known:
+            self._values.popitem()
+
+    def value(self, node: Expr) -> Any:
+        """A Vector, or the variable or literal that holds a scalar."""
+        return self._emit(self.legalizer.value(node))
+
+    def assume(self, load: Load, value: str) -> None:
+        """Makes `value` stand for a scalar Load until memory is forgotten."""
+        node = self.legalizer.value(load)
+        self._values[node] = value
+        self._read.append(node)
+
+    def store(self, stmt: Store) -> None:
+        if stmt.mask is not TRUE and stmt.mask.type.lanes == 1:
+            with self.scope(f"if ({self.value(stmt.mask)})"):
+                self.store(Store(stmt.memory, stmt.index, stmt.value))
+            return
+        address = self.legalizer.address(stmt.index)
+        value, place = self.value(stmt.value), self._emit(address)
+        if isinstance(address, Address):
+            mask = None if stmt.mask is TRUE else self.value(stmt.mask)
+            self._access(stmt.memory, address, place).store(value, mask)
+        else:
+            self.body.line(f"{self.lookup(stmt.memory)}[{place}] = {value};")
+        self.forget_memory()
+
+    def _emit(self, root: Expr) -> Any:
+        values = self._values
+        for node in postorder(root, done=values):
+            values[node] = self._node(node, [values[child] for child in node.children])
+            if node.has & Has.LOAD:
+                self._read.append(node)
+        return values[root]
+
+    def _node(self, node: Expr, operands: list[Any]) -> Any:
+        if isinstance(node, Const):
+            return literal(node.type, node.value)
+        if isinstance(node, Var):
+            return self.lookup(node)
+        if isinstance(node, Address):
+            return operands
+        if isinstance(node, Load):
+            return self._load(node, *operands)
+        if node.type.lanes > 1 or isinstance(node, Shuffle):
+            return self._vectors.operation(node, operands)
+        text = scalars.operation(self.body.unit, node, operands)
+        return self.body.let(scalar_name(node.type), text)
+
+    def _load(self, node: Load, place: Any, mask: Any) -> Vector | str:
+        if isinstance(node.index, Address):
+            access = self._access(node.memory, node.index, place)
+            return access.load(None if node.mask is TRUE else mask)
+        cell = f"{self.lookup(node.memory)}[{place}]{' != 0' * node.type.is_bool}"
+        text = cell if node.mask is TRUE else f"{mask} ? {cell} : 0"
+        return self.body.let(scalar_name(node.type), text)
+
+    def _access(self, memory: Memory, address: Any, operands: list[Any]) -> Access:
+        return Access(self._vectors, self.lookup(memory), memory.type, address, operands)

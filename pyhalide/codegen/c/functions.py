@@ -1,0 +1,250 @@
+"""C for statements. The pipeline is one function, and the body of each parallel loop is another."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from pyhalide.codegen.c import survey
+from pyhalide.codegen.c.expressions import Expressions, Symbol
+from pyhalide.codegen.c.legalize import Legalizer
+from pyhalide.codegen.c.registers import Vector
+from pyhalide.codegen.c.scalars import not_lowered
+from pyhalide.codegen.c.source import Body, Unit, commas, scalar_name, unsigned
+from pyhalide.ir import (
+    NOTHING,
+    TRUE,
+    Add,
+    Allocate,
+    AssertStmt,
+    Atomic,
+    Evaluate,
+    Expr,
+    For,
+    Free,
+    Has,
+    IfThenElse,
+    LetStmt,
+    Load,
+    LoopKind,
+    Memory,
+    Stmt,
+    Store,
+    Type,
+    statements,
+)
+
+# Some systems give a thread 512 kB of stack, and a few only 128 kB.
+_STACK_BUDGET = 48 << 10
+_LARGEST_ON_STACK = 16 << 10
+_LARGEST_IN_REGISTERS = 2 << 10  # these have a little more budget, so that others cannot use it up
+_RESERVE = 16 << 10
+
+_POLL_PERIOD = 1 << 16  # iterations of innermost loops
+
+_LOCK = """\
+int sched_yield(void);
+static char lock;
+INLINE int acquire(void) {
+  while (__atomic_test_and_set(&lock, __ATOMIC_ACQUIRE)) sched_yield();
+  return 0;
+}
+INLINE void relinquish(int *holder) { __atomic_clear(&lock, __ATOMIC_RELEASE); }"""
+
+
+@dataclass
+class Shared:
+    """What all the functions of a program have in common."""
+
+    unit: Unit
+    locked: set[Memory]
+    legalizer: Legalizer = field(default_factory=Legalizer)
+    sites: list[AssertStmt | Allocate] = field(default_factory=list)
+
+
+def slot_member(type_: Type) -> str:
+    return "real" if type_.is_float else "integer"
+
+
+class Function:
+    """Emits statements. A failure returns at once, and leaves the runtime to free memory."""
+
+    def __init__(self, shared: Shared, parent: Function | None = None) -> None:
+        self.shared, self.unit = shared, shared.unit
+        self.body = Body(shared.unit)
+        self.values = Expressions(self.body, shared.legalizer, parent.values if parent else None)
+        self._stack_bytes: int = parent._stack_bytes if parent else 0
+        self._on_heap: set[Memory] = set()
+        self._small: set[Memory] = set()
+        self._may_poll = False
+
+    def declarations(self, symbol: Symbol, value: str | Vector) -> list[tuple[str, str]]:
+        """The C type and name of each variable that holds a symbol."""
+        if isinstance(value, Vector):
+            return [(self.unit.type(value.element, value.width), piece) for piece in value.pieces]
+        suffix = " *restrict" if isinstance(symbol, Memory) else ""
+        return [(scalar_name(symbol.type) + suffix, value)]
+
+    def define(self, name: str, parameters: Sequence[tuple[str, str]]) -> None:
+        """Adds the function to the unit. Compilers heed `restrict` only on parameters."""
+        signature = commas(["Context *context", *map(" ".join, parameters)])
+        lines = "\n".join(["  i64 work = 0;", *self.body.lines, "  return 0;"])
+        self.unit.define(name, f"INLINE int {name}({signature}) {{\n{lines}\n}}")
+
+    def emit(self, block: Stmt) -> None:
+        stack_bytes, small = self._stack_bytes, set(self._small)
+        for stmt in statements(block):
+            self._statement(stmt)
+        self._stack_bytes, self._small = stack_bytes, small
+
+    def _statement(self, stmt: Stmt) -> None:
+        values = self.values
+        match stmt:
+            case Store():
+                values.store(stmt)
+            case LetStmt(var, value):
+                found = values.value(value)
+                if isinstance(found, str):  # a closure needs a variable of its own, not a literal
+                    found = self._variable(scalar_name(var.type), found)
+                values.bind(var, found)
+            case For(kind=LoopKind.PARALLEL):
+                self._parallel(stmt)
+            case For():
+                self.loop(stmt, *self._ends(stmt))
+            case IfThenElse(condition, then, otherwise):
+                with values.scope(f"if ({values.value(condition)})"):
+                    self.emit(then)
+                if otherwise is not NOTHING:
+                    with values.scope("else"):
+                        self.emit(otherwise)
+            case AssertStmt():
+                self._fail_unless(values.value(stmt.condition), stmt, stmt.values)
+            case Allocate():
+                self._allocate(stmt)
+            case Free(memory):
+                if memory in self._on_heap:
+                    self.body.line(f"context->release(context, {values.lookup(memory)});")
+            case Atomic():
+                self._atomic(stmt)
+            case Evaluate():
+                pass  # no expression has an effect
+            case _:
+                raise not_lowered(stmt)
+
+    def _variable(self, type_name: str, value: str) -> str:
+        name = self.unit.fresh("v")
+        self.body.line(f"{type_name} {name} = {value};")
+        return name
+
+    def _ends(self, loop: For) -> tuple[str, str]:
+        first, extent = self.values.value(loop.min), self.values.value(loop.extent)
+        return first, self._variable("i64", f"{first} + {extent}")
+
+    def loop(self, loop: For, first: str, stop: str) -> None:
+        """Runs the body in order. Outer loops poll, each time that inner ones have done enough."""
+        counter, is_innermost = self.unit.fresh("i"), not loop.body.has & Has.LOOP
+        self.values.bind(loop.var, counter)
+        # A call in the loop would keep its accumulators out of registers.
+        polls = not (is_innermost or survey.accumulates(loop, self._small) or survey.is_brief(loop))
+        if is_innermost and self._may_poll:
+            self.body.line(f"work += {stop} > {first} ? {stop} - {first} : 0;")
+        outer, self._may_poll = self._may_poll, self._may_poll or polls
+        with self.values.scope(f"for (i64 {counter} = {first}; {counter} < {stop}; {counter}++)"):
+            if polls:
+                with self.body.braces(f"if (UNLIKELY(++work > {_POLL_PERIOD}))"):
+                    self.body.line("work = 0;")
+                    self._return_unless_zero("context->poll(context)")
+            self.emit(loop.body)
+        self._may_poll = outer
+
+    def _return_unless_zero(self, call: str) -> None:
+        self.body.line(f"{{ int status = {call}; if (UNLIKELY(status)) return status; }}")
+
+    def _parallel(self, loop: For) -> None:
+        first, stop = self._ends(loop)
+        inner, name = Function(self.shared, self), self.unit.fresh("task")
+        inner.loop(loop, "first", "stop")
+        captured = inner.values.captured.items()
+        fields = list(dict.fromkeys(x for each in captured for x in self.declarations(*each)))
+        inner.define(f"{name}_loop", [("i64", "first"), ("i64", "stop"), *fields])
+        members = "".join(f" {type_name} {member};" for type_name, member in fields)
+        arguments = commas(["context, first, stop", *(f"closure->{x}" for _, x in fields)])
+        self.unit.define(
+            name,
+            f"struct {name} {{{members} }};\n"
+            f"static int {name}(Context *context, const void *shared, i64 first, i64 stop) {{\n"
+            f"  const struct {name} *closure = shared;\n"
+            f"  return {name}_loop({arguments});\n}}",
+        )
+        with self.values.scope(f"if ({first} < {stop})"):
+            self.body.line(f"struct {name} closure = {{{commas(x for _, x in fields)}}};")
+            self._return_unless_zero(
+                f"context->parallel_for(context, {name}, &closure, {first}, {stop})"
+            )
+
+    def _fail_unless(
+        self, condition: str, site: AssertStmt | Allocate, reported: Sequence[Expr]
+    ) -> None:
+        with self.values.scope(f"if (UNLIKELY(!{condition}))"):
+            slots = [f"{{.{slot_member(x.type)} = {self.values.value(x)}}}" for x in reported]
+            array = f"(Slot[]){{{commas(slots)}}}" if slots else "0"
+            number = len(self.shared.sites)
+            self.body.line(f"return context->fail(context, {number}, {len(slots)}, {array});")
+        self.shared.sites.append(site)
+
+    def _allocate(self, stmt: Allocate) -> None:
+        memory, name = stmt.memory, self.unit.fresh("m")
+        element, size = scalar_name(memory.type), survey.most_bytes(stmt)
+        self.values.bind(memory, name)
+        is_small = size <= _LARGEST_IN_REGISTERS
+        room = _STACK_BUDGET + _RESERVE * is_small - self._stack_bytes
+        if size <= min(room, _LARGEST_ON_STACK):
+            alignment = min(1 << (size - 1).bit_length(), 64)
+            self._stack_bytes += -(-size // alignment) * alignment
+            if is_small:
+                self._small.add(memory)
+            count = size // memory.type.bytes
+            self.body.line(f"{element} {name}[{count}] __attribute__((aligned({alignment})));")
+            return
+        self._on_heap.add(memory)
+        call = f"context->allocate(context, {self.values.value(stmt.size)}, {memory.type.bytes})"
+        self.body.line(f"{element} *restrict {name} = {call};")
+        self._fail_unless(name, stmt, (stmt.size, *stmt.values))
+
+    def _atomic(self, stmt: Atomic) -> None:
+        store = survey.lone_update(stmt)
+        with self.values.scope(""):
+            if store is None or store.memory in self.shared.locked:
+                self.unit.define("lock", _LOCK)
+                self.body.line("__attribute__((cleanup(relinquish))) int holder = acquire();")
+                self.emit(stmt.body)
+                return
+            for let in statements(stmt.body)[:-1]:
+                self._statement(let)
+            with self.values.scope(f"if ({self.values.value(store.mask)})"):
+                self._update(store)
+
+    def _update(self, store: Store) -> None:
+        values, element = self.values, store.memory.type
+        pointer = f"{values.lookup(store.memory)} + {values.value(store.index)}"
+        reads = [Load(store.memory, store.index, mask) for mask in (TRUE, store.mask)]
+        match store.value:
+            case Add(old, gain) if (
+                old in reads and element.is_integer and not survey.reads(gain, store.memory)
+            ):
+                self.body.line(
+                    f"__atomic_fetch_add({pointer}, {values.value(gain)}, __ATOMIC_RELAXED);"
+                )
+                return
+        name, bits = scalar_name(element), scalar_name(unsigned(element))
+        cell = self._variable(f"{bits} *", f"({bits} *)({pointer})")
+        self.body.line(f"union {{ {name} value; {bits} bits; }} seen, updated;")
+        self.body.line(f"seen.bits = __atomic_load_n({cell}, __ATOMIC_RELAXED);")
+        with values.scope("for (;;)"):
+            for read in reads:
+                values.assume(read, "seen.value")
+            self.body.line(f"updated.value = {values.value(store.value)};")
+            self.body.line(
+                f"if (__atomic_compare_exchange_n({cell}, &seen.bits, updated.bits, 1, "
+                "__ATOMIC_RELAXED, __ATOMIC_RELAXED)) break;"
+            )

@@ -1,0 +1,256 @@
+"""Small C functions for what C has no operator for. Each call here defines one and names it.
+
+They work on one scalar or one register. Where gcc would not find an x86 instruction, they name it.
+"""
+
+from __future__ import annotations
+
+from pyhalide.codegen.c.source import Unit, commas, literal, signed, unsigned
+from pyhalide.ir import Op, Type
+
+_X86_INTEGER = {1: "b", 2: "w", 4: "d", 8: "q"}
+# The C builtin, and x86's rounding mode with its bit that suppresses the inexact exception.
+ROUNDINGS = {
+    Op.ROUND: ("rint", 8),
+    Op.FLOOR: ("floor", 9),
+    Op.CEIL: ("ceil", 10),
+    Op.TRUNC: ("trunc", 11),
+}
+
+
+def _inline(unit: Unit, name: str, result: str, parameters: str, body: str) -> str:
+    return unit.define(name, f"INLINE {result} {name}({parameters}) {{\n{body}\n}}")
+
+
+def _instruction(result: str, template: str, *inputs: str, register: str = "v") -> str:
+    """The body of a function that is one instruction, in AT&T order."""
+    operands = commas(f'"v"({name})' for name in inputs)
+    return f'  {result} r; __asm__("{template}" : "={register}"(r) : {operands}); return r;'
+
+
+def _unless_clang(for_gcc: str, for_clang: str) -> str:
+    return f"#ifdef __clang__\n{for_clang}\n#else\n{for_gcc}\n#endif"
+
+
+def _float_suffix(element: Type, width: int) -> str:
+    return ("s" if width == 1 else "p") + ("s" if element.bits == 32 else "d")
+
+
+def _each_lane(type_name: str, width: int, template: str) -> str:
+    """A body that applies a template of `{i}` to each lane, in the form that compilers fuse."""
+    return f"  return ({type_name}){{{commas(template.format(i=i) for i in range(width))}}};"
+
+
+def blend(unit: Unit, element: Type, width: int) -> str:
+    """The lanes of `a` where a mask is set, and of `b` elsewhere."""
+    name, bits = unit.type(element, width), unit.type(signed(element), width)
+    body = f"  return ({name})((m & ({bits})a) | (~m & ({bits})b));"
+    return _inline(unit, f"blend_{name}", name, f"{bits} m, {name} a, {name} b", body)
+
+
+def extremum(unit: Unit, which: str, element: Type, width: int) -> str:
+    """`which` is "min" or "max"."""
+    name, beats = unit.type(element, width), "<" if which == "min" else ">"
+    if width == 1:
+        body = f"  return a {beats} b ? a : b;"
+    else:
+        bits = unit.type(signed(element), width)
+        body = f"  return {blend(unit, element, width)}(({bits})(a {beats} b), a, b);"
+    mnemonic = None
+    if element.is_float:
+        mnemonic = f"v{which}{_float_suffix(element, width)}"
+    elif width > 1 and (element.bits < 64 or unit.target.has_avx512):
+        mnemonic = f"vp{which}{'s' if element.is_signed else 'u'}{_X86_INTEGER[element.bytes]}"
+    if mnemonic and unit.target.has_avx:
+        body = _unless_clang(_instruction(name, f"{mnemonic} %2, %1, %0", "a", "b"), body)
+    return _inline(unit, f"{which}_{name}", name, f"{name} a, {name} b", body)
+
+
+def root_or_rounding(unit: Unit, op: Op, element: Type, width: int) -> str:
+    """SQRT, or one of ROUNDINGS."""
+    name = unit.type(element, width)
+    function, mode = ROUNDINGS.get(op, ("sqrt", None))
+    builtin = f"__builtin_{function}{'f' if element.bits == 32 else ''}"
+    unit.uses_libm |= not unit.target.has_avx
+    if width == 1:
+        body = f"  return {builtin}(a);"
+    elif unit.target.has_avx:
+        rounds = "vrndscale" if unit.target.has_avx512 else "vround"
+        suffix = _float_suffix(element, width)
+        head = f"vsqrt{suffix}" if mode is None else f"{rounds}{suffix} ${mode},"
+        body = _instruction(name, f"{head} %1, %0", "a")
+    else:
+        body = _each_lane(name, width, builtin + "(a[{i}])")
+    return _inline(unit, f"{function}_{name}", name, f"{name} a", body)
+
+
+def truncation(unit: Unit, source: Type, result: Type, width: int) -> str:
+    """A float to int32 or int64, giving the minimum for what does not fit. x86 does just that."""
+    old, new = unit.type(source, width), unit.type(result, width)
+    limit = f"0x1p{result.bits - 1}{'f' if source.bits == 32 else ''}"
+    suffix, lowest = _float_suffix(source, width), f"(-{result.max}LL - 1)"
+    if width == 1 and unit.target.has_avx:
+        body = _instruction(new, f"vcvtt{suffix}2si %1, %0", "a", register="r")
+    elif width == 1:
+        body = f"  return a > -{limit} && a < {limit} ? ({new})a : {lowest};"
+    elif unit.target.has_avx and source.bits == result.bits == 32:
+        body = _instruction(new, "vcvttps2dq %1, %0", "a")
+    else:
+        bits = unit.type(signed(source), width)
+        body = (
+            f"  {bits} fits = ({bits})(a > -{limit}) & ({bits})(a < {limit});\n"
+            f"  return __builtin_convertvector(({old})(({bits})a & fits), {new})\n"
+            f"    | (__builtin_convertvector(~fits, {new}) & ({unit.type(result)}){lowest});"
+        )
+    return _inline(unit, f"truncate_{old}_{new}", new, f"{old} a", body)
+
+
+def resizing(unit: Unit, element: Type, old_width: int, new_width: int) -> str:
+    """The first lanes of a register in one of another size. Any further lanes are arbitrary."""
+    old, new = unit.type(element, old_width), unit.type(element, new_width)
+    picks = commas(i if i < old_width else -1 for i in range(new_width))
+    size = min(old_width, new_width) * element.bytes
+    body = (
+        "#if defined(__clang__) || __GNUC__ >= 12\n"
+        f"  return __builtin_shufflevector(a, a, {picks});\n"
+        "#else\n"
+        f"  {new} r = {{0}}; __builtin_memcpy(&r, &a, {size}); return r;\n"
+        "#endif"
+    )
+    return _inline(unit, f"resize_{old}_{new}", new, f"{old} a", body)
+
+
+def extension(unit: Unit, source: Type, result: Type, width: int) -> str:
+    """For AVX: the first `width` lanes of a register of integers, in a wider type."""
+    old, new = unit.type(source, unit.target.width(source, width)), unit.type(result, width)
+    sizes = _X86_INTEGER[source.bytes] + _X86_INTEGER[result.bytes]
+    body = _unless_clang(
+        _instruction(new, f"vpmov{'s' if source.is_signed else 'z'}x{sizes} %1, %0", "a"),
+        "  return __builtin_convertvector("
+        f"__builtin_shufflevector(a, a, {commas(range(width))}), {new});",
+    )
+    return _inline(unit, f"extend_{old}_{new}", new, f"{old} a", body)
+
+
+def permutation(unit: Unit, element: Type, width: int) -> str:
+    """The lanes of a register at picks that are known only at run time."""
+    name, picks = unit.type(element, width), unit.type(signed(element), width)
+    body = _unless_clang(
+        "  return __builtin_shuffle(a, picks);", _each_lane(name, width, "a[picks[{i}]]")
+    )
+    return _inline(unit, f"permute_{name}", name, f"{name} a, {picks} picks", body)
+
+
+def division(unit: Unit, which: str, element: Type) -> str:
+    """Scalar Euclidean "div" or "mod" by any integer."""
+    name = unit.type(element)
+    if not element.is_signed:
+        body = f"  return b ? a {'/' if which == 'div' else '%'} b : 0;"
+    elif which == "div":
+        body = (
+            "  if (UNLIKELY(b == 0 || b == -1)) return a * b;\n"
+            "  return a / b - (a % b >= 0 ? 0 : b > 0 ? 1 : -1);"
+        )
+    else:
+        body = (
+            "  if (UNLIKELY(b == 0 || b == -1)) return 0;\n"
+            "  return a % b + (a % b >= 0 ? 0 : b > 0 ? b : -b);"
+        )
+    return _inline(unit, f"{which}_{name}", name, f"{name} a, {name} b", body)
+
+
+def division_by(
+    unit: Unit, which: str, element: Type, width: int, divisor: int, is_natural: bool
+) -> str:
+    """Euclidean "div" or "mod" by a constant that is not 0, of a value that may be known >= 0.
+
+    Compilers turn unsigned division by a constant into a multiplication.
+    """
+    name, bits = unit.type(element, width), unit.type(unsigned(element), width)
+    size, by = abs(divisor), literal(unsigned(element), abs(divisor))
+    if size.bit_count() == 1:
+        floor = f"a >> {size.bit_length() - 1}"
+    elif is_natural:
+        floor = f"({name})(({bits})a / {by})"
+    else:
+        sign = f"(a >> {element.bits - 1})"
+        floor = f"({name})(({bits})(a ^ {sign}) / {by}) ^ {sign}"
+    if which == "div":
+        result = floor if divisor > 0 else f"-({floor})"
+    elif size.bit_count() == 1:
+        result = f"a & {literal(element, size - 1)}"
+    else:
+        result = f"a - ({floor}) * {literal(element, size)}"
+    function = f"{which}_{'natural_' * is_natural}{name}_by_{'minus' * (divisor < 0)}{size}"
+    return _inline(unit, function, name, f"{name} a", f"  return {result};")
+
+
+def bit_count(unit: Unit, op: Op, element: Type) -> str:
+    """Scalar POPCOUNT, COUNT_LEADING_ZEROS or COUNT_TRAILING_ZEROS."""
+    name, bits = unit.type(unsigned(element)), element.bits
+    count = {
+        Op.POPCOUNT: "__builtin_popcountll(a)",
+        Op.COUNT_LEADING_ZEROS: f"a ? __builtin_clzll(a) - {64 - bits} : {bits}",
+        Op.COUNT_TRAILING_ZEROS: f"a ? __builtin_ctzll(a) : {bits}",
+    }[op]
+    return _inline(unit, f"{op.value}_{bits}", name, f"{name} a", f"  return {count};")
+
+
+def libm(unit: Unit, op: Op, arity: int) -> str:
+    """The C library's function of doubles."""
+    name = op.value.removeprefix("libm_")
+    unit.uses_libm = True
+    return unit.define(name, f"f64 {name}({commas(['f64'] * arity)}) __attribute__((const));")
+
+
+def lane_by_lane(unit: Unit, function: str, element: Type, width: int, arity: int) -> str:
+    """A scalar function applied to the first `count` lanes of registers."""
+    name, inputs = unit.type(element, width), "ab"[:arity]
+    lane, mapped = unit.type(element), f"each_{function}_{name}"
+    return unit.define(
+        mapped,
+        f"OUTLINE {name} {mapped}(int count, {commas(f'{name} {x}' for x in inputs)}) {{\n"
+        f"  {name} r = {{0}};\n"
+        f"  for (int i = 0; i < count; i++)\n"
+        f"    (({lane} *)&r)[i] = {function}({commas(f'(({lane} *)&{x})[i]' for x in inputs)});\n"
+        "  return r;\n}",
+    )
+
+
+def masked_access(unit: Unit, which: str, element: Type, width: int) -> str:
+    """A "load" or "store" of the lanes of a register that a mask enables. Others load as 0."""
+    name, mask = unit.type(element, width), unit.type(signed(element), width)
+    function, is_load = f"masked_{which}_{name}", which == "load"
+    result = name if is_load else "void"
+    parameters = f"const void *p, {mask} m" if is_load else f"void *p, {mask} m, {name} a"
+    if unit.target.masks_memory(element):
+        body = _masked_instruction(unit, is_load, element, width)
+        return _inline(unit, function, result, parameters, body)
+    lane, words = unit.type(element), width * element.bytes // 8
+    whole = " & ".join(f"((i64 *)&m)[{i}]" for i in range(words))
+    memory, register = f"(({lane} *)p)[i]", f"(({lane} *)&a)[i]"
+    each = f"for (int i = 0; i < {width}; i++) if ((({unit.type(signed(element))} *)&m)[i])"
+    if is_load:
+        body = (
+            f"  if (({whole}) == -1) return *({name}u *)p;\n"
+            f"  {name} a = {{0}};\n  {each} {register} = {memory};\n  return a;"
+        )
+    else:
+        body = f"  if (({whole}) == -1) *({name}u *)p = a;\n  else {each} {memory} = {register};"
+    return unit.define(function, f"OUTLINE {result} {function}({parameters}) {{\n{body}\n}}")
+
+
+def _masked_instruction(unit: Unit, is_load: bool, element: Type, width: int) -> str:
+    name, ints = unit.type(element, width), unit.type(signed(element), width)
+    letter, bits = _X86_INTEGER[element.bytes], 8 * element.bytes * width
+    if unit.target.has_avx512:
+        mode = {1: "qi", 2: "hi", 4: "si", 8: "di"}[element.bytes]
+        mask = f"__builtin_ia32_cvt{letter}2mask{bits}(m)"
+        if is_load:
+            load = f"__builtin_ia32_loaddqu{mode}{bits}_mask(p, ({ints}){{0}}, {mask})"
+            return f"  return ({name}){load};"
+        return f"  __builtin_ia32_storedqu{mode}{bits}_mask(p, ({ints})a, {mask});"
+    suffix = letter + ("256" if bits == 256 else "")
+    if is_load:
+        return f"  return ({name})__builtin_ia32_maskload{suffix}(p, m);"
+    return f"  __builtin_ia32_maskstore{suffix}(p, m, ({ints})a);"

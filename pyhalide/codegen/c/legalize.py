@@ -1,0 +1,154 @@
+"""Puts a statement's expressions in the form that the emitter takes.
+
+Arithmetic on vectors of indices is narrowed, and each vector Load and Store gets an `Address`.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pyhalide.analysis import index
+from pyhalide.codegen.c import offsets
+from pyhalide.codegen.c.nodes import Scattered, Strided
+from pyhalide.codegen.c.offsets import Offsets
+from pyhalide.ir import (
+    INDEX,
+    TRUE,
+    Add,
+    Broadcast,
+    Cast,
+    Comparison,
+    Div,
+    Expr,
+    Extremum,
+    Has,
+    Load,
+    Memory,
+    Mod,
+    Mul,
+    Ramp,
+    Select,
+    Shuffle,
+    Sub,
+    rebuild,
+    transform,
+)
+
+_MOST_PHASES = 4  # loads that may be merged to repeat lanes
+
+
+class Legalizer:
+    """Remembers its results, since statements share many of their nodes."""
+
+    def __init__(self) -> None:
+        self._memo: dict[Expr, Expr | Offsets] = {}
+
+    def value(self, node: Expr) -> Expr:
+        return _whole(self._visit(node))
+
+    def address(self, node: Expr) -> Expr:
+        """For the index of a Store."""
+        found = self._visit(node)
+        return _whole(found) if node.type.lanes == 1 else _address(_as_offsets(found))
+
+    def _visit(self, node: Expr) -> Expr | Offsets:
+        found: Expr | Offsets = transform(node, _combine, _may_change, self._memo)
+        return found
+
+
+def _may_change(node: Expr) -> bool:
+    return node.type.lanes > 1 or bool(node.has & Has.LOAD)
+
+
+def _whole(value: Expr | Offsets) -> Expr:
+    return value.cast(INDEX) if isinstance(value, Offsets) else value
+
+
+def _as_offsets(value: Expr | Offsets) -> Offsets:
+    if isinstance(value, Offsets):
+        return value
+    if isinstance(value, Ramp):
+        base, stride = (offsets.convert(scalar, INDEX) for scalar in value.children)
+        return offsets.ramp(base, stride, value.lanes)
+    return offsets.opaque(value)
+
+
+def _combine(node: Expr, children: list[Any]) -> Expr | Offsets:
+    is_vector = node.type.lanes > 1
+    if is_vector and node.type.is_index and (found := _of_indices(node, children)):
+        return found
+    match node, *children:
+        case Load(), place, mask if is_vector:
+            result = _load(node.memory, _as_offsets(place), mask)
+        case Cast(), Offsets() as indices:
+            result = indices.cast(node.type.element)
+        case Comparison(), Offsets() as a, b:
+            result = offsets.compare(type(node), a, b)
+        case Select(), Broadcast(condition), a, b:
+            result = Select(condition, _whole(a), _whole(b))
+        case Ramp() | Broadcast(), scalar, *_ if not is_vector:
+            result = scalar
+        case _:
+            result = rebuild(node, [_whole(child) for child in children])
+    return offsets.opaque(result) if is_vector and node.type.is_index else result
+
+
+def _of_indices(node: Expr, children: list[Any]) -> Offsets | None:
+    match node, *children:
+        case Ramp(), base, stride:
+            return offsets.ramp(base, stride, node.type.lanes)
+        case Broadcast(), value:
+            return offsets.ramp(value, index.ZERO, node.type.lanes)
+        case Cast(), Expr() as value if value.type.is_integer and value.type.max <= INDEX.max:
+            return offsets.opaque(value)
+        case Add(), a, b:
+            return offsets.add(a, b)
+        case Sub(), a, b:
+            return offsets.add(a, offsets.scale(b, index.constant(-1)))
+        case Mul(), a, b:
+            return offsets.multiply(a, b)
+        case Div() | Mod(), a, b:
+            return offsets.divide(Div if isinstance(node, Div) else Mod, a, b)
+        case Extremum(), a, b:
+            return offsets.extremum(type(node), a, b)
+        case Select(), condition, a, b:
+            return offsets.select(condition, a, b)
+    return None
+
+
+def _address(place: Offsets) -> Expr:
+    if place.step is not None:
+        return Strided(place.base, place.step, place.length)
+    return Scattered(place.base, place.lanes, place.direction, place.has_clamp)
+
+
+def _load(memory: Memory, place: Offsets, mask: Expr) -> Expr:
+    if mask is not TRUE and mask.type.lanes == 1:
+        mask = Broadcast(mask, place.length)
+    if mask is TRUE and place.repeat and (repeated := _repeated(memory, place, *place.repeat)):
+        return repeated
+    return Load(memory, _address(place), mask)
+
+
+def _repeated(memory: Memory, place: Offsets, phase: Expr, count: int) -> Expr | None:
+    """Lane i is at base + (phase + i) / count, so every `count`-th lane makes a dense run."""
+
+    def dense(start: Expr, lanes: int) -> Expr:
+        return Load(memory, start if lanes == 1 else Strided(start, index.ONE, lanes))
+
+    lanes, known = place.length, index.as_int(phase)
+    if lanes % count == 0:
+        run = lanes // count
+        starts = [
+            index.add(place.base, index.divide(index.add(phase, k), count)) for k in range(count)
+        ]
+        distinct = list(dict.fromkeys(starts))
+        if len(distinct) <= _MOST_PHASES:
+            picks = tuple(
+                distinct.index(starts[i % count]) * run + i // count for i in range(lanes)
+            )
+            return Shuffle(tuple(dense(start, run) for start in distinct), picks)
+    if known is None:
+        return None
+    picks = tuple((known + i) // count for i in range(lanes))
+    return Shuffle((dense(place.base, picks[-1] + 1),), picks)

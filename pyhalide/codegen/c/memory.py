@@ -1,0 +1,217 @@
+"""C for vector loads and stores.
+
+A load may read what lies between its lanes, but never outside them. A store writes only its lanes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from pyhalide.codegen.c import helpers
+from pyhalide.codegen.c.nodes import Scattered, Strided
+from pyhalide.codegen.c.registers import Vector, spans
+from pyhalide.codegen.c.source import commas, scalar_name, signed, unsigned
+from pyhalide.codegen.c.target import SMALLEST_REGISTER
+from pyhalide.codegen.c.vectors import Vectors
+from pyhalide.ir import INT8, UINT8, Const, Type
+
+_MOST_WORDS = 8  # to move one at a time, in a part of a register
+
+
+class Access:
+    """The lanes at one address in one Memory."""
+
+    def __init__(
+        self,
+        vectors: Vectors,
+        pointer: str,
+        element: Type,
+        address: Strided | Scattered,
+        operands: Sequence[Any],
+    ) -> None:
+        """`operands` holds the values of the address's children."""
+        self.vectors, self.body, self.unit = vectors, vectors.body, vectors.unit
+        self.is_bool = element.is_bool
+        self.element = UINT8 if element.is_bool else element
+        self.lanes = address.type.lanes
+        self.width = vectors.target.width(self.element, self.lanes)
+        self.address = address
+        base, self.spacing = operands
+        self.start = self.body.let(f"{scalar_name(element)} *", f"{pointer} + {base}")
+        is_constant = isinstance(address, Strided) and isinstance(address.stride, Const)
+        self.stride: int | None = address.children[1].value if is_constant else None
+
+    def load(self, mask: Vector | None) -> Vector:
+        value = self._load() if mask is None else self._load_masked(mask)
+        return self.vectors.map(INT8, "({T})({0} != 0)", value) if self.is_bool else value
+
+    def store(self, value: Vector, mask: Vector | None) -> None:
+        if self.is_bool:
+            value = self.vectors.map(UINT8, "-{0}", self.vectors.convert_integers(value, UINT8))
+        if self.stride == -1:
+            value, mask = self._reversed(value), mask and self._reversed(mask)
+        if self.stride in (1, -1):
+            self._store_dense(value, mask)
+        elif mask is None:
+            for i, offset in enumerate(self._offsets()):
+                lane = f"{value.pieces[i // self.width]}[{i % self.width}]"
+                self.body.line(f"{self.start}[{offset}] = {lane};")
+        else:
+            self._loop(mask, f"{{cell}} = {self.vectors.spill(value)}[i];")
+
+    def _load(self) -> Vector:
+        if self.stride == 1:
+            return self._load_dense(0, self.lanes)
+        if self.stride is not None and abs(self.stride) <= max(2, self.width // 2):
+            return self._load_and_shuffle(self.stride)
+        if isinstance(self.address, Scattered) and self.address.direction:
+            if self.vectors.target.masks_memory(self.element) and self.lanes % self.width == 0:
+                return self._load_windows(self.address.direction)
+            if self.address.has_clamp:
+                return self._load_in_loop(None)  # an edge, where short code matters more
+        cells = [f"{self.start}[{offset}]" for offset in self._offsets()]
+        return self.vectors.of_scalars(self.element, cells)
+
+    def _load_dense(self, first: int, lanes: int) -> Vector:
+        def piece(name: str, span: range) -> str:
+            pointer = f"({self.start} + {first + span.start})"
+            width = self.vectors.target.width(self.element, lanes)
+            if len(span) == width:
+                return f"*({name}u *){pointer}"
+            return self._load_part(pointer, len(span), width)
+
+        return self.vectors.build(self.element, lanes, piece)
+
+    def _load_part(self, pointer: str, count: int, width: int) -> str:
+        """Fills the start of a register."""
+        element, name = self.element, self.unit.type(self.element, width)
+        size = count * element.bytes
+        if size >= SMALLEST_REGISTER and size.bit_count() == 1:
+            loaded = f"*({self.unit.type(element, count)}u *){pointer}"
+            return self.vectors.resize(loaded, element, count, width)
+        word, words = _words(size)
+        if words > _MOST_WORDS:
+            return f"({{ {name} r = {{0}}; __builtin_memcpy(&r, {pointer}, {size}); r; }})"
+        register = self.unit.type(word, width * element.bytes // word.bytes)
+        cells = (f"(({self._unaligned(word)} *){pointer})[{i}]" for i in range(words))
+        return f"({name})({register}){{{commas(cells)}}}"
+
+    def _load_and_shuffle(self, stride: int) -> Vector:
+        """Reads whole registers, the last of which ends exactly at the last lane."""
+        first, span = min(0, stride * (self.lanes - 1)), abs(stride) * (self.lanes - 1) + 1
+        size = min(self.width, 1 << span.bit_length() - 1)
+        starts = [min(start, span - size) for start in range(0, span, size)]
+        loads = [self._load_dense(first + start, size) for start in starts]
+        cells = (stride * i - first for i in range(self.lanes))
+        picks = [cell // size * size + cell - starts[cell // size] for cell in cells]
+        return self.vectors.shuffle(loads, picks)
+
+    def _load_windows(self, direction: int) -> Vector:
+        """The lanes of each piece come from a run of cells that fits a register."""
+        vectors, element, width = self.vectors, self.element, self.width
+        offsets: Vector = self.spacing
+        small = vectors.convert_integers(offsets, signed(element))
+        picks_type = self.unit.type(small.element, width)
+        steps = vectors.constant(small.element, range(width)).pieces[0]
+        load = helpers.masked_access(self.unit, "load", element, width)
+        permute = helpers.permutation(self.unit, element, width)
+        lowest, highest = (0, width - 1)[::direction]
+
+        def piece(_: str, span: range) -> str:
+            at, own = span[lowest], small.pieces[span.start // width]
+            first = f"{offsets.pieces[at // offsets.width]}[{at % offsets.width}]"
+            picks = self.body.let(picks_type, f"{own} - {own}[{lowest}]")
+            mask = f"({picks_type})({steps} <= {picks}[{highest}])"
+            return f"{permute}({load}({self.start} + {first}, {mask}), {picks})"
+
+        return vectors.build(element, self.lanes, piece)
+
+    def _load_masked(self, mask: Vector) -> Vector:
+        if self.stride not in (1, -1):
+            return self._load_in_loop(mask)
+        masks = self._mask_pieces(mask if self.stride == 1 else self._reversed(mask))
+        load = helpers.masked_access(self.unit, "load", self.element, self.width)
+        value = self.vectors.build(
+            self.element,
+            self.lanes,
+            lambda _, span: f"{load}({self._dense(span)}, {masks[span.start // self.width]})",
+        )
+        return value if self.stride == 1 else self._reversed(value)
+
+    def _load_in_loop(self, mask: Vector | None) -> Vector:
+        array, count = self.unit.fresh("lanes"), -(-self.lanes // self.width)
+        self.body.line(f"{self.unit.type(self.element, self.width)} {array}[{count}] = {{0}};")
+        self._loop(mask, f"(({scalar_name(self.element)} *){array})[i] = {{cell}};")
+        return self.vectors.build(
+            self.element, self.lanes, lambda _, span: f"{array}[{span.start // self.width}]"
+        )
+
+    def _store_dense(self, value: Vector, mask: Vector | None) -> None:
+        masks = mask and self._mask_pieces(mask)
+        for n, span in enumerate(spans(self.lanes, self.width)):
+            pointer, piece = self._dense(span), value.pieces[n]
+            if masks:
+                store = helpers.masked_access(self.unit, "store", self.element, self.width)
+                self.body.line(f"{store}({pointer}, {masks[n]}, {piece});")
+            else:
+                self._store_part(pointer, piece, len(span))
+
+    def _store_part(self, pointer: str, piece: str, count: int) -> None:
+        """Writes the start of a register, or all of it."""
+        element, size = self.element, count * self.element.bytes
+        word, words = _words(size)
+        if size >= SMALLEST_REGISTER and size.bit_count() == 1:
+            piece = self.vectors.resize(piece, element, self.width, count)
+            self.body.line(f"*({self.unit.type(element, count)}u *){pointer} = {piece};")
+        elif words > _MOST_WORDS:
+            self.body.line(f"__builtin_memcpy({pointer}, &{piece}, {size});")
+        else:
+            register = self.unit.type(word, self.width * element.bytes // word.bytes)
+            for i in range(words):
+                cell = f"(({self._unaligned(word)} *){pointer})[{i}]"
+                self.body.line(f"{cell} = (({register}){piece})[{i}];")
+
+    def _dense(self, span: range) -> str:
+        """Where a piece starts, counting from the lowest address, if the stride is 1 or -1."""
+        return f"({self.start} + {span.start + (0 if self.stride == 1 else 1 - self.lanes)})"
+
+    def _reversed(self, vector: Vector) -> Vector:
+        return self.vectors.shuffle([vector], range(self.lanes)[::-1])
+
+    def _mask_pieces(self, mask: Vector) -> tuple[str, ...]:
+        """A mask for each piece of the value, with the spare lanes off."""
+        mask = self.vectors.convert_integers(mask, signed(self.element))
+        if self.lanes % self.width:
+            used = self.vectors.constant(mask.element, [-1] * self.lanes)
+            mask = self.vectors.map(mask.element, "{0} & {1}", mask, used)
+        return mask.pieces
+
+    def _offsets(self) -> list[str]:
+        if isinstance(self.address, Strided):
+            return [f"{i} * {self.spacing}" for i in range(self.lanes)]
+        offsets: Vector = self.spacing
+        return [
+            self.body.let("i64", f"{offsets.pieces[i // offsets.width]}[{i % offsets.width}]")
+            for i in range(self.lanes)
+        ]
+
+    def _loop(self, mask: Vector | None, action: str) -> None:
+        """Does `action`, a template of `{cell}`, for each enabled lane `i`."""
+        if isinstance(self.address, Strided):
+            offset = f"i * {self.spacing}"
+        else:
+            offset = f"{self.vectors.spill(self.spacing)}[i]"
+        guard = f"if ({self.vectors.spill(mask)}[i]) " if mask else ""
+        action = action.format(cell=f"{self.start}[{offset}]")
+        self.body.line(f"for (int i = 0; i < {self.lanes}; i++) {guard}{action}")
+
+    def _unaligned(self, word: Type) -> str:
+        name = scalar_name(word)
+        return self.unit.define(f"{name}u", f"typedef {name} {name}u __attribute__((aligned(1)));")
+
+
+def _words(size: int) -> tuple[Type, int]:
+    """The largest integer type that divides `size` bytes, and how many times it does."""
+    word = min(size & -size, 8)
+    return unsigned(INT8.with_bits(8 * word)), size // word

@@ -1,0 +1,39 @@
+"""The forms of vector address, which exist only between `legalize` and the emitter."""
+
+from __future__ import annotations
+
+from pyhalide.ir import INDEX, Expr
+from pyhalide.ir.node import declares_fields
+
+
+@declares_fields(eq_default=False)
+class Address(Expr):
+    """The vector index of a Load or Store, in a form that says how to reach the lanes."""
+
+    __slots__ = ()
+
+
+class Strided(Address):
+    """Lane i is at base + i * stride."""
+
+    base: Expr
+    stride: Expr
+    lanes: int
+
+    def _classify(self) -> None:
+        self.type = INDEX.with_lanes(self.lanes)
+
+
+class Scattered(Address):
+    """Lane i is at base + offsets[i]. The offsets are int32 or indices.
+
+    If `direction` is 1 or -1, each offset is the one before it, or that plus `direction`.
+    """
+
+    base: Expr
+    offsets: Expr
+    direction: int
+    has_clamp: bool
+
+    def _classify(self) -> None:
+        self.type = INDEX.with_lanes(self.offsets.type.lanes)

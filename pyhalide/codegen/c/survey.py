@@ -1,0 +1,77 @@
+"""What the emitter needs to know about a statement before it starts on it."""
+
+from __future__ import annotations
+
+from pyhalide.analysis.ranges import upper_bound
+from pyhalide.ir import (
+    TRUE,
+    Allocate,
+    Atomic,
+    Const,
+    For,
+    Has,
+    LetStmt,
+    Load,
+    Memory,
+    Node,
+    Ramp,
+    Stmt,
+    Store,
+    find,
+    statements,
+    substatements,
+)
+
+_BRIEF = 1 << 16  # iterations that pass too quickly to be worth interrupting
+
+
+def most_bytes(stmt: Allocate) -> int:
+    """A constant that its size never exceeds."""
+    return max(upper_bound(stmt.size), 1) * stmt.memory.type.bytes
+
+
+def reads(node: Node, memory: Memory) -> set[Load]:
+    return {load for load in find(node, Load, Has.LOAD) if load.memory is memory}
+
+
+def lone_update(atomic: Atomic) -> Store | None:
+    """The scalar Store that ends the body, if it reads its Memory only at the cell it writes.
+
+    All before it must be lets that do not read that Memory.
+    """
+    *lets, last = statements(atomic.body) or (None,)
+    if not isinstance(last, Store) or last.value.type.lanes > 1 or last.memory.type.is_bool:
+        return None
+    if not all(isinstance(let, LetStmt) for let in lets):
+        return None
+    if any(reads(node, last.memory) for node in (*lets, last.index, last.mask)):
+        return None
+    own = {Load(last.memory, last.index, mask) for mask in (TRUE, last.mask)}
+    return last if reads(last.value, last.memory) <= own else None
+
+
+def locked_memory(body: Stmt) -> set[Memory]:
+    """Where some Atomic needs the lock. The rest must take it too, to be excluded."""
+    locked: set[Memory] = set()
+    for atomic in find(body, Atomic, Has.ATOMIC):
+        if not lone_update(atomic):
+            locked.update(s.memory for s in substatements(atomic) if isinstance(s, Store))
+    return locked
+
+
+def is_brief(loop: For) -> bool:
+    """Whether it and the loops inside it make few iterations in all."""
+    counts: dict[Stmt, int] = {}
+    for stmt in substatements(loop):
+        inner = sum(counts.get(child, 0) for child in stmt.children)
+        counts[stmt] = max(inner, 1) * upper_bound(stmt.extent) if isinstance(stmt, For) else inner
+    return counts[loop] <= _BRIEF
+
+
+def accumulates(loop: For, candidates: set[Memory]) -> bool:
+    """Whether it stores to one of `candidates` at a fixed place, which could be a register."""
+    return bool(candidates) and any(
+        isinstance(stmt.index.base if isinstance(stmt.index, Ramp) else stmt.index, Const)
+        for stmt in substatements(loop)
+        if isinstance(stmt, Store) and stmt.memory in candidates
+    )

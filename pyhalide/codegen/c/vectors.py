@@ -1,0 +1,202 @@
+"""C for operations on vectors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from pyhalide.codegen.c import helpers
+from pyhalide.codegen.c.registers import Registers, Vector
+from pyhalide.codegen.c.scalars import (
+    BIT_COUNTS,
+    OPERATORS,
+    not_lowered,
+    truncated_through,
+)
+from pyhalide.codegen.c.source import commas, literal, scalar_name, signed, unsigned
+from pyhalide.ir import (
+    INT8,
+    INT32,
+    LIBM_OPS,
+    Broadcast,
+    Cast,
+    Comparison,
+    Const,
+    Div,
+    Expr,
+    Intrinsic,
+    Logical,
+    Max,
+    Min,
+    Mod,
+    Not,
+    Op,
+    Ramp,
+    Reinterpret,
+    Select,
+    Shuffle,
+    Type,
+)
+
+
+class Vectors(Registers):
+    """Emits the nodes that have vector operands or results, apart from loads."""
+
+    def operation(self, node: Expr, operands: Sequence[Any]) -> Vector | str:
+        """`operands` has a Vector, or the text of a scalar, for each child."""
+        element, lanes = node.type.element, node.type.lanes
+        match node:
+            case Broadcast():
+                return self.splat(element, lanes, operands[0])
+            case Ramp():
+                base, stride = (self.broadcast(element, lanes, x) for x in operands)
+                steps = self.constant(element, [element.wrap(i) for i in range(lanes)])
+                return self.map(element, "{0} + {1} * {2}", base, stride, steps)
+            case Shuffle():
+                return self._shuffle(node, operands)
+            case Cast():
+                return self._cast(operands[0], node.value.type.element, element)
+            case Reinterpret():
+                return operands[0] if element.is_bool else self.reinterpret(operands[0], element)
+            case Comparison():
+                return self._compare(node, *operands)
+            case Logical():
+                a, b = self._alike(operands)
+                return self.map(a.element, f"{{0}} {OPERATORS[type(node)]} {{1}}", a, b)
+            case Not():
+                return self.map(operands[0].element, "~{0}", *operands)
+            case Select():
+                sides = self._alike(operands[1:]) if element.is_bool else operands[1:]
+                return self._select(operands[0], *sides)
+            case Min() | Max():
+                which = type(node).__name__.lower()
+                function = helpers.extremum(self.unit, which, element, operands[0].width)
+                return self.map(element, f"{function}({{0}}, {{1}})", *operands)
+            case Div() if element.is_float:
+                return self.map(element, "{0} / {1}", *operands)
+            case Div() | Mod() if element.is_integer:
+                return self._divide(node, *operands)
+            case Intrinsic():
+                return self._intrinsic(node, operands)
+        if operator := OPERATORS.get(type(node)):
+            return self.map(element, f"{{0}} {operator} {{1}}", *operands)
+        raise not_lowered(node)
+
+    def splat(self, element: Type, lanes: int, scalar: str) -> Vector:
+        """Like `broadcast`, and for bools too."""
+        if not element.is_bool:
+            return self.broadcast(element, lanes, scalar)
+        size = min(max(self.target.register_bytes >> (lanes - 1).bit_length(), 1), 4)
+        mask = INT8.with_bits(8 * size)
+        return self.broadcast(mask, lanes, f"({scalar_name(mask)})-{scalar}")
+
+    def _alike(self, masks: Sequence[Vector]) -> list[Vector]:
+        """Masks with lanes of one size."""
+        smallest = min((mask.element for mask in masks), key=lambda element: element.bits)
+        return [self.convert_integers(mask, smallest) for mask in masks]
+
+    def _shuffle(self, node: Shuffle, operands: Sequence[Vector | str]) -> Vector | str:
+        element = node.type.element
+        vectors = [x if isinstance(x, Vector) else self.splat(element, 1, x) for x in operands]
+        result = self.shuffle(self._alike(vectors) if element.is_bool else vectors, node.picks)
+        if result.lanes > 1:
+            return result
+        lane = f"{result.pieces[0]}[0]"
+        return self.body.let(scalar_name(element), f"{lane} & 1" if element.is_bool else lane)
+
+    def _compare(self, node: Comparison, a: Vector, b: Vector) -> Vector:
+        if node.a.type.is_bool:
+            b, a = self._alike([a, b])  # true is -1 in a mask, so the order is reversed
+        return self.map(signed(a.element), f"({{T}})({{0}} {OPERATORS[type(node)]} {{1}})", a, b)
+
+    def _select(self, condition: Vector | str, a: Vector, b: Vector) -> Vector:
+        if isinstance(condition, str):
+            return self.map(a.element, f"{condition} ? {{0}} : {{1}}", a, b)
+        mask = self.convert_integers(condition, signed(a.element))
+        function = helpers.blend(self.unit, a.element, a.width)
+        return self.map(a.element, f"{function}({{0}}, {{1}}, {{2}})", mask, a, b)
+
+    def _divide(self, node: Div | Mod, a: Vector, b: Vector) -> Vector:
+        which, element = type(node).__name__.lower(), a.element
+        match node.b:
+            case Broadcast(Const(value=by)) if by:
+                if element.bits == 8 and by.bit_count() > 1:  # no target multiplies bytes
+                    a = self.convert_integers(a, element.with_bits(16))
+                is_natural = not element.is_signed
+                function = helpers.division_by(self.unit, which, a.element, a.width, by, is_natural)
+                return self.convert_integers(self.map(a.element, function + "({0})", a), element)
+        return self._lane_by_lane(helpers.division(self.unit, which, element), (a, b))
+
+    def _cast(self, vector: Vector, old: Type, new: Type) -> Vector:
+        if old.is_bool:
+            if new.is_bool:
+                return vector
+            old = INT32 if new.is_float else signed(new)
+            vector = self.map(old, "-{0}", self.convert_integers(vector, old))
+        if new.is_float:
+            if old.bits < 32:
+                vector = self.convert_integers(vector, INT32)
+            return self._convert(vector, new)
+        if old.is_float:
+            vector = self._convert(vector, truncated_through(new))
+        if new.is_bool:
+            return self.map(signed(vector.element), "-(({T}){0} & 1)", vector)
+        return self.convert_integers(vector, new)
+
+    def _convert(self, vector: Vector, new: Type) -> Vector:
+        """Between types of 32 or 64 bits, at least one of which is a float."""
+        width = min(vector.width, self.target.width(new, vector.lanes))
+        template = "__builtin_convertvector({0}, {T})"
+        if new.is_integer:
+            template = helpers.truncation(self.unit, vector.element, new, width) + "({0})"
+        return self.regroup(self.map(new, template, self.regroup(vector, width)))
+
+    def _intrinsic(self, node: Intrinsic, operands: Sequence[Vector]) -> Vector:
+        op, element = node.op, node.type.element
+        if operator := OPERATORS.get(op):
+            return self.map(element, f"{{0}} {operator} {{1}}", *operands)
+        if op in LIBM_OPS:
+            return self._lane_by_lane(helpers.libm(self.unit, op, len(operands)), operands)
+        if op in BIT_COUNTS:
+            return self._lane_by_lane(helpers.bit_count(self.unit, op, element), operands)
+        if op is Op.SQRT or op in helpers.ROUNDINGS:
+            function = helpers.root_or_rounding(self.unit, op, element, operands[0].width)
+            return self.map(element, f"{function}({{0}})", *operands)
+        if op is Op.BITWISE_NOT:
+            return self.map(element, "~{0}", *operands)
+        if op is Op.ABS:
+            return self._abs(operands[0], element)
+        if op in (Op.SHL, Op.SHR):
+            return self._shift(node, *operands)
+        raise not_lowered(node)
+
+    def _abs(self, vector: Vector, result: Type) -> Vector:
+        element = vector.element
+        if element.is_float:
+            bits = signed(element)
+            cleared = f"({self.unit.type(bits, vector.width)}){{0}} & {literal(bits, bits.max)}"
+            return self.map(result, f"({{T}})({cleared})", vector)
+        if not element.is_signed:
+            return vector
+        sign = self.map(element, "({T})({0} < 0)", vector)
+        return self.map(result, "({T})(({0} ^ {1}) - {1})", vector, sign)
+
+    def _shift(self, node: Intrinsic, value: Vector, amount: Vector) -> Vector:
+        element = value.element
+        # One amount for all lanes is cheaper on every target.
+        count = "{1}[0]" if isinstance(node.args[1], Broadcast) else "{1}"
+        count = f"({count} & {element.bits - 1})"
+        if node.op is Op.SHR:
+            return self.map(element, f"{{0}} >> {count}", value, amount)
+        bits = [self.reinterpret(vector, unsigned(element)) for vector in (value, amount)]
+        return self.map(element, f"({{T}})({{0}} << {count})", *bits)
+
+    def _lane_by_lane(self, function: str, operands: Sequence[Vector]) -> Vector:
+        element, lanes, width, _ = operands[0]
+        each = helpers.lane_by_lane(self.unit, function, element, width, len(operands))
+
+        def piece(_: str, span: range) -> str:
+            pieces = commas(vector.pieces[span.start // width] for vector in operands)
+            return f"{each}({len(span)}, {pieces})"
+
+        return self.build(element, lanes, piece)

@@ -1,0 +1,148 @@
+"""The `native` engine: emitted C, built by the system's compiler and kept on disk.
+
+Lowering and the emitter are imported only when needed, so a pipeline that is on disk pays for
+neither.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import platform
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache, cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pyhalide.codegen.c import ENTRY
+from pyhalide.codegen.c.target import Target, runnable_targets
+from pyhalide.engines import cache as disk
+from pyhalide.engines.kernel import C_INTERFACE, Kernel, argument_symbols
+from pyhalide.engines.native_compiler import Compiler, find_compiler
+from pyhalide.engines.native_interface import dump_interface, load_interface
+from pyhalide.errors import RunError
+from pyhalide.graph import Pipeline
+from pyhalide.ir import Allocate, AssertStmt, Program
+
+if TYPE_CHECKING:
+    from pyhalide.codegen.c.program import Source
+
+Site = AssertStmt | Allocate
+
+# The parts of the package that decide what code a snapshot gets.
+_COMPILER_SOURCES = ("ir", "graph", "analysis", "lower", "codegen/c", "engines")
+
+
+def is_available() -> bool:
+    """Whether there is a compiler to try."""
+    try:
+        find_compiler()
+    except RunError:
+        return False
+    return True
+
+
+def is_cached(digest: str) -> bool:
+    """Whether `compile_pipeline` would find this snapshot on disk."""
+    return is_available() and disk.holds(_key(digest, find_compiler()))
+
+
+def compile_pipeline(pipeline: Pipeline, digest: str) -> tuple[Program, Kernel]:
+    """A Kernel, and the Program that says how to call it, which may have no body."""
+    compiler = find_compiler()
+    key = _key(digest, compiler)
+    if found := disk.fetch(key):
+        path, interface = found
+        with suppress(RunError):  # it has just been evicted, or the folder forbids running code
+            return load_interface(interface, pipeline), _load(path, _LazySites(pipeline))
+    program = _lower(pipeline)
+    kernel, library = _build(program, compiler, _host())
+    disk.store(key, library, dump_interface(program, pipeline))
+    return program, kernel
+
+
+def compile_program(program: Program, target: Target | None = None) -> Kernel:
+    """Compiles a Program that has been through VECTOR_PASSES, without the cache."""
+    return _build(program, find_compiler(), target or _host())[0]
+
+
+def source_of(program: Program, target: Target | None = None) -> Source:
+    from pyhalide.codegen.c.program import emit
+
+    return emit(program.body, argument_symbols(program), C_INTERFACE, target or _host())
+
+
+def _host() -> Target:
+    return runnable_targets()[-1]
+
+
+def _lower(pipeline: Pipeline) -> Program:
+    from pyhalide.lower import VECTOR_PASSES, lower
+
+    return lower(pipeline, VECTOR_PASSES)
+
+
+def _build(program: Program, compiler: Compiler, target: Target) -> tuple[Kernel, bytes]:
+    source = source_of(program, target)
+    with tempfile.TemporaryDirectory(prefix="pyhalide-") as folder:
+        path = Path(folder, "pipeline.so")
+        compiler.build(source.text, path, target, program.relaxed_floats, source.uses_libm)
+        return _load(path, source.sites), path.read_bytes()
+
+
+class _Library(ctypes.CDLL):
+    """Unloaded once nothing refers to it, since a process can map only so many."""
+
+    def __del__(self, close: Any = sys.modules["_ctypes"].dlclose) -> None:
+        if self._handle:
+            close(self._handle)
+
+
+def _load(path: Path, sites: Sequence[Site]) -> Kernel:
+    try:
+        library = _Library(str(path))
+        entry = ctypes.addressof(ctypes.c_char.in_dll(library, ENTRY))
+    except (OSError, ValueError) as error:
+        raise RunError(
+            f"Compiled code could not be loaded: {error}. CC must build for this machine, and "
+            "TMPDIR must be on a file system that allows running code."
+        ) from None
+    return Kernel(entry, sites, owner=library)
+
+
+class _LazySites(Sequence[Site]):
+    """The sites of cached code. Lowering again gives them this snapshot's names and lines."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+
+    @cached_property
+    def _sites(self) -> Sequence[Site]:
+        return source_of(_lower(self._pipeline)).sites
+
+    def __getitem__(self, position: Any) -> Any:
+        return self._sites[position]
+
+    def __len__(self) -> int:
+        return len(self._sites)
+
+
+def _key(digest: str, compiler: Compiler) -> str:
+    """The digest covers the float mode."""
+    machine = (sys.platform, platform.machine(), _host().name)
+    return repr((digest, machine, compiler.identity(), _fingerprint()))
+
+
+@cache
+def _fingerprint() -> list[tuple[str, str, int, int]]:
+    """The size and date of each source file, which change with any edit or upgrade."""
+    package = Path(__file__).parent.parent
+    return sorted(
+        (folder, entry.name, entry.stat().st_size, entry.stat().st_mtime_ns)
+        for folder in _COMPILER_SOURCES
+        for entry in os.scandir(package / folder)
+        if entry.name.endswith(".py")
+    )
