@@ -1,0 +1,2 @@
+ENTRY: int
+KERNELS: dict[str, int]

@@ -1,0 +1,127 @@
+"""Code for serial loops that only accumulate. Every sum is still taken in the loop's order."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+from typing import NamedTuple
+
+from pyhalide import ir
+from pyhalide.codegen.vm.code import Operand, bits_name, type_name
+from pyhalide.codegen.vm.scalars import Scalars
+from pyhalide.codegen.vm.strides import ONE, ZERO, Axes
+from pyhalide.codegen.vm.strips import is_rectangular, is_straight, lanes_of, strip_nest
+from pyhalide.ir import TRUE, Expr, For, Has, Memory, Stmt, Store
+
+_FOLDS: dict[type, str] = {ir.Add: "add", ir.Min: "min", ir.Max: "max"}
+_FEWEST_STEPS = 4  # fewer are as quick one by one
+
+
+class _Accumulation(NamedTuple):
+    """memory[cell] = operation(memory[cell], amount), and nothing else reads that memory."""
+
+    memory: Memory
+    cell: Expr
+    operation: str
+    amount: Expr
+
+
+def _accumulations(body: Stmt) -> list[_Accumulation]:
+    """The statements of `body`, if all of them accumulate, each into a memory of its own."""
+    lets: dict[ir.Var, Expr] = {}
+    stores: list[Store] = []
+    for stmt in ir.statements(body):
+        if isinstance(stmt, ir.LetStmt) and not stores:
+            lets[stmt.var] = ir.substitute(stmt.value, lets)
+        elif isinstance(stmt, Store) and stmt.mask is TRUE:
+            stores.append(ir.substitute(stmt, lets) if lets else stmt)
+        else:
+            return []
+    stored = {store.memory for store in stores}
+    found = []
+    for store in stores:
+        value, old = store.value, ir.Load(store.memory, store.index)
+        if type(value) not in _FOLDS:
+            return []
+        own, amount = value.children
+        if amount is old and not (isinstance(value, ir.Extremum) and value.type.is_float):
+            own, amount = amount, own
+        if own is not old or _reads(amount, stored) or _reads(store.index, stored):
+            return []
+        found.append(_Accumulation(store.memory, store.index, _FOLDS[type(value)], amount))
+    return found if len(stored) == len(stores) and is_straight(body) else []
+
+
+def _reads(expr: Expr, memories: Container[Memory]) -> bool:
+    return any(load.memory in memories for load in ir.find(expr, ir.Load, Has.LOAD))
+
+
+def emit_accumulation(scalars: Scalars, loop: For) -> bool:
+    """Does a histogram or a running total, if `loop` is one, with its amounts made in strips."""
+    if isinstance(loop.extent, ir.Const) and loop.extent.value < _FEWEST_STEPS:
+        return False
+    updates = _accumulations(loop.body)
+    if not updates or any(u.operation != "add" and loop.var in u.cell.vars for u in updates):
+        return False
+    with lanes_of(scalars, [loop]) as vectors:
+        for memory, index, operation, amount in updates:
+            signless = operation == "add" and not memory.type.is_float
+            type_ = bits_name(memory.type) if signless else type_name(memory.type)
+            address, offsets = vectors.scattered(memory, index)
+            operands = (vectors.lanes, address, vectors.value(amount))
+            if loop.var in index.vars:
+                name = f"scatter_add.{type_}.{type_name(offsets.type)}"
+                scalars.builder.emit(name, *operands, vectors.value(offsets))
+            else:
+                scalars.builder.emit(f"fold_{operation}.{type_}", *operands)
+    return True
+
+
+def outer_axis_first(loop: For) -> For | None:
+    """For a contraction with more axes than its kernel has, the same with one moved outside."""
+    nest = strip_nest(loop.body)
+    if len(nest) <= 2 or not _contraction(loop, nest):
+        return None
+    outer = nest[0]
+    inner = For(loop.var, loop.min, loop.extent, loop.kind, outer.body)
+    return For(outer.var, outer.min, outer.extent, ir.LoopKind.SERIAL, inner)
+
+
+def _contraction(loop: For, nest: list[For]) -> list[ir.Load] | None:
+    """The sums, the dense factor and the other one, if `loop` adds products to a tile of floats."""
+    updates = _accumulations(nest[-1].body) if nest and is_rectangular([loop, *nest]) else []
+    if len(updates) != 1:
+        return None
+    ((memory, index, operation, product),) = updates
+    if not (operation == "add" and memory.type.is_float and isinstance(product, ir.Mul)):
+        return None
+    axes = Axes((*(axis.var for axis in reversed(nest)), loop.var))
+    by_stride = {}
+    for factor in product.children:
+        plain = isinstance(factor, ir.Load) and factor.mask is TRUE
+        if plain and not factor.index.has & Has.LOAD and (strides := axes.strides(factor.index)):
+            by_stride[strides[0]] = factor
+    strides = None if index.has & Has.LOAD else axes.strides(index)
+    if strides and (strides[0], strides[-1]) == (ONE, ZERO) and by_stride.keys() == {ONE, ZERO}:
+        return [ir.Load(memory, index), by_stride[ONE], by_stride[ZERO]]
+    return None
+
+
+def emit_contraction(scalars: Scalars, loop: For) -> bool:
+    """Does a sum of products over a strip of one or two axes, if `loop` is one, in one kernel."""
+    nest = strip_nest(loop.body)
+    accesses = _contraction(loop, nest) if len(nest) <= 2 else None
+    if accesses is None:
+        return False
+    for axis in (loop, *nest):
+        scalars.bind(axis.var, scalars.value(axis.min))
+    columns, has_rows = nest[-1], len(nest) == 2
+    axes = Axes((nest[0].var if has_rows else ir.Var("row", ir.INDEX), loop.var))
+    extents = (columns.extent, nest[0].extent if has_rows else ONE, loop.extent)
+    operands: list[Operand] = [*map(scalars.value, extents)]
+    for access in accesses:
+        strides = axes.strides(access.index)
+        assert strides is not None
+        operands.append(scalars.address(access.memory, access.index))
+        operands.extend(map(scalars.value, strides[:1] if access is accesses[0] else strides))
+    scalars.builder.emit(f"contract.{type_name(accesses[0].type)}", *operands)
+    return True

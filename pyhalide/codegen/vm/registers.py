@@ -1,0 +1,80 @@
+"""Register allocation, by a linear scan. A frame is as large as the code needs: nothing spills."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from pyhalide.codegen.vm.code import Address, Instruction, Label, Register, Temporary
+
+
+def place_labels(body: Sequence[Instruction | Label]) -> None:
+    """Gives each label its position."""
+    position = 0
+    for item in body:
+        if isinstance(item, Label):
+            item.position = position
+        else:
+            position += 1 + len(item.operands)
+
+
+def allocate_registers(body: Sequence[Instruction | Label], reserved: int) -> tuple[int, int]:
+    """Gives a slot to each register without one, and counts the scalar and the vector slots.
+
+    The first `reserved` scalar slots are taken. No instruction's result shares an operand's slot.
+    """
+    first, last = _lifetimes(body)
+    dying: defaultdict[int, list[Register | Temporary]] = defaultdict(list)
+    for register, end in last.items():
+        dying[end].append(register)
+
+    counts: dict[type, int] = {Register: reserved, Temporary: 0}
+    free: dict[type, list[int]] = {Register: [], Temporary: []}
+    now = 0
+    for register, start in first.items():
+        for at in range(now, start):
+            for dead in dying.get(at, ()):
+                free[type(dead)].append(dead.slot)
+        now, kind = start, type(register)
+        if free[kind]:
+            register.slot = free[kind].pop()  # the last one freed is the warmest
+        else:
+            register.slot = counts[kind]
+            counts[kind] += 1
+    return counts[Register], counts[Temporary]
+
+
+_Positions = dict[Register | Temporary, int]
+
+
+def _lifetimes(body: Sequence[Instruction | Label]) -> tuple[_Positions, _Positions]:
+    """Where each register is first and last needed. One that enters a loop lasts all through it."""
+    seen: set[Label] = set()
+    loop_ends: dict[Label, int] = {}
+    for at, item in enumerate(body):
+        if isinstance(item, Label):
+            seen.add(item)
+        elif item.operands and isinstance(target := item.operands[-1], Label) and target in seen:
+            loop_ends[target] = at
+
+    first: _Positions = {}
+    last: _Positions = {}
+    loops: list[tuple[int, int]] = []
+    for at, item in enumerate(body):
+        if isinstance(item, Label):
+            if item in loop_ends:
+                loops.append((at, loop_ends[item]))
+            continue
+        for operand in item.operands:
+            register = operand.base if isinstance(operand, Address) else operand
+            if isinstance(register, Label) or register.slot >= 0:
+                continue
+            born = first.setdefault(register, at)
+            last[register] = at
+            for start, end in loops:
+                if start > born:
+                    last[register] = end
+                    break
+        if loops and loops[-1][1] == at:
+            loops.pop()
+    return first, last

@@ -1,0 +1,235 @@
+"""Code for nests of STRIP loops around straight-line statements."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from pyhalide import ir
+from pyhalide.codegen.vm.code import (
+    VECTOR_BYTES,
+    Address,
+    Instruction,
+    Label,
+    Register,
+    Scope,
+    Temporary,
+    Vector,
+    bits_name,
+    type_name,
+)
+from pyhalide.codegen.vm.scalarize import is_vector
+from pyhalide.codegen.vm.scalars import Scalars, unsupported
+from pyhalide.codegen.vm.strides import ONE, Axes
+from pyhalide.codegen.vm.vectors import Vectors
+from pyhalide.ir import TRUE, Expr, For, Has, LoopKind, Stmt, Store
+
+_NOT_STRAIGHT = Has.LOOP | Has.ALLOCATION | Has.ASSERTION | Has.ATOMIC
+_MOST_AXES = 3
+_WIDEST_TILE = 64  # an axis with more lanes than this is better off without others
+_SURE_LANES = VECTOR_BYTES // 8
+
+
+def strip_nest(loop: Stmt) -> list[For]:
+    """The directly nested STRIP loops that start at `loop`, outermost first."""
+    nest = []
+    while isinstance(loop, For) and loop.kind is LoopKind.STRIP:
+        nest.append(loop)
+        loop = loop.body
+    return nest
+
+
+def is_rectangular(nest: Sequence[For]) -> bool:
+    """Whether the bounds of the inner loops can be worked out before the nest starts."""
+    counters = {loop.var for loop in nest}
+    bounds = [bound for loop in nest[1:] for bound in (loop.min, loop.extent)]
+    return all(counters.isdisjoint(bound.vars) and not bound.has & Has.LOAD for bound in bounds)
+
+
+def is_straight(body: Stmt) -> bool:
+    """Whether statements can run for many lanes at once."""
+    return not body.has & _NOT_STRAIGHT and not any(map(is_vector, ir.substatements(body)))
+
+
+def runs_as_lanes(nest: Sequence[For]) -> bool:
+    """Whether all the loops of a STRIP nest can be axes of one strip."""
+    widths = _widths(nest)
+    return (
+        len(widths) + 1 == len(nest) <= _MOST_AXES
+        and math.prod(widths) <= _WIDEST_TILE
+        and is_rectangular(nest)
+        and is_straight(nest[-1].body)
+    )
+
+
+def _widths(nest: Sequence[For]) -> list[int]:
+    extents = [loop.extent for loop in nest[:0:-1]]
+    return [e.value for e in extents if isinstance(e, ir.Const) and e.value > 0]
+
+
+@contextmanager
+def lanes_of(scalars: Scalars, nest: Sequence[For]) -> Iterator[Vectors]:
+    """Repeats the code that is made inside for each strip of a nest's iterations, in order."""
+    builder, outer = scalars.builder, nest[0]
+    axes, widths = Axes(tuple(loop.var for loop in reversed(nest))), _widths(nest)
+    width = math.prod(widths)
+    for loop in nest[1:]:
+        scalars.bind(loop.var, scalars.value(loop.min))
+    first = scalars.value(outer.min)
+    if isinstance(outer.extent, ir.Const) and 0 < outer.extent.value * width <= _SURE_LANES:
+        scalars.bind(outer.var, first)
+        yield Vectors(scalars, axes, widths, builder.constant(outer.extent.value * width))
+        return
+
+    stop = builder.sum([(first, 1), (scalars.value(outer.extent), 1)])
+    with builder.nested(is_loop=True) as body:
+        counter, lanes = Register(body), Register(body)
+        scalars.bind(outer.var, counter)
+        vectors = Vectors(scalars, axes, widths, lanes)
+        yield vectors
+    step = VECTOR_BYTES // vectors.widest // width
+    state = (counter, lanes, stop, builder.constant(step), builder.constant(width))
+    top, after = Label(), Label()
+    builder.emit("strip", *state, first, after)
+    builder.place(top)
+    builder.append(body)
+    builder.emit("next_strip", *state, top)
+    builder.place(after)
+
+
+def emit_strip(scalars: Scalars, nest: Sequence[For]) -> None:
+    """Makes the code of a nest that `runs_as_lanes`."""
+    with lanes_of(scalars, nest) as vectors:
+        _Body(vectors, nest[-1].body).emit()
+
+
+class _Body:
+    def __init__(self, vectors: Vectors, body: Stmt) -> None:
+        self.vectors, self.scalars, self.builder = vectors, vectors.scalars, vectors.builder
+        self.varies = vectors.axes.varies
+        self.body = body
+        stored = {stmt.memory for stmt in ir.substatements(body) if isinstance(stmt, Store)}
+        self.updated = stored & {load.memory for load in ir.find(body, ir.Load, Has.LOAD)}
+        self.copies: list[tuple[Scope, Instruction, Instruction]] = []
+
+    def emit(self) -> None:
+        self.vectors.count_uses(self.body)
+        self.statements(self.body)
+        # A value that is only stored is computed straight into its place. No lane reads what
+        # another stores, and a kernel reads a lane before it writes it.
+        for scope, producer, copy in self.copies:
+            _, target, value = copy.operands
+            if isinstance(value, Temporary) and value.mentions == 2:
+                producer.operands[1] = target
+                scope.code.remove(copy)
+
+    def statements(self, body: Stmt) -> None:
+        stmts = list(ir.statements(body))
+        while stmts:
+            self.scalars.forget_reads()
+            if count := self.interleave(stmts):
+                del stmts[:count]
+            else:
+                self.statement(stmts.pop(0))
+
+    def statement(self, stmt: Stmt) -> None:
+        match stmt:
+            case ir.LetStmt(var, value):
+                self.let(var, value)
+            case ir.IfThenElse(condition, then, otherwise):
+                self.branch(condition, then, otherwise)
+            case Store(memory, index, value, mask) if mask is not TRUE and not self.varies(mask):
+                self.branch(mask, Store(memory, index, value), ir.NOTHING)
+            case Store(memory):
+                self.store(stmt)
+                if memory in self.updated:
+                    self.vectors.forget_reads()
+            case _ if not isinstance(stmt, ir.Evaluate):
+                raise unsupported(stmt)
+
+    def let(self, var: ir.Var, value: Expr) -> None:
+        if not self.varies(value):
+            self.scalars.bind(var, self.scalars.value(value))
+            return
+        lanes = self.vectors.value(value)
+        if isinstance(lanes, Address) and self.updated:  # it must outlast a store to that memory
+            lanes = self.vectors.produce(f"copy.{bits_name(var.type)}", var.type, lanes)
+        self.vectors.bind(var, lanes)
+
+    def branch(self, condition: Expr, then: Stmt, otherwise: Stmt) -> None:
+        taken = ir.Var("taken", ir.BOOL)
+        self.let(taken, condition)
+        for side, mask, jump in (
+            (then, taken, "jump_unless"),
+            (otherwise, ir.Not(taken), "jump_if"),
+        ):
+            if self.varies(taken):
+                self.statements(_masked(side, mask))
+            elif side is not ir.NOTHING:
+                with self.builder.skipped(jump, self.scalars.value(taken)), self.vectors.branch():
+                    self.statements(side)
+
+    def store(self, store: Store) -> None:
+        vectors, emit = self.vectors, self.builder.emit
+        bits, lanes = bits_name(store.memory.type), vectors.lanes
+        strides = vectors.axes.strides(store.index) if store.mask is TRUE else None
+        if strides is None:
+            address, offsets = vectors.scattered(store.memory, store.index)
+            operands = [vectors.value(store.value), vectors.value(offsets)]
+            masks = [] if store.mask is TRUE else [vectors.value(store.mask)]
+            name = f"scatter{'_if' * len(masks)}.{bits}.{type_name(offsets.type)}"
+            emit(name, lanes, address, *operands, *masks)
+            return
+        address = self.scalars.address(store.memory, store.index)
+        values, step = vectors.value(store.value), vectors.flat_stride(strides)
+        if step is None:
+            emit(f"store_tile.{bits}", lanes, address, values, *vectors.layout(strides))
+        elif step is ONE:
+            self.copy(address, values, bits)
+        else:
+            emit(f"store_strided.{bits}", lanes, address, values, self.scalars.value(step))
+
+    def copy(self, address: Address, values: Vector, bits: str) -> None:
+        scope = self.builder.scope
+        previous = scope.code[-1] if scope.code else None
+        copy = self.builder.emit(f"copy.{bits}", self.vectors.lanes, address, values)
+        if isinstance(previous, Instruction) and previous.operands[1:2] == [values]:
+            self.copies.append((scope, previous, copy))
+
+    def interleave(self, stmts: Sequence[Stmt]) -> int:
+        """If the first few statements together fill a dense run, does them and says how many."""
+        first = stmts[0]
+        if not isinstance(first, Store) or first.memory in self.updated:
+            return 0
+        strides = self.vectors.axes.strides(first.index)
+        step = strides and self.vectors.flat_stride(strides)
+        if not (isinstance(step, ir.Const) and 2 <= step.value <= min(4, len(stmts))):
+            return 0
+        start, values = self.scalars.address(first.memory, first.index), []
+        for at, stmt in enumerate(stmts[: step.value]):
+            place = Address(start.base, start.offset + at * first.memory.type.bytes)
+            if not (
+                isinstance(stmt, Store)
+                and (stmt.memory, stmt.mask) == (first.memory, TRUE)
+                and self.vectors.axes.strides(stmt.index) == strides
+                and self.scalars.address(stmt.memory, stmt.index) == place
+            ):
+                return 0
+            values.append(stmt.value)
+        name = f"interleave{len(values)}.{bits_name(first.memory.type)}"
+        self.builder.emit(name, self.vectors.lanes, start, *map(self.vectors.value, values))
+        return len(values)
+
+
+def _masked(body: Stmt, mask: Expr) -> Stmt:
+    """`body`, touching memory only in the lanes of `mask`."""
+
+    def restrict(node: ir.Node) -> ir.Node:
+        if not isinstance(node, ir.Load | Store):
+            return node
+        both = mask if node.mask is TRUE else ir.And(mask, node.mask)
+        return node.with_children([*node.children[:-1], both])
+
+    masked: Stmt = ir.rewrite(body, restrict)
+    return masked

@@ -1,0 +1,212 @@
+"""Code for the expressions in a strip: each instruction computes a value for all of its lanes."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from pyhalide import ir
+from pyhalide.codegen.vm.code import (
+    Address,
+    Operand,
+    Register,
+    Temporary,
+    Vector,
+    bits_name,
+    type_name,
+)
+from pyhalide.codegen.vm.division import reciprocal
+from pyhalide.codegen.vm.fusion import fusions
+from pyhalide.codegen.vm.scalars import (
+    Scalars,
+    Steps,
+    drive,
+    kernel_of,
+    sum_of,
+    terms_of,
+    unsupported,
+)
+from pyhalide.codegen.vm.strides import ZERO, Axes, Strides
+from pyhalide.ir import INDEX, TRUE, Expr, Has, Memory, Op, Type, Var
+
+_INDEX_TYPES = (ir.UINT8, ir.UINT16, ir.INT32, ir.INT64, INDEX)  # what gathers take
+_COMMUTATIVE_OPS = (Op.BITWISE_AND, Op.BITWISE_OR, Op.BITWISE_XOR)
+
+
+class Vectors:
+    """The values in one strip.
+
+    Its lanes run over `axes`, innermost first. All but the last are whole, and have the constant
+    extents `widths`. As a scalar, a counter has its value in the first lane.
+    """
+
+    def __init__(self, scalars: Scalars, axes: Axes, widths: Sequence[int], lanes: Register):
+        self.scalars, self.builder = scalars, scalars.builder
+        self.axes, self.widths, self.lanes = axes, widths, lanes
+        self.widest = 1  # in bytes, of the lanes of any temporary
+        self._values: dict[Expr, Vector] = {}
+        self._uses: Counter[Expr] = Counter()
+
+    def count_uses(self, body: ir.Stmt) -> None:
+        """Notes which values are shared, since those are not fused into their users."""
+        nodes = ir.postorder(body, enter=lambda n: isinstance(n, ir.Stmt) or self._is_inner(n))
+        self._uses.update(child for node in nodes for child in node.children)
+
+    def bind(self, var: Var, value: Vector) -> None:
+        self.axes.varying.add(var)
+        self._values[var] = value
+
+    def forget_reads(self) -> None:
+        """Makes later loads read memory again."""
+        self._values = {e: value for e, value in self._values.items() if not e.has & Has.LOAD}
+
+    @contextmanager
+    def branch(self) -> Iterator[None]:
+        """Code that may be skipped, and so leaves no values behind."""
+        before = set(self._values)
+        yield
+        self._values = {e: value for e, value in self._values.items() if e in before}
+
+    def value(self, expr: Expr) -> Vector:
+        return drive(expr, self._values.get, self._steps, self._values.__setitem__)
+
+    def produce(self, name: str, type_: Type, *operands: Operand) -> Temporary:
+        """The result of a vector instruction."""
+        result = Temporary()
+        self.widest = max(self.widest, type_.bytes)
+        self.builder.emit(name, self.lanes, result, *operands)
+        return result
+
+    def flat_stride(self, strides: Strides) -> Expr | None:
+        """The distance from each lane to the next, if that is the same for all."""
+        step = strides[0]
+        for width, inner, outer in zip(self.widths, strides, strides[1:], strict=False):
+            if not (isinstance(inner, ir.Const) and outer is ir.const(INDEX, inner.value * width)):
+                return None
+        return step
+
+    def layout(self, strides: Strides) -> list[Register]:
+        """The operands that tell a kernel for tiles where each lane is."""
+        width, height = (*self.widths, 1)[:2]
+        across, down, deep = strides if len(strides) == 3 else (strides[0], ZERO, strides[1])
+        extents = map(self.builder.constant, (width, height))
+        return [*extents, *map(self.scalars.value, (across, down, deep))]
+
+    def scattered(self, memory: Memory, index: Expr) -> tuple[Address, Expr]:
+        """An address, and each lane's distance from it in the narrowest type that is at hand."""
+        terms, constant = terms_of(index)
+        fixed = [pair for pair in terms if not self.axes.varies(pair[0])]
+        offsets = sum_of(pair for pair in terms if self.axes.varies(pair[0]))
+        while isinstance(offsets, ir.Cast) and _keeps_value(offsets):
+            offsets = offsets.value
+        return self.scalars.address(memory, sum_of(fixed, constant)), offsets
+
+    def _is_inner(self, node: Expr) -> bool:
+        return not isinstance(node, ir.Sum) or bool(node.has & Has.LOAD)
+
+    def _steps(self, node: Expr) -> Steps[Vector]:
+        if not self.axes.varies(node):
+            value = self.scalars.value(node)
+            return self.produce(f"broadcast.{bits_name(node.type)}", node.type, value)
+        if isinstance(node, ir.Load):
+            return (yield from self._load(node))
+        if ramp := self._ramp(node):
+            return ramp
+        if simpler := self._respelled(node):
+            same: Vector = yield simpler
+            return same
+        if isinstance(node, ir.Div) and (factors := reciprocal(node.type, node.b)):
+            name = f"div_by.{type_name(node.type)}.v{'s' * len(factors)}"
+            dividend = yield node.a
+            return self.produce(name, node.type, dividend, *map(self.builder.constant, factors))
+        if isinstance(node, ir.Select) and not self.axes.varies(node.condition):
+            sides = (yield node.a), (yield node.b)
+            condition = self.scalars.value(node.condition)
+            return self.produce(f"choose.{bits_name(node.type)}", node.type, condition, *sides)
+        name, children = self._instruction(node)
+        operands: list[Operand] = []
+        for kind, child in zip(name.rpartition(".")[2], children, strict=True):
+            operands.append((yield child) if kind == "v" else self.scalars.value(child))
+        return self.produce(name, node.type, *operands)
+
+    def _instruction(self, node: Expr) -> tuple[str, Sequence[Expr]]:
+        """The best kernel for `node`, and its operands."""
+        for name, operands in self._candidates(node):
+            form = "".join("v" if self.axes.varies(operand) else "s" for operand in operands)
+            if f"{name}.{form}" in self.builder.kernels:
+                return f"{name}.{form}", operands
+        name = f"{kernel_of(node)}.{'v' * len(node.children)}"
+        if name not in self.builder.kernels:
+            raise unsupported(node)
+        return name, node.children
+
+    def _candidates(self, node: Expr) -> Iterator[tuple[str, Sequence[Expr]]]:
+        for name, operands in fusions(node, self._may_absorb):
+            yield f"{name}.{type_name(node.type)}", operands
+        yield kernel_of(node), node.children
+        if _commutes(node):
+            yield kernel_of(node), node.children[::-1]
+
+    def _may_absorb(self, node: Expr) -> bool:
+        return self._uses[node] <= 1 and node not in self._values and self.axes.varies(node)
+
+    def _respelled(self, node: Expr) -> Expr | None:
+        if simpler := self.scalars.respelled(node):
+            return simpler
+        if isinstance(node, ir.Mod) and reciprocal(node.type, node.b):
+            return ir.Sub(node.a, ir.Mul(ir.Div(node.a, node.b), node.b))
+        if not isinstance(node, ir.Sum):
+            return None
+        terms, constant = terms_of(node)
+        linear = [pair for pair in terms if self.axes.strides(pair[0])]
+        total = sum_of(linear, constant)
+        for term, factor in terms:
+            if not self.axes.strides(term):
+                scaled = term if factor == 1 else ir.Mul(term, ir.const(INDEX, factor))
+                total = scaled if total is ZERO else ir.Add(scaled, total)
+        return total
+
+    def _ramp(self, node: Expr) -> Vector | None:
+        """The lanes of a linear index, or of its low 32 bits."""
+        narrowed = isinstance(node, ir.Cast) and node.type in (ir.INT32, ir.UINT32)
+        index = node.children[0] if narrowed else node
+        strides = self.axes.strides(index) if index.type is INDEX else None
+        if strides is None:
+            return None
+        first, bits = self.scalars.value(index), bits_name(node.type)
+        if step := self.flat_stride(strides):
+            return self.produce(f"ramp.{bits}", node.type, first, self.scalars.value(step))
+        return self.produce(f"ramp_tile.{bits}", node.type, first, *self.layout(strides))
+
+    def _load(self, node: ir.Load) -> Steps[Vector]:
+        bits = bits_name(node.type)
+        strides = self.axes.strides(node.index) if node.mask is TRUE else None
+        if strides is None:
+            address, offsets = self.scattered(node.memory, node.index)
+            types = f"{bits}.{type_name(offsets.type)}"
+            indices = yield offsets
+            if node.mask is TRUE:
+                return self.produce(f"gather.{types}", node.type, address, indices)
+            mask = yield node.mask
+            return self.produce(f"gather_if.{types}", node.type, address, indices, mask)
+        address = self.scalars.address(node.memory, node.index)
+        step = self.flat_stride(strides)
+        if step is None:
+            return self.produce(f"load_tile.{bits}", node.type, address, *self.layout(strides))
+        if isinstance(step, ir.Const) and step.value == 1:
+            return address
+        return self.produce(f"load_strided.{bits}", node.type, address, self.scalars.value(step))
+
+
+def _keeps_value(cast: ir.Cast) -> bool:
+    source = cast.value.type
+    return source in _INDEX_TYPES and cast.type.min <= source.min and source.max <= cast.type.max
+
+
+def _commutes(node: Expr) -> bool:
+    if isinstance(node, ir.Extremum):
+        return not node.type.is_float
+    if isinstance(node, ir.Intrinsic):
+        return node.op in _COMMUTATIVE_OPS
+    return isinstance(node, ir.Add | ir.Mul | ir.EQ | ir.NE | ir.Logical)

@@ -1,0 +1,26 @@
+"""The vm engine, which needs no compiler: a program becomes calls of prebuilt kernels."""
+
+from __future__ import annotations
+
+from pyhalide._fast import vm, vm_arithmetic, vm_memory
+from pyhalide.codegen.vm import Code, generate
+from pyhalide.engines.kernel import Kernel, argument_symbols
+from pyhalide.ir import Program
+
+KERNELS = vm.KERNELS | vm_arithmetic.KERNELS | vm_memory.KERNELS
+
+
+def compile_program(program: Program) -> Kernel:
+    """A flat program, ready to run."""
+    return link(generate(program.body, argument_symbols(program), KERNELS))
+
+
+def link(code: Code) -> Kernel:
+    """Binds code to the kernels of this process."""
+    words = code.assemble(KERNELS)
+    return Kernel(entry=vm.ENTRY, sites=code.sites, code=words.buffer_info()[0], owner=words)
+
+
+def disassemble(program: Program) -> str:
+    """The instructions that the vm runs for a flat program."""
+    return generate(program.body, argument_symbols(program), KERNELS).disassemble()

@@ -1,0 +1,104 @@
+"""Forms the vm's strips: STRIP loops with as many iterations as the loops around them can lend.
+
+Expects flat scalar code. Afterwards every STRIP loop holds another, or else straight-line code.
+The work is done from the inside out. A loop whose iterations may run in any order is moved inwards
+until it meets a strip, which it lengthens or gives another axis.
+"""
+
+from __future__ import annotations
+
+from pyhalide import ir
+from pyhalide.analysis import index
+from pyhalide.analysis.linear import difference
+from pyhalide.analysis.simplify import is_index_bound, resimplify
+from pyhalide.ir import Expr, For, Has, LoopKind, Stmt
+from pyhalide.lower.strips_axes import collapsed, inline_lets, is_straight
+from pyhalide.lower.strips_sinking import sunk
+
+_MOST_COPIES = 16  # of an unrolled body among the lanes of a vectorized loop
+_MOST_COPIES_UNASKED = 4  # where the user did not vectorize the loop around it
+
+
+def form_strips(body: Stmt) -> Stmt:
+    """The same statement, with strips wherever they are legal and worthwhile."""
+    strips: Stmt = ir.transform(
+        _widen(body, copies=1),
+        lambda stmt, children: _trim(ir.rebuild(stmt, children)),
+        enter=lambda node: node.has & Has.LOOP and node.has & Has.BRANCH,
+    )
+    return strips
+
+
+def _is_unordered(loop: For) -> bool:
+    if loop.kind in (LoopKind.SERIAL, LoopKind.UNROLLED):
+        return loop.independent
+    return loop.kind is not LoopKind.PARALLEL
+
+
+def _widen(stmt: Stmt, copies: int) -> Stmt:
+    """`copies` is how many times over the loops in `stmt` may be unrolled."""
+    if not stmt.has & Has.LOOP:
+        return stmt
+    if not isinstance(stmt, For):
+        children = [_widen(c, copies) if isinstance(c, Stmt) else c for c in stmt.children]
+        rebuilt: Stmt = ir.rebuild(stmt, children)
+        return rebuilt
+
+    count = index.as_int(stmt.extent)
+    if stmt.kind is LoopKind.UNROLLED and stmt.independent and count and 1 < count <= copies:
+        # Each copy's accesses are simpler than the loop's: dense, or a constant stride apart.
+        values = ({stmt.var: index.add(stmt.min, i)} for i in range(count))
+        bodies = (ir.instantiate(stmt.body, value, resimplify) for value in values)
+        return _widen(ir.block(*bodies), copies // count)
+
+    if stmt.kind is LoopKind.VECTORIZED:
+        copies = _MOST_COPIES
+    elif inner := _innermost_child(stmt):
+        if _is_unordered(stmt) == _is_unordered(inner) and (one := collapsed(stmt, inner)):
+            return _widen(one, copies)
+        copies = max(copies, _MOST_COPIES_UNASKED) if _is_unordered(stmt) else copies
+    loop: For = ir.rebuild(stmt, [stmt.min, stmt.extent, _widen(stmt.body, copies)])
+    return (_is_unordered(loop) and sunk(loop)) or loop
+
+
+def _innermost_child(loop: For) -> For | None:
+    """The short scalar loop of straight-line code that is all of `loop`'s body, if it has one."""
+    *lets, inner = ir.statements(loop.body) or (ir.NOTHING,)
+    if not (
+        loop.kind is not LoopKind.PARALLEL
+        and isinstance(inner, For)
+        and inner.kind in (LoopKind.SERIAL, LoopKind.UNROLLED)
+        and isinstance(inner.extent, ir.Const)
+        and is_straight(inner.body)
+        and all(isinstance(let, ir.LetStmt) for let in lets)
+    ):
+        return None
+    body = inline_lets(loop.body)
+    return body if isinstance(body, For) else None
+
+
+def _trim(stmt: Stmt) -> Stmt:
+    """A long strip whose body is guarded by bounds on its counter runs only within them."""
+    match stmt:
+        case For(var, first, extent, LoopKind.STRIP, ir.IfThenElse(guard, then, ir.NOTHING)):
+            if isinstance(extent, ir.Const) or guard.has & Has.LOAD:
+                return stmt
+        case _:
+            return stmt
+    stop = index.add(first, extent)
+    remaining: list[Expr] = []
+    for condition in index.conjuncts(guard):
+        excess = difference(condition.a, condition.b) if is_index_bound(condition) else None
+        slope = excess.terms.get(var) if excess else None
+        if (
+            excess is None
+            or slope not in (1, -1)
+            or var in (rest := excess.without(var).expr()).vars
+        ):
+            remaining.append(condition)
+        elif slope == 1:
+            stop = index.minimum(stop, index.subtract(1, rest))
+        else:
+            first = index.maximum(first, rest)
+    body = ir.IfThenElse(index.all_of(remaining), then) if remaining else then
+    return For(var, first, index.subtract(stop, first), LoopKind.STRIP, body, independent=True)

@@ -1,0 +1,120 @@
+"""How a loop joins the strip inside it: as a longer axis, or as a new one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from pyhalide import ir
+from pyhalide.analysis import index
+from pyhalide.analysis.simplify import replace
+from pyhalide.ir import INDEX, Expr, For, Has, LoopKind, Stmt, Var
+
+_NOT_STRAIGHT = Has.LOOP | Has.ALLOCATION | Has.ASSERTION | Has.ATOMIC
+# With more lanes than this, a new axis that turns dense accesses into gathers is a loss.
+_FEW_LANES = 16
+
+
+def is_straight(stmt: Stmt) -> bool:
+    """Whether it is only lets, stores and branches, which can run for many lanes at once."""
+    return not stmt.has & _NOT_STRAIGHT and not isinstance(stmt, ir.Free)
+
+
+def expressions(stmt: Stmt) -> Iterator[Expr]:
+    """The whole expressions in a statement and those within it."""
+    return (c for inner in ir.substatements(stmt) for c in inner.children if isinstance(c, Expr))
+
+
+def inline_lets(body: Stmt) -> Stmt:
+    """A Block without those of its lets that read no memory, which would hide strides."""
+    values: dict[Var, Expr] = {}
+    kept = []
+    for stmt in ir.statements(body):
+        stmt = replace(stmt, values)
+        if isinstance(stmt, ir.LetStmt) and not stmt.value.has & Has.LOAD:
+            values[stmt.var] = stmt.value
+        else:
+            kept.append(stmt)
+    return ir.block(*kept)
+
+
+def from_zero(loop: For) -> For:
+    """The same loop with a counter that starts at 0. Its min reads no memory."""
+    if loop.min is index.ZERO:
+        return loop
+    high = min(max(index.value_range(loop.extent)[1] - 1, 0), INDEX.max)
+    var = Var(loop.var.name, INDEX, 0, high)
+    body = replace(loop.body, {loop.var: index.add(loop.min, var)})
+    return For(var, index.ZERO, loop.extent, loop.kind, body, loop.independent)
+
+
+def collapsed(outer: For, inner: For) -> For | None:
+    """One loop for `inner` within `outer`, if its body uses their counters only as n*outer + inner.
+
+    It visits the points in the same order. The body of `outer` is ignored.
+    """
+    count = index.as_int(inner.extent)
+    if count is None or count < 1 or inner.min.has & Has.LOAD:
+        return None
+    inner = from_zero(inner)
+    low, high = count * outer.var.low, count * outer.var.high + count - 1
+    var = Var(inner.var.name, INDEX, max(low, INDEX.min), min(high, INDEX.max))
+    offset = index.subtract(var, index.multiply(outer.var, count))
+    body = replace(inline_lets(inner.body), {inner.var: offset})
+    if any(outer.var in expr.vars for expr in expressions(body)):
+        return None
+    first, extent = index.multiply(outer.min, count), index.multiply(outer.extent, count)
+    if outer.kind is inner.kind is LoopKind.STRIP:
+        return For(var, first, extent, LoopKind.STRIP, body, independent=True)
+    return For(var, first, extent, LoopKind.SERIAL, body, outer.independent and inner.independent)
+
+
+def strip_nest(stmt: Stmt) -> list[For]:
+    """The directly nested STRIP loops that start at `stmt`, outermost first."""
+    nest = []
+    while isinstance(stmt, For) and stmt.kind is LoopKind.STRIP:
+        nest.append(stmt)
+        stmt = stmt.body
+    return nest
+
+
+def lanes_of(nest: list[For]) -> int:
+    """The most iterations that a nest can have."""
+    lanes = 1
+    for axis in nest:
+        lanes *= max(index.value_range(axis.extent)[1], 1)
+    return lanes
+
+
+def around(nest: list[For], body: Stmt) -> Stmt:
+    """The loops of `nest`, with another body."""
+    for loop in reversed(nest):
+        body = loop.with_children([loop.min, loop.extent, body])
+    return body
+
+
+def lengthened(axis: For, nest: list[For]) -> Stmt | None:
+    """The strip `nest`, with the STRIP loop `axis` collapsed into one of its own."""
+    bounds = [bound for loop in nest for bound in (loop.min, loop.extent)]
+    if any(bound.has & Has.LOAD for bound in (*bounds, axis.min, axis.extent)):
+        return None
+    for depth in reversed(range(len(nest))):
+        outside = bounds[: 2 * depth]
+        if all(axis.var not in b.vars for b in outside) and (one := collapsed(axis, nest[depth])):
+            return around(nest[:depth], one)
+    return None
+
+
+def joined(axis: For, body: Stmt) -> Stmt:
+    """The STRIP loop `axis` around a strip or straight-line code, with a counter of its own."""
+    nest = strip_nest(body)
+    if longer := lengthened(axis, nest):
+        return longer
+    var = axis.var.twin()
+    is_gain = lanes_of(nest) <= _FEW_LANES or _is_linear(body, axis.var)
+    kind = LoopKind.STRIP if is_gain else LoopKind.SERIAL
+    return For(var, axis.min, axis.extent, kind, replace(body, {axis.var: var}), independent=True)
+
+
+def _is_linear(body: Stmt, var: Var) -> bool:
+    accesses = (node for node in ir.postorder(body) if isinstance(node, ir.Load | ir.Store))
+    return all(index.stride_in(access.index, var) is not None for access in accesses)
