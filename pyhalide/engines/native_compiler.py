@@ -35,6 +35,8 @@ _FLAGS = (
     *("-fno-tree-vectorize", "-fno-unroll-loops"),
     *("-fno-stack-protector", "-fno-asynchronous-unwind-tables"),
 )
+# gcc 12 can crash in this pass on vectors that are built from scalars. It gains nothing here.
+_GCC_FLAGS = ("-fno-tree-pre", "-fno-code-hoisting")
 _STRICT = ("-ffp-contract=off",)
 # NaNs and infinities keep their meaning, so a comparison still guards a conversion to an integer.
 _RELAXED = ("-ffp-contract=fast", "-fassociative-math", "-fno-signed-zeros")
@@ -58,8 +60,9 @@ class Compiler(NamedTuple):
         floats = _RELAXED if relaxed_floats else _STRICT
         # Linking the C library takes as long as compiling a small pipeline, and Python has it.
         libraries = ["-lm"] if uses_libm or sys.platform != "linux" else ["-nostdlib", "-lgcc"]
-        options = [*_FLAGS, *floats, *target.flags, "-o", str(library), "-x", "c", "-", *libraries]
-        status, output = self._run(options, text)
+        is_clang = "clang" in self._run(["--version"], "")[1]
+        flags = [*_FLAGS, *(() if is_clang else _GCC_FLAGS), *floats, *target.flags]
+        status, output = self._run([*flags, "-o", str(library), "-x", "c", "-", *libraries], text)
         if status or not library.is_file():
             outcome = f"failed with status {status}" if status else "wrote no library"
             raise RunError(
