@@ -15,6 +15,7 @@ from pyhalide import ir
 from pyhalide.errors import RunError
 from pyhalide.ir import Op, Type
 from pyhalide.reference.faults import FaultKind
+from pyhalide.reference.libm import LIBM
 
 Data = NDArray[Any]
 Poison = NDArray[np.int32]
@@ -150,7 +151,7 @@ def _apply(node: ir.Expr, operands: Sequence[Values], blame: Blame) -> Values:
             bits = args[0].astype(object) % (1 << type_.bits)
             return Values(_each(_BIT_COUNTS[op], bits, type_.bits).astype(type_.dtype), poison)
         case ir.Intrinsic(op=op) if op in ir.LIBM_OPS:
-            function = _LIBM.get(op) or _nan_outside_domain(getattr(math, op.value))
+            function = LIBM[op]
             return Values(_each(function, *args).astype(np.float64).astype(type_.dtype), poison)
         case ir.Intrinsic(op=op) if op in _PLAIN:
             return Values(_PLAIN[op](*args), poison)
@@ -229,37 +230,4 @@ _BIT_COUNTS: dict[Op, Callable[[int, int], int]] = {
     Op.POPCOUNT: lambda bits, width: bits.bit_count(),
     Op.COUNT_LEADING_ZEROS: lambda bits, width: width - bits.bit_length(),
     Op.COUNT_TRAILING_ZEROS: lambda bits, width: (bits & -bits).bit_length() - 1 if bits else width,
-}
-
-
-def _nan_outside_domain(
-    function: Callable[..., float], infinity: Callable[..., float] = lambda *_: math.inf
-) -> Callable[..., float]:
-    """One of `math`'s functions, which are the C library's, returning where `math` would raise."""
-
-    def as_in_c(*args: float) -> float:
-        try:
-            return function(*args)
-        except ValueError:
-            return math.nan
-        except OverflowError:
-            return infinity(*args)
-
-    return as_in_c
-
-
-def _infinite_power(x: float, y: float) -> float:
-    return math.copysign(math.inf, x) if y % 2 == 1 else math.inf
-
-
-# NumPy has vector versions of these functions, which round differently from the C library's.
-_LIBM: dict[Op, Callable[..., float]] = {
-    Op.SINH: _nan_outside_domain(math.sinh, lambda x: math.copysign(math.inf, x)),
-    Op.ATANH: _nan_outside_domain(lambda x: x * math.inf if abs(x) == 1 else math.atanh(x)),
-    Op.LIBM_ERF: math.erf,
-    Op.LIBM_EXP: _nan_outside_domain(math.exp),
-    Op.LIBM_LOG: _nan_outside_domain(lambda x: -math.inf if x == 0 else math.log(x)),
-    Op.LIBM_POW: _nan_outside_domain(
-        lambda x, y: _infinite_power(x, y) if x == 0 and y < 0 else math.pow(x, y), _infinite_power
-    ),
 }

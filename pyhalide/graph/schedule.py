@@ -134,6 +134,10 @@ class Bound(Entry):
     modulus: Expr | None = None
     remainder: Expr | None = None
 
+    @property
+    def is_of_extent_alone(self) -> bool:
+        return self.min is None and self.remainder is None
+
 
 @dataclass(frozen=True)
 class StorageDimension(Entry):

@@ -81,10 +81,12 @@ from pyhalide.ir.types import (
     Type,
     TypeCode,
 )
+from pyhalide.ir.validate import InvalidIR, validate
 from pyhalide.ir.walk import (
     find,
     fold,
     instantiate,
+    noted,
     postorder,
     rebuild,
     rewrite,
@@ -141,6 +143,7 @@ __all__ = [
     "Has",
     "IfThenElse",
     "Intrinsic",
+    "InvalidIR",
     "LetStmt",
     "Load",
     "Location",
@@ -179,6 +182,7 @@ __all__ = [
     "find",
     "fold",
     "instantiate",
+    "noted",
     "postorder",
     "rebuild",
     "rewrite",
@@ -187,4 +191,5 @@ __all__ = [
     "substatements",
     "substitute",
     "transform",
+    "validate",
 ]

@@ -276,7 +276,15 @@ class Intrinsic(_Operation):
     args: tuple[Expr, ...]
 
     def _classify(self) -> None:
-        self.has |= Has.COMPOSITE * (self.op in COMPOSITE_OPS) | Has.UNDEF * (self.op is Op.UNDEF)
+        self.has |= _OP_BITS.get(self.op, 0)
+
+
+_OP_BITS = {
+    **dict.fromkeys(COMPOSITE_OPS, Has.COMPOSITE),
+    Op.UNDEF: Has.UNDEF,
+    Op.LIKELY: Has.HINT,
+    Op.UNSAFE_PROMISE_CLAMPED: Has.PROMISE,
+}
 
 
 class Call(_Operation):

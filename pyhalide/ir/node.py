@@ -37,6 +37,8 @@ class Has:
     ASSERTION = 1 << 10
     ATOMIC = 1 << 11
     BRANCH = 1 << 12
+    HINT = 1 << 13
+    PROMISE = 1 << 14
 
 
 class _NodeClass(type):

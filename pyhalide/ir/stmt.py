@@ -128,7 +128,7 @@ class Realize(Stmt):
 
     Dimension d takes `slots[d]` places in memory, and `order` lists the dimensions innermost first.
     Where `folded[d]`, coordinates that are equal modulo `slots[d]` share a place, and each cell
-    is lost when another is stored there.
+    is lost when another is stored there. `readers` is for error messages.
     """
 
     array: Array
@@ -137,6 +137,7 @@ class Realize(Stmt):
     slots: tuple[Expr, ...]
     folded: tuple[bool, ...]
     order: tuple[int, ...]
+    readers: tuple[Array, ...] = ()
 
     def _derive(self) -> None:
         self.has |= Has.ALLOCATION

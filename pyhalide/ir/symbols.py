@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import linecache
 from dataclasses import dataclass
+from typing import Any
 
 from pyhalide.ir.types import Type
 
@@ -63,5 +64,5 @@ class Message:
     template: str
     subjects: tuple[object, ...] = ()
 
-    def render(self, *values: float) -> str:
+    def render(self, *values: Any) -> str:
         return self.template.format(*self.subjects, *values)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
+from functools import wraps
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from pyhalide.ir.expr import Expr, Load, Var
@@ -15,28 +17,54 @@ Filter = Callable[[Any], object]
 
 
 def postorder(
-    *roots: Node, enter: Filter | None = None, done: Container[Any] = ()
+    *roots: Hashable,
+    enter: Filter | None = None,
+    done: Container[Any] = (),
+    beneath: Callable[[Any], Sequence[Hashable]] = attrgetter("children"),
 ) -> Iterator[Any]:
-    """Each distinct node once, after its children, left to right.
+    """Each distinct node once, after the nodes `beneath` it, left to right.
 
     Nodes that are in `done`, or that `enter` refuses, are left out along with all beneath them.
+    Given `beneath`, it walks any other graph too.
     """
-    seen: set[Node] = set()
-    stack: list[tuple[Node | None, Iterator[Node]]] = [(None, iter(roots))]
+    seen: set[Hashable] = set()
+    stack: list[tuple[Hashable, Iterator[Hashable]]] = [(None, iter(roots))]
     while stack:
         for node in stack[-1][1]:
             if node in seen or node in done:
                 continue
             seen.add(node)
             if enter is None or enter(node):
-                if node.children:
-                    stack.append((node, iter(node.children)))
+                if children := beneath(node):
+                    stack.append((node, iter(children)))
                     break
                 yield node
         else:
             parent = stack.pop()[0]
-            if parent is not None:
+            if stack:
                 yield parent
+
+
+def noted(analysis: Callable[[Any], T]) -> Callable[[Expr], T]:
+    """Keeps the results of an analysis in each node's `notes`.
+
+    It runs from the leaves up, so it may call itself on children without growing the stack. A
+    result must not hold the node, or one above it: the table of nodes would keep both alive.
+    """
+    key = analysis.__qualname__
+
+    def is_new(node: Expr) -> bool:
+        return key not in node.notes
+
+    @wraps(analysis)
+    def lookup(root: Expr) -> T:
+        if key not in root.notes:
+            for node in postorder(root, enter=is_new):
+                node.notes[key] = analysis(node)
+        result: T = root.notes[key]
+        return result
+
+    return lookup
 
 
 def fold(root: Node, combine: Callable[[Any, list[T]], T], memo: dict[Any, T] | None = None) -> T:

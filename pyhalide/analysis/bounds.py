@@ -1,0 +1,226 @@
+"""Interval arithmetic on indices: the values that one takes as some of its Vars range."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from pyhalide.analysis import index
+from pyhalide.analysis.intervals import EVERYTHING, Interval, hull
+from pyhalide.analysis.linear import Linear, linear, seniority
+from pyhalide.analysis.ranges import at_most, value_range
+from pyhalide.analysis.simplify import is_index_bound
+from pyhalide.ir import (
+    EQ,
+    FALSE,
+    INDEX,
+    TRUE,
+    And,
+    Cast,
+    Const,
+    Div,
+    Expr,
+    Extremum,
+    Has,
+    Intrinsic,
+    Max,
+    Min,
+    Mod,
+    Mul,
+    Not,
+    Op,
+    Or,
+    Select,
+    Sum,
+    Var,
+    postorder,
+)
+
+_MOST_REGROUPINGS = 3
+_VARIES = Has.READ | Has.PROMISE
+
+
+class IndexBounds:
+    """Bounds that mention neither the Vars of `scope` nor any read, and hold for all their values.
+
+    A condition's interval is (it surely holds, it may hold). Data is bounded by its type alone
+    here; `ValueBounds` looks into it.
+    """
+
+    def __init__(self, scope: Mapping[Var, Interval]) -> None:
+        self._ranging = frozenset(scope)
+        self._known: dict[Expr, Interval] = dict(scope.items())
+        self._regroupings = 0
+
+    def of(self, root: Expr) -> Interval:
+        if root not in self._known:
+            if not self.varies(root):
+                return self._of_fixed(root)
+            for node in postorder(
+                root, enter=self.varies, done=self._known, beneath=self._operands
+            ):
+                self._known[node] = self._combine(node)
+        return self._known[root]
+
+    def around(self, interval: Interval) -> Interval:
+        """An interval that holds `interval`, wherever that moves."""
+        return Interval(self.of(interval.low).low, self.of(interval.high).high)
+
+    def varies(self, node: Expr) -> bool:
+        return bool(node.has & _VARIES) or not self._ranging.isdisjoint(node.vars)
+
+    def _of_fixed(self, node: Expr) -> Interval:
+        return Interval(node, node)
+
+    def _operands(self, node: Expr) -> tuple[Expr, ...]:
+        is_index = node.type is INDEX and not isinstance(node, Cast)
+        return node.children if is_index or type(node) in (And, Or, Not) else ()
+
+    def _combine(self, node: Expr) -> Interval:
+        if node.type.is_bool:
+            return self._of_condition(node)
+        match node:
+            case Sum():
+                return self._of_sum(linear(node))
+            case Min(a, b):
+                return Interval(*map(index.minimum, self.of(a), self.of(b)))
+            case Max(a, b):
+                return Interval(*map(index.maximum, self.of(a), self.of(b)))
+            case Mul(a, b):
+                return product(self.of(a), self.of(b))
+            case Div(a, b):
+                return quotient(self.of(a), self.of(b))
+            case Mod(a, b):
+                return remainder(self.of(a), self.of(b))
+            case Select(condition, a, b):
+                return choice(self.of(condition), self.of(a), self.of(b))
+            case Intrinsic(op=Op.UNSAFE_PROMISE_CLAMPED, args=(value, low, high)):
+                limits = self.of(low).low, self.of(high).high
+                return Interval(*(index.clamp(end, *limits) for end in self.of(value)))
+        return Interval.between(*value_range(node))
+
+    def _of_condition(self, node: Expr) -> Interval:
+        match node:
+            case And(a, b):
+                return Interval(*map(index.all_of, zip(self.of(a), self.of(b), strict=True)))
+            case Or(a, b):
+                return Interval(*map(index.any_of, zip(self.of(a), self.of(b), strict=True)))
+            case Not(a):
+                return Interval(*map(index.negate, reversed(self.of(a))))
+            case EQ(a, b) if a.type is INDEX and (gap := self.of(index.subtract(a, b))).is_bounded:
+                zero = Interval.point(index.ZERO)
+                return Interval(zero.contains(gap), gap.contains(zero))
+        if is_index_bound(node) and (gap := self.of(index.subtract(node.a, node.b))).is_bounded:
+            return Interval(index.less_equal(gap.high, 0), index.less_equal(gap.low, 0))
+        return Interval(FALSE, TRUE)
+
+    def _of_sum(self, total: Linear) -> Interval:
+        moving = {atom: k for atom, k in total.terms.items() if self.varies(atom)}
+        entangled = self._entangled(moving) if self._regroupings < _MOST_REGROUPINGS else None
+        if isinstance(entangled, Extremum):
+            return self._by_cases(total, entangled)
+        ends = [total.plus(Linear(moving, 0), -1)] * 2
+        for atom, k in moving.items():
+            interval = self.of(atom)
+            ends[0] = ends[0].plus(linear(interval[k < 0]), k)
+            ends[1] = ends[1].plus(linear(interval[k > 0]), k)
+        plain = Interval(ends[0].expr(), ends[1].expr())
+        if isinstance(entangled, Div):
+            other = self._by_remainder(total, entangled)
+            return Interval(
+                index.maximum(plain.low, other.low), index.minimum(plain.high, other.high)
+            )
+        return plain
+
+    def _entangled(self, moving: dict[Expr, int]) -> Expr | None:
+        """A term that may cancel against another once it is opened, as in min(x, w) - x."""
+        candidates = [
+            atom
+            for atom, k in moving.items()
+            if isinstance(atom, Extremum)
+            or (isinstance(atom, Div) and isinstance(atom.b, Const) and k % atom.b.value == 0)
+            if any(other is not atom and atom.vars & other.vars & self._ranging for other in moving)
+        ]
+        return max(candidates, key=lambda atom: seniority(atom)[1], default=None)
+
+    def _by_cases(self, total: Linear, atom: Extremum) -> Interval:
+        k, rest = total.terms[atom], total.without(atom)
+        cases = [self._regrouped(rest.plus(linear(case), k)) for case in atom.children]
+        pick = index.minimum if isinstance(atom, Min) == (k > 0) else index.maximum
+        return Interval(*map(pick, *cases))
+
+    def _by_remainder(self, total: Linear, atom: Div) -> Interval:
+        """Uses c * (n / c) = n - n % c."""
+        multiple = linear(atom.a).plus(linear(index.modulo(atom.a, atom.b)), -1)
+        return self._regrouped(
+            total.without(atom).plus(multiple, total.terms[atom] // value_range(atom.b)[0])
+        )
+
+    def _regrouped(self, total: Linear) -> Interval:
+        self._regroupings += 1
+        interval = self._of_sum(total)
+        self._regroupings -= 1
+        return interval
+
+
+def _is_point(interval: Interval) -> bool:
+    return interval.low is interval.high
+
+
+def _sign(interval: Interval) -> int:
+    """1 if it holds nothing negative, else -1 if nothing positive, and 0 if that is not known."""
+    return 1 if at_most(0, interval.low) else -1 if at_most(interval.high, 0) else 0
+
+
+def _magnitude(interval: Interval) -> Expr:
+    return index.maximum(interval.high, index.subtract(0, interval.low))
+
+
+def product(a: Interval, b: Interval) -> Interval:
+    if _is_point(a) and not isinstance(b.low if _is_point(b) else None, Const):
+        a, b = b, a
+    if _is_point(b) and (isinstance(b.low, Const) or a.is_bounded) and (sign := _sign(b)):
+        return Interval(*(index.multiply(end, b.low) for end in a[::sign]))
+    if not (a.is_bounded and b.is_bounded):
+        return Interval(index.ZERO, EVERYTHING.high) if _sign(a) == _sign(b) == 1 else EVERYTHING
+    if _sign(a) == _sign(b) == 1:
+        return Interval(*map(index.multiply, a, b))
+    return hull(Interval.point(index.multiply(x, y)) for x in a for y in b)
+
+
+def quotient(a: Interval, b: Interval) -> Interval:
+    if _is_point(b) and (isinstance(b.low, Const) or a.is_bounded):
+        ends = [index.divide(end, b.low) for end in a]
+        return Interval(*ends[::sign]) if (sign := _sign(b)) else hull(map(Interval.point, ends))
+    if not a.is_bounded:
+        return EVERYTHING
+    anything = Interval(
+        index.ZERO if _sign(a) == _sign(b) == 1 else index.subtract(0, _magnitude(a)), _magnitude(a)
+    )
+    if not b.is_bounded:
+        return anything
+    excludes_zero = index.any_of((index.less(0, b.low), index.less(b.high, 0)))
+    corners = hull(Interval.point(index.divide(x, y)) for x in a for y in b)
+    return choice(Interval.point(excludes_zero), corners, anything)
+
+
+def remainder(a: Interval, b: Interval) -> Interval:
+    if _is_point(a) and _is_point(b):
+        return Interval.point(index.modulo(a.low, b.low))
+    top = index.maximum(index.add(_magnitude(b), -1), 0)
+    return Interval(index.ZERO, index.minimum(top, a.high) if _sign(a) == 1 else top)
+
+
+def choice(condition: Interval, a: Interval, b: Interval) -> Interval:
+    surely, possibly = condition
+    if not (a.is_bounded and b.is_bounded) and not isinstance(
+        surely if surely is possibly else None, Const
+    ):
+        return hull((a, b))
+    otherwise = (
+        b
+        if surely is possibly
+        else Interval(
+            *(index.select(possibly, *ends) for ends in zip(hull((a, b)), b, strict=True))
+        )
+    )
+    return Interval(*(index.select(surely, *ends) for ends in zip(a, otherwise, strict=True)))

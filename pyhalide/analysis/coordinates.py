@@ -1,0 +1,138 @@
+"""Where int32 arithmetic becomes index arithmetic.
+
+Users write coordinates as int32, whose overflow is poison. As indices they are exact, which changes
+no defined result, and keeps a program that does overflow inside the bounds inferred for it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from pyhalide.analysis import index
+from pyhalide.analysis.ranges import value_range
+from pyhalide.ir import (
+    INDEX,
+    INT32,
+    Add,
+    Cast,
+    Const,
+    Div,
+    Expr,
+    Has,
+    Intrinsic,
+    Max,
+    Min,
+    Mod,
+    Mul,
+    Op,
+    Select,
+    Sub,
+    Var,
+    noted,
+    postorder,
+)
+
+FARTHEST = 1 << 40  # lowering makes sure that no coordinate is further from 0 than this
+_LARGEST_PRODUCT = 1 << 62
+_LARGEST_SCALE = 1 << 8
+_LARGEST_OFFSET = 1 << 24
+
+INDEX_ARITHMETIC: dict[type, Callable[[Expr, Expr], Expr]] = {
+    Add: index.add,
+    Sub: index.subtract,
+    Mul: index.multiply,
+    Div: index.divide,
+    Mod: index.modulo,
+    Min: index.minimum,
+    Max: index.maximum,
+}
+
+
+def coordinate_var(name: str) -> Var:
+    return Var(name, INDEX, -FARTHEST, FARTHEST)
+
+
+def as_index(value: Expr) -> Expr:
+    """The index that equals a scalar integer."""
+    results: dict[Expr, Expr] = {}
+    for node in postorder(value, beneath=_lifted_operands):
+        operands = [results[operand] for operand in _lifted_operands(node)]
+        match node:
+            case Const(value=number) if number <= INDEX.max:
+                results[node] = index.constant(number)
+            case Cast(value=inner) if node.type is INT32 and inner.type is INDEX:
+                results[node] = inner
+            case _ if not operands:
+                results[node] = node if node.type is INDEX else Cast(INDEX, node)
+            case Select(condition):
+                results[node] = index.select(condition, *operands)
+            case Intrinsic(op=op):
+                results[node] = Intrinsic(INDEX, op, tuple(operands))
+            case Mul():
+                results[node] = _product(*operands)
+            case _:
+                results[node] = INDEX_ARITHMETIC[type(node)](*operands)
+    return results[value]
+
+
+def _lifted_operands(node: Expr) -> tuple[Expr, ...]:
+    if node.type is not INT32:
+        return ()
+    if isinstance(node, Intrinsic):
+        return node.args if node.op is Op.UNSAFE_PROMISE_CLAMPED else ()
+    # Arithmetic on data alone stays int32, whose vectors are half as wide.
+    is_linear = type(node) in (Add, Sub) or (
+        type(node) is Mul and Const in map(type, node.children)
+    )
+    if node.has & Has.READ and not is_linear and not _has_bare_coordinate(node):
+        return ()
+    return node.children[-2:] if type(node) in INDEX_ARITHMETIC or type(node) is Select else ()
+
+
+def _product(a: Expr, b: Expr) -> Expr:
+    """Operands that could overflow even an index are first brought into int32's range."""
+    if max(map(abs, value_range(a))) * max(map(abs, value_range(b))) > _LARGEST_PRODUCT:
+        a, b = (index.clamp(operand, INT32.min, INT32.max) for operand in (a, b))
+    return index.multiply(a, b)
+
+
+@noted
+def _has_bare_coordinate(node: Expr) -> bool:
+    """Whether a loop's coordinate reaches this int32 other than through a read."""
+    if isinstance(node, Cast):
+        return node.value.type is INDEX and any(
+            v.type is INDEX and v.low < INT32.min for v in node.vars
+        )
+    if type(node) in INDEX_ARITHMETIC or type(node) is Select:
+        return any(map(_has_bare_coordinate, node.children[-2:]))
+    return False
+
+
+@noted
+def _scalings(node: Expr) -> int:
+    """How many times an int32 multiplies coordinates and Params; 2 or more if it is anything else."""
+    if node.type is not INT32 or node.has & Has.READ:
+        return 2
+    match node:
+        case Const(value=number):
+            return 0 if abs(number) <= _LARGEST_OFFSET else 2
+        case Var():
+            return 0
+        case Cast(value=inner) if inner.type is INDEX:
+            return 0
+        case Mul(a, Const(value=scale)) | Mul(Const(value=scale), a) if (
+            abs(scale) <= _LARGEST_SCALE
+        ):
+            return _scalings(a) + 1
+        case Add(a, b) | Sub(a, b) | Div(a, b) | Mod(a, b) | Min(a, b) | Max(a, b):
+            return max(_scalings(a), _scalings(b))
+    return 2
+
+
+def compares_coordinates(a: Expr, b: Expr) -> bool:
+    """Whether a comparison is of positions in an image, such as `x + 1 < width`, and not of data."""
+    return (
+        a.type is INT32
+        and max(_scalings(a), _scalings(b)) < 2
+        and any(var.type is INDEX for var in a.vars | b.vars)
+    )

@@ -1,0 +1,138 @@
+"""Constant bounds on integers, from their types and from what their Vars promise.
+
+This is also the prover: a <= b holds if the greatest value of a - b is at most 0. It never assumes
+anything of the context, so what it finds is true wherever the expression stands.
+"""
+
+from __future__ import annotations
+
+from pyhalide.analysis.linear import Linear, difference, linear, seniority
+from pyhalide.ir import (
+    Broadcast,
+    Cast,
+    Const,
+    Div,
+    Expr,
+    Max,
+    Min,
+    Mod,
+    Mul,
+    Select,
+    Sum,
+    Var,
+    noted,
+)
+
+Range = tuple[int, int]
+
+QUICK, THOROUGH = 4, 9  # how many times over the prover may split a sum into cases
+_HOPELESS = 1 << 24  # no proof survives a term this wide that nothing else can cancel
+
+
+@noted
+def value_range(node: Expr) -> Range:
+    """The least and greatest value of an integer, in any lane, even if it is computed from poison."""
+    kind, type_ = type(node), node.type
+    if not type_.is_integer:
+        return 0, 0
+    if isinstance(node, Var):
+        return node.low, node.high
+    if isinstance(node, Const):
+        return node.value, node.value
+    if kind is Sum:
+        terms = linear(node)
+        return -greatest(terms.times(-1), QUICK), greatest(terms, QUICK)
+    found = _from_operands(node)
+    if found and (type_.is_index or (type_.min <= found[0] and found[1] <= type_.max)):
+        return found
+    return type_.min, type_.max
+
+
+def _from_operands(node: Expr) -> Range | None:
+    if isinstance(node, (Cast, Broadcast)):
+        return value_range(node.value) if node.value.type.is_integer else None
+    if not isinstance(node, (Min, Max, Select, Mul, Div, Mod)):
+        return None
+    (a_low, a_high), (b_low, b_high) = value_range(node.a), value_range(node.b)
+    match node:
+        case Min():
+            return min(a_low, b_low), min(a_high, b_high)
+        case Max():
+            return max(a_low, b_low), max(a_high, b_high)
+        case Select():
+            return min(a_low, b_low), max(a_high, b_high)
+        case Mod():
+            top = max(-b_low, b_high, 1) - 1
+            return 0, min(top, a_high) if a_low >= 0 else top
+        case Div() if b_low <= 0:
+            reach = max(-a_low, a_high)
+            return (0 if a_low >= 0 and b_low == 0 else -reach), reach
+        case Div():
+            corners = [a // b for a in (a_low, a_high) for b in (b_low, b_high)]
+        case _:
+            corners = [a * b for a in (a_low, a_high) for b in (b_low, b_high)]
+    return min(corners), max(corners)
+
+
+def greatest(total: Linear, effort: int = THOROUGH, enough: int | None = None) -> int:
+    """An upper bound on a sum. The search for a lower one stops at `enough`.
+
+    Adding up the terms' ranges forgets that they move together, as in min(y + 7, h) - y. So a term
+    that shares Vars with another is opened up, and each of its cases is bounded in turn.
+    """
+    bound = total.constant
+    for atom, coefficient in total.terms.items():
+        bound += coefficient * value_range(atom)[coefficient > 0]
+    if not effort or len(total.terms) < 2 or (enough is not None and bound <= enough):
+        return bound
+    chosen = _atom_to_open(total)
+    if chosen is None:
+        return bound
+    coefficient, rest = total.terms[chosen], total.without(chosen)
+    if isinstance(chosen, Div):
+        # n - (c - 1) <= c * (n / c) <= n
+        divisor = value_range(chosen.b)[0]
+        scaled = rest.times(divisor).plus(linear(chosen.a), coefficient)
+        scaled = scaled.shifted(max(-coefficient, 0) * (divisor - 1))
+        goal = None if enough is None else enough * divisor + divisor - 1
+        return min(bound, greatest(scaled, effort - 1, goal) // divisor)
+    first = greatest(rest.plus(linear(chosen.a), coefficient), effort - 1, enough)
+    either = _either_case_bounds(chosen, coefficient)
+    if enough is not None and either == (first <= enough):
+        return first if either else bound
+    second = greatest(rest.plus(linear(chosen.b), coefficient), effort - 1, enough)
+    return min(bound, min(first, second) if either else max(first, second))
+
+
+def _either_case_bounds(atom: Expr, coefficient: int) -> bool:
+    """Whether the term is at most each of its cases, and not just the larger of them."""
+    return type(atom) is (Min if coefficient > 0 else Max)
+
+
+def _atom_to_open(total: Linear) -> Min | Max | Select | Div | None:
+    """Splits that lose nothing come first, and among equals the outermost atom."""
+    best, best_rank = None, (-1, 0)
+    for atom, coefficient in total.terms.items():
+        if all(other is atom or atom.vars.isdisjoint(other.vars) for other in total.terms):
+            if coefficient * value_range(atom)[coefficient > 0] > _HOPELESS:
+                return None
+        elif isinstance(atom, (Min, Max, Select)) or (type(atom) is Div and type(atom.b) is Const):
+            is_exact = not isinstance(atom, Div) and not _either_case_bounds(atom, coefficient)
+            rank = (int(is_exact), seniority(atom)[1])
+            if rank > best_rank:
+                best, best_rank = atom, rank
+    return best
+
+
+def never_positive(total: Linear, effort: int = QUICK) -> bool:
+    return greatest(total, effort, 0) <= 0
+
+
+def at_most(a: Expr | int, b: Expr | int) -> bool:
+    """Whether a <= b can be proved."""
+    return never_positive(difference(a, b), THOROUGH)
+
+
+def upper_bound(index: Expr) -> int:
+    """A tighter, costlier bound than `value_range` gives."""
+    return greatest(linear(index))

@@ -1,0 +1,144 @@
+"""What makes a program well formed: its types agree, and each symbol is bound once, before use."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from pyhalide.errors import HalideError
+from pyhalide.ir import expr as e
+from pyhalide.ir import stmt as s
+from pyhalide.ir.node import Has, Node
+from pyhalide.ir.program import Program
+from pyhalide.ir.symbols import Array, Memory
+from pyhalide.ir.types import BOOL, INDEX, INT32
+from pyhalide.ir.walk import postorder
+
+Symbol = e.Var | Array | Memory
+
+
+class InvalidIR(HalideError):
+    """A program breaks the rules of the IR. A pass that made it has a bug."""
+
+
+def validate(program: Program) -> None:
+    for node in postorder(program.body):
+        if not _is_well_typed(node):
+            types = ", ".join(
+                str(child.type) for child in node.children if isinstance(child, e.Expr)
+            )
+            raise InvalidIR(
+                f"This {type(node).__name__} cannot take ({types}): {_first_line(node)}"
+            )
+    arguments: list[Symbol] = list(program.params)
+    for buffer in program.buffers:
+        arguments += (buffer.array, buffer.memory, *buffer.mins, *buffer.extents, *buffer.strides)
+    for request in program.requests:
+        arguments += (*request.mins, *request.extents)
+    _Scopes(arguments).check(program.body)
+
+
+def _first_line(node: Node) -> str:
+    return repr(node).partition("\n")[0][:200]
+
+
+def _is_well_typed(node: Node) -> bool:
+    def serves(mask: e.Expr, lanes: int) -> bool:
+        return mask.type in (BOOL, BOOL.with_lanes(lanes))
+
+    def are_indices(*exprs: e.Expr) -> bool:
+        return all(one.type is INDEX for one in exprs)
+
+    match node:
+        case e.Const(type_, value):
+            is_exact = type_.is_float or type_.wrap(value) == value
+            return type_.lanes == 1 and is_exact
+        case e.Cast(type_, value):
+            return type_.lanes == value.type.lanes
+        case e.Reinterpret(type_, value):
+            return (type_.bits, type_.lanes) == (value.type.bits, value.type.lanes)
+        case e.Binary(a, b):
+            return a.type is b.type and not a.type.is_bool
+        case e.Comparison(a, b):
+            return a.type is b.type
+        case e.Logical() | e.Not():
+            return all(child.type is node.type for child in node.children) and node.type.is_bool
+        case e.Sum(terms, coefficients):
+            return are_indices(*terms) and len(terms) == len(coefficients)
+        case e.Select(condition, a, b):
+            return a.type is b.type and serves(condition, a.type.lanes)
+        case e.Intrinsic(type_, _, args):
+            return all(arg.type.lanes == type_.lanes for arg in args)
+        case e.Ramp(base, stride):
+            return base.type is stride.type and base.type.is_integer and base.type.lanes == 1
+        case e.Broadcast(value):
+            return value.type.lanes == 1
+        case e.Shuffle(vectors, picks):
+            lanes = sum(vector.type.lanes for vector in vectors)
+            return len({vector.type.element for vector in vectors}) == 1 and all(
+                0 <= pick < lanes for pick in picks
+            )
+        case e.Call(array, coordinates, _, mask) | s.Provide(array, coordinates, _, mask):
+            types = (
+                tuple(v.type for v in node.values) if isinstance(node, s.Provide) else array.types
+            )
+            return (
+                are_indices(*coordinates)
+                and len(coordinates) == array.dimensions
+                and serves(mask, 1)
+                and types == array.types
+            )
+        case e.Load(memory, index, mask) | s.Store(memory, index, _, mask):
+            moved = node.value.type if isinstance(node, s.Store) else node.type
+            lanes = index.type.lanes
+            return (
+                index.type.element in (INDEX, INT32)
+                and serves(mask, lanes)
+                and moved is memory.type.with_lanes(lanes)
+            )
+        case s.LetStmt(var, value):
+            return var.type is value.type
+        case s.For(var, start, extent, kind):
+            is_copied = kind in (s.LoopKind.UNROLLED, s.LoopKind.VECTORIZED)
+            return are_indices(var, start, extent) and (
+                not is_copied or isinstance(extent, e.Const)
+            )
+        case s.IfThenElse(condition) | s.AssertStmt(condition):
+            return condition.type is BOOL
+        case s.Realize(_, mins, extents) | s.ProducerConsumer(_, mins, extents):
+            return are_indices(*mins, *extents)
+        case s.Allocate(_, size):
+            return are_indices(size)
+    return not isinstance(node, e.Shape)
+
+
+class _Scopes:
+    def __init__(self, arguments: Iterable[Symbol]) -> None:
+        self.visible = set(arguments)
+        self.bound = set(self.visible)
+
+    def check(self, body: s.Stmt, *declared: Symbol) -> None:
+        own = [self.declare(symbol) for symbol in declared]
+        for stmt in s.statements(body):
+            exprs = [child for child in stmt.children if isinstance(child, e.Expr)]
+            used: list[Symbol] = [var for expr in exprs for var in expr.vars]
+            for node in (stmt, *postorder(*exprs, enter=lambda node: node.has & Has.READ)):
+                if isinstance(
+                    node, (e.Call, e.Load, s.Provide, s.Store, s.ProducerConsumer, s.Free)
+                ):
+                    used.append(node.fields[0])
+            for symbol in used:
+                if symbol not in self.visible:
+                    raise InvalidIR(f"{symbol.name} is not in scope in: {_first_line(stmt)}")
+            for child in stmt.children:
+                if isinstance(child, s.Stmt):
+                    self.check(child, *([stmt.var] if isinstance(stmt, s.For) else []))
+            if isinstance(stmt, (s.LetStmt, s.Realize, s.Allocate)):
+                own.append(self.declare(stmt.fields[0]))
+        self.visible.difference_update(own)
+
+    def declare(self, symbol: Symbol) -> Symbol:
+        if symbol in self.bound:
+            raise InvalidIR(f"{symbol.name} is bound in more than one place.")
+        self.bound.add(symbol)
+        self.visible.add(symbol)
+        return symbol

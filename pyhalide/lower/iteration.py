@@ -1,0 +1,268 @@
+"""From a stage's splits, fuses and tails to its loops, and the point that each iteration visits."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Container, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pyhalide import graph
+from pyhalide.analysis import index
+from pyhalide.analysis.bounds import IndexBounds
+from pyhalide.analysis.intervals import Interval
+from pyhalide.analysis.ranges import upper_bound, value_range
+from pyhalide.analysis.simplify import replace
+from pyhalide.errors import ScheduleError
+from pyhalide.graph import OUTERMOST, Axis, Fuse, Rename, Split, Tail
+from pyhalide.ir import INDEX, Expr, Has, LoopKind, Var
+from pyhalide.lower.inlining import Body
+from pyhalide.lower.interface import Interface
+
+LONGEST_WARM_UP = 1 << 12
+_MOST_COPIES = 1 << 14  # lanes of a vector, or copies of an unrolled body
+_LONGEST_LOOP = 1 << 62
+
+_SHIFTS = (Tail.SHIFT_INWARDS, Tail.SHIFT_INWARDS_AND_BLEND)
+_BLENDS = (Tail.ROUND_UP_AND_BLEND, Tail.SHIFT_INWARDS_AND_BLEND)
+
+
+class Spare(enum.Enum):
+    """How a stage avoids acting on an iteration that falls outside its domain."""
+
+    GUARD = "skips it"
+    MASK = "runs it without loads or stores"
+    MASK_LOADS = "runs it without loads"
+    MASK_STORES = "runs it without stores"
+    BLEND = "stores back what was there"
+
+
+_SPARES = {
+    Tail.GUARD_WITH_IF: Spare.GUARD,
+    Tail.PREDICATE: Spare.MASK,
+    Tail.PREDICATE_LOADS: Spare.MASK_LOADS,
+    Tail.PREDICATE_STORES: Spare.MASK_STORES,
+    Tail.ROUND_UP_AND_BLEND: Spare.BLEND,
+    Tail.SHIFT_INWARDS_AND_BLEND: Spare.BLEND,
+}
+
+
+class Position(NamedTuple):
+    """A position along an axis, and the same held back to where loads and stores take effect."""
+
+    visited: Expr
+    loaded: Expr
+    stored: Expr
+
+    def at_most(self, last: Expr, spare: Spare) -> Position:
+        holds_loads = spare in (Spare.GUARD, Spare.MASK, Spare.MASK_LOADS)
+        holds_stores = spare in (Spare.GUARD, Spare.MASK, Spare.MASK_STORES)
+        return Position(
+            self.visited,
+            index.minimum(self.loaded, last) if holds_loads else self.loaded,
+            index.minimum(self.stored, last) if holds_stores else self.stored,
+        )
+
+
+@dataclass
+class Counter:
+    """One loop. With one iteration it needs no Var. `guards` are tested just inside it."""
+
+    var: Var | None
+    start: Expr
+    extent: Expr
+    is_independent: bool
+    guards: list[Expr] = field(default_factory=list)
+
+    @property
+    def interval(self) -> Interval:
+        return Interval.starting(self.start, self.extent)
+
+
+class Iteration:
+    """The loops, outermost first, that walk one stage over `domain`.
+
+    A window may slide along the `sliding` axes, so their counters can be asked about iterations
+    just outside their range. With `serial`, no loop needs a constant extent.
+    """
+
+    def __init__(
+        self,
+        body: Body,
+        domain: Mapping[Var, Interval],
+        interface: Interface,
+        sliding: Container[Axis] = (),
+        serial: bool = False,
+    ) -> None:
+        self._body, self._interface, self._serial = body, interface, serial
+        self._schedule = schedule = body.stage.schedule
+        self._starts = {axis: domain[var].low for axis, var in body.axes.items()}
+        self._extents = {axis: domain[var].extent for axis, var in body.axes.items()}
+        self._extents[OUTERMOST] = index.ONE
+        self._leading = set(self._extents)  # axes whose overshoot lands on no point of the domain
+        self._positions: dict[Axis, Position] = {}
+        self._boxes: dict[tuple[int, bool], dict[Var, Interval]] = {}
+        self.conditions: dict[Spare, list[Expr]] = {spare: [] for spare in Spare}
+
+        for step in schedule.steps:
+            self._measure(step)
+        self._counters = {
+            loop.axis: self._counter(loop, loop.axis in sliding) for loop in schedule.loops
+        }
+        self.counters = list(self._counters.values())[::-1]
+        for step in reversed(schedule.steps):
+            self._locate(step)
+        self._points = {
+            var: _each(
+                lambda at, axis=axis: index.add(self._starts[axis], at), self._positions[axis]
+            )
+            for axis, var in body.axes.items()
+        }
+        self.point = {var: position.visited for var, position in self._points.items()}
+
+        wheres = (
+            replace(c, self.point) for c in index.conjuncts(body.predicate) if not c.has & Has.READ
+        )
+        for guard in (*self.conditions[Spare.GUARD], *wheres):
+            involved = [counter for counter in self.counters if counter.var in guard.vars]
+            (involved[-1] if involved else self.counters[0]).guards.append(guard)
+
+    def box(self, fixed: int, *, stores: bool = False) -> dict[Var, Interval]:
+        """Where the Vars load, or store, while the `fixed` outermost loops stand still."""
+        if (fixed, stores) not in self._boxes:
+            bounds = IndexBounds({c.var: c.interval for c in self.counters[fixed:] if c.var})
+            self._boxes[fixed, stores] = {
+                var: Interval(
+                    bounds.of(at.visited).low, bounds.of(at.stored if stores else at.loaded).high
+                )
+                for var, at in self._points.items()
+            }
+        return self._boxes[fixed, stores]
+
+    def _measure(self, step: graph.Step) -> None:
+        extents = self._extents
+        match step:
+            case Rename(old, new):
+                extents[new], source, heir = extents[old], old, new
+                self._starts[new] = self._starts.get(old, index.ZERO)
+            case Fuse(inner, outer, fused):
+                extents[fused] = index.multiply(
+                    *(index.maximum(extents[a], 0) for a in (inner, outer))
+                )
+                source, heir = outer, fused
+            case Split(old, outer, inner, factor, tail):
+                extents[inner] = self._interface.index(factor)
+                extents[outer] = index.divide_up(extents[old], index.maximum(extents[inner], 1))
+                source, heir = (inner if tail in _SHIFTS else old), outer
+        if source in self._leading:
+            self._leading.add(heir)
+
+    def _counter(self, loop: graph.Loop, may_slide: bool) -> Counter:
+        extent = wanted = self._extents[loop.axis]
+        is_copied = loop.kind in (LoopKind.VECTORIZED, LoopKind.UNROLLED) and not self._serial
+        if is_copied:
+            extent = index.constant(self._constant_extent(loop))
+        var, start, offset = None, index.ZERO, index.ZERO
+        if extent is not index.ONE:
+            # A loop over a whole Var counts in its coordinates, which is easier to read.
+            start = index.ZERO if is_copied else self._starts.get(loop.axis, index.ZERO)
+            low, high = value_range(start)
+            high = min(high + max(value_range(extent)[1] - 1, 0), _LONGEST_LOOP)
+            margin = LONGEST_WARM_UP + 1 if may_slide else 0
+            var = Var(
+                f"{self._body.func.name}.{loop.axis.name}", INDEX, low - margin, high + may_slide
+            )
+            offset = index.subtract(var, start)
+        self._positions[loop.axis] = Position(offset, offset, offset)
+        if extent is not wanted:
+            self._limit(loop.axis, wanted, Spare.GUARD)
+        return Counter(var, start, extent, not loop.is_ordered)
+
+    def _constant_extent(self, loop: graph.Loop) -> int:
+        most = upper_bound(self._extents[loop.axis])
+        if most <= _MOST_COPIES:
+            return max(most, 0)
+        verb = "vectorize" if loop.kind is LoopKind.VECTORIZED else "unroll"
+        name = self._body.func.name
+        raise ScheduleError(
+            loop.explain(
+                f"Can only {verb} for loops over a constant extent, of at most {_MOST_COPIES}, but the "
+                f"loop over {loop.axis} of {name} has extent {self._extents[loop.axis]}.",
+                f"Give {verb} a factor, or fix the extent with {name}.bound().",
+            )
+        )
+
+    def _locate(self, step: graph.Step) -> None:
+        positions = self._positions
+        match step:
+            case Rename(old, new):
+                positions[old] = positions[new]
+            case Fuse(inner, outer, fused):
+                width = index.maximum(self._extents[inner], 1)
+                positions[inner] = _each(lambda at: index.modulo(at, width), positions[fused])
+                positions[outer] = _each(lambda at: index.divide(at, width), positions[fused])
+            case Split():
+                self._locate_split(step)
+
+    def _locate_split(self, split: Split) -> None:
+        extent, factor = self._extents[split.old], index.maximum(self._extents[split.inner], 1)
+        has_tail = index.modulo(extent, factor) is not index.ZERO
+        shifts = has_tail and split.tail in _SHIFTS
+
+        def locate(outer: Expr, inner: Expr) -> Expr:
+            base = index.multiply(outer, factor)
+            return index.add(
+                index.minimum(base, index.subtract(extent, factor)) if shifts else base, inner
+            )
+
+        outer, inner = self._positions[split.outer], self._positions[split.inner]
+        self._positions[split.old] = position = _each(locate, outer, inner)
+        spare = self._spare(split) if has_tail else None
+        if spare and shifts:
+            is_new = index.less_equal(index.multiply(outer.visited, factor), position.visited)
+            self.conditions[spare].append(is_new)
+            if spare is Spare.BLEND:
+                for loop in self._loops_of(split.outer):
+                    self._counters[loop.axis].is_independent = False
+        elif spare:
+            self._limit(split.old, extent, spare)
+
+    def _spare(self, split: Split) -> Spare | None:
+        """What the tail strategy asks for, made stricter where that would damage real points."""
+        spare, is_leading = _SPARES.get(split.tail), split.old in self._leading
+        if spare is Spare.BLEND:
+            in_order = all(
+                loop.kind in (LoopKind.SERIAL, LoopKind.UNROLLED)
+                for loop in self._loops_of(split.outer)
+            )
+            is_safe = is_leading and (in_order or split.tail not in _SHIFTS)
+            return spare if is_safe else Spare.MASK_STORES
+        if is_leading:
+            return spare
+        if split.tail is Tail.ROUND_UP and self._body.stage is not self._body.func.stages[0]:
+            return Spare.GUARD
+        return Spare.MASK if spare is Spare.MASK_LOADS else spare
+
+    def _loops_of(self, axis: Axis) -> list[graph.Loop]:
+        heirs = {axis}
+        for step in self._schedule.steps:
+            match step:
+                case Split(old, outer, inner) if old in heirs:
+                    heirs |= {outer, inner}
+                case Fuse(inner, outer, new) if inner in heirs or outer in heirs:
+                    heirs.add(new)
+                case Rename(old, new) if old in heirs:
+                    heirs.add(new)
+        return [loop for loop in self._schedule.loops if loop.axis in heirs]
+
+    def _limit(self, axis: Axis, extent: Expr, spare: Spare) -> None:
+        position = self._positions[axis]
+        self.conditions[spare].append(index.less(position.visited, extent))
+        self._positions[axis] = position.at_most(index.add(extent, -1), spare)
+
+
+def _each(function: Callable[..., Expr], *positions: Position) -> Position:
+    """Applies `function` to each of the three readings, which are mostly the same."""
+    readings = list(zip(*positions, strict=True))
+    results = {operands: function(*operands) for operands in dict.fromkeys(readings)}
+    return Position(*(results[operands] for operands in readings))

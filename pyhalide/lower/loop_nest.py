@@ -1,0 +1,64 @@
+"""The text that `print_loop_nest` prints."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from pyhalide import graph
+from pyhalide.analysis import index
+from pyhalide.lower.placement import place_funcs
+from pyhalide.lower.plan import Nest, Plan, Scope
+from pyhalide.lower.regions import infer_regions
+
+
+def loop_nest(pipeline: graph.Pipeline) -> str:
+    """The loops that the schedule asks for. A comment says where a window could not slide, and why."""
+    plan = place_funcs(pipeline)
+    infer_regions(plan)
+    return "".join(f"{line}\n" for line in _inside(plan, plan.root, ()))
+
+
+def _indented(lines: Iterable[str], depth: int = 1) -> Iterator[str]:
+    return ("  " * depth + line for line in lines)
+
+
+def _inside(plan: Plan, scope: Scope, inner: Iterable[str]) -> Iterator[str]:
+    depth = 0
+    for production in reversed(plan.productions):
+        name = _plain(production.func.name)
+        if production.store is scope and production.compute is not scope:
+            note = f"  # {production.why_not_sliding}" if production.why_not_sliding else ""
+            yield from _indented([f"store {name}:{note}"], depth)
+            depth += 1
+        elif production.compute is scope:
+            stages = (line for nest in production.stages for line in _loops(plan, nest, 0))
+            yield from _indented([f"produce {name}:", *_indented(stages)], depth)
+            if production.consumers:
+                yield from _indented([f"consume {name}:"], depth)
+                depth += 1
+    yield from _indented(inner, depth)
+
+
+def _loops(plan: Plan, nest: Nest, level: int) -> Iterator[str]:
+    if level == len(nest.scopes):
+        yield f"{_plain(nest.body.func.name)}(...) = ..."
+        return
+    scope = nest.scopes[level]
+    body = _inside(plan, scope, _loops(plan, nest, level + 1))
+    if scope.loop.axis == graph.OUTERMOST:
+        yield from body
+        return
+    first, last = map(index.as_int, scope.counter.interval)
+    is_known = (
+        first is not None
+        and last is not None
+        and (scope.counter.var or len(scope.loop.axis.path) > 1)
+    )
+    name = ".".join(map(_plain, scope.loop.axis.path))
+    yield f"{scope.loop.kind.value} {name}{f' in [{first}, {last}]' if is_known else ''}:"
+    yield from _indented(body)
+
+
+def _plain(name: str) -> str:
+    """A name without the suffix that makes it unique."""
+    return name.partition("$")[0]

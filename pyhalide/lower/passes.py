@@ -1,0 +1,74 @@
+"""The order of the passes, as data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pyhalide import graph
+from pyhalide.ir import Program
+from pyhalide.lower.emit import build_loop_nest
+from pyhalide.lower.expand import drop_hints, expand_composites
+from pyhalide.lower.flatten import flatten_storage
+from pyhalide.lower.hoist import hoist_invariants
+from pyhalide.lower.interleave import interleave_stores
+from pyhalide.lower.lifetimes import free_early, remove_dead_allocations
+from pyhalide.lower.partition import partition_loops
+from pyhalide.lower.strips import form_strips
+from pyhalide.lower.unroll import unroll_loops
+from pyhalide.lower.vectorize import vectorize_loops
+
+
+@dataclass(frozen=True)
+class Pass:
+    """A function from a program's body, or from the whole program, to a new body.
+
+    Leaving out an `optional` pass changes no result.
+    """
+
+    run: Callable[[Any], Any]
+    optional: bool = False
+    takes_program: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.run.__name__
+
+
+LOOP_NEST = Pass(build_loop_nest)  # always first: it makes the program that the others rewrite
+
+_SCALAR_PASSES = (
+    Pass(flatten_storage, takes_program=True),
+    Pass(expand_composites),
+    Pass(remove_dead_allocations, optional=True),
+    Pass(free_early, optional=True),
+    Pass(partition_loops, optional=True),  # before anything copies a body
+    Pass(drop_hints),
+)
+
+VECTOR_PASSES = (
+    *_SCALAR_PASSES,
+    Pass(unroll_loops, optional=True),
+    Pass(vectorize_loops, optional=True),
+    Pass(interleave_stores, optional=True),
+    Pass(hoist_invariants, optional=True),
+)
+
+STRIP_PASSES = (*_SCALAR_PASSES, Pass(form_strips, optional=True))
+
+
+def lowering_steps(
+    pipeline: graph.Pipeline, passes: Sequence[Pass] = VECTOR_PASSES
+) -> Iterator[tuple[Pass, Program]]:
+    """The program as it stands after each pass."""
+    program = build_loop_nest(pipeline)
+    yield LOOP_NEST, program
+    for step in passes:
+        program = replace(program, body=step.run(program if step.takes_program else program.body))
+        yield step, program
+
+
+def lower(pipeline: graph.Pipeline, passes: Sequence[Pass] = VECTOR_PASSES) -> Program:
+    *_, (_, program) = lowering_steps(pipeline, passes)
+    return program

@@ -1,0 +1,113 @@
+"""The loop nest as a tree of scopes, productions and stages. Each step of planning fills it in."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from pyhalide import graph
+from pyhalide.analysis.intervals import Box
+from pyhalide.ir import Array, Expr, Stmt, Var
+from pyhalide.lower.footprints import Accesses
+from pyhalide.lower.inlining import Body
+from pyhalide.lower.interface import Interface
+from pyhalide.lower.iteration import Counter, Iteration
+
+
+@dataclass(eq=False, repr=False)
+class Scope:
+    """The inside of one loop of a stage, or with no stage, the root."""
+
+    parent: Scope | None = None
+    stage: Nest | None = None
+    level: int = 0  # which loop of the stage, from the outermost
+    productions: list[Production] = field(default_factory=list)  # consumers first
+    shares_storage: bool = False  # something is computed inside this loop and stored outside it
+    warm_up: int = 0  # iterations added before the first, in which only sliding windows fill
+
+    @property
+    def owner(self) -> Nest:
+        assert self.stage is not None
+        return self.stage
+
+    @property
+    def loop(self) -> graph.Loop:
+        return self.owner.body.stage.schedule.loops[-1 - self.level]
+
+    @property
+    def counter(self) -> Counter:
+        return self.owner.iteration.counters[self.level]
+
+    def outwards(self, stop: Scope | None = None) -> Iterator[Scope]:
+        """This scope and those around it, up to but not including `stop` or the root."""
+        scope = self
+        while scope is not stop and scope.parent is not None:
+            yield scope
+            scope = scope.parent
+
+
+@dataclass(eq=False, repr=False)
+class Nest:
+    """The loops of one stage of a production."""
+
+    production: Production
+    accesses: Accesses
+    scopes: list[Scope] = field(default_factory=list)  # outermost first
+    sources: dict[Array, Production] = field(default_factory=dict)  # for each Func that it reads
+    iteration: Iteration = field(init=False)
+
+    @property
+    def body(self) -> Body:
+        return self.accesses.body
+
+
+@dataclass(frozen=True)
+class Slide:
+    """From one iteration of `scope` to the next, a window moves along `dimension`."""
+
+    scope: Scope
+    var: Var
+    dimension: int
+    is_forward: bool
+    least_extent: int  # with fewer points than this, a shifted tail stores before the first
+    stays_inside: bool  # no tail stores past the last point
+
+
+@dataclass(eq=False, repr=False)
+class Production:
+    """One place where a Func is computed. A Func has several if several stages each compute it.
+
+    Four boxes are kept apart. Per iteration of `compute`, consumers need `required`, and
+    `window` must be valid afterwards, which is more if the schedule has bounds. Only `computed` is
+    computed anew, which is less if the window slides. `allocated` holds all that is touched per
+    iteration of `store`, garbage from tails included.
+    """
+
+    func: graph.Func
+    array: Array
+    rank: int  # consumers rank below their producers
+    compute: Scope
+    store: Scope
+    consumers: list[Nest]
+    stages: list[Nest] = field(default_factory=list)
+
+    required: Box = ()
+    window: Box = ()
+    computed: Box = ()
+    allocated: Box = ()
+
+    slides: list[Slide] = field(default_factory=list)  # innermost loop first
+    why_not_sliding: str = ""
+    warms_up: bool = False
+    folds: dict[int, Expr] = field(default_factory=dict)
+    checks: list[Stmt] = field(default_factory=list)  # run before each production
+
+
+@dataclass(eq=False, repr=False)
+class Plan:
+    """A whole pipeline. `productions` lists consumers first."""
+
+    pipeline: graph.Pipeline
+    interface: Interface
+    root: Scope
+    productions: list[Production]

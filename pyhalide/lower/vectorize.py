@@ -1,0 +1,257 @@
+"""Vectorization. Expects flat storage and constant extents; leaves no vectorized loop.
+
+The body runs once, a statement at a time for all lanes. A body that cannot, because the lanes would
+disagree on a loop's length, an assertion or an atomic update, becomes a serial loop.
+"""
+
+from __future__ import annotations
+
+from functools import reduce
+from typing import Any, TypeGuard
+
+from pyhalide import ir
+from pyhalide.analysis import index
+from pyhalide.analysis.intervals import Interval
+from pyhalide.analysis.linear import Linear, linear
+from pyhalide.analysis.simplify import is_index_bound, make, replace, resimplify
+from pyhalide.ir import INDEX, TRUE, Const, Expr, For, Has, LoopKind, Ramp, Stmt, Var
+from pyhalide.lower.unroll import unroll_loops
+
+_LONGEST_PADDED_LOOP = 64
+
+
+class _LanesDisagree(Exception):
+    """The lanes cannot run a statement together."""
+
+
+def _unroll_narrow_vectors(program: Stmt) -> Stmt:
+    """Of vectorized loops inside one another, the widest gets the lanes and the others are unrolled."""
+
+    def choose(node: Any) -> Any:
+        if not (_is_vectorized(node) and node.body.has & Has.VECTORIZED_LOOP):
+            return node
+        inner = [stmt for stmt in ir.substatements(node.body) if _is_vectorized(stmt)]
+        if max(map(_lanes, inner)) >= _lanes(node):
+            return _as_kind(node, LoopKind.UNROLLED)
+        body = ir.rewrite(
+            node.body,
+            lambda n: _as_kind(n, LoopKind.UNROLLED) if _is_vectorized(n) else n,
+            Has.VECTORIZED_LOOP,
+        )
+        return node.with_children((node.min, node.extent, body))
+
+    result: Stmt = ir.rewrite(program, choose, only_where=Has.VECTORIZED_LOOP)
+    return result
+
+
+def vectorize_loops(program: Stmt) -> Stmt:
+    program = unroll_loops(_unroll_narrow_vectors(program))
+    result: Stmt = ir.rewrite(
+        program, lambda n: _vectorized(n) if _is_vectorized(n) else n, Has.VECTORIZED_LOOP
+    )
+    return result
+
+
+def _is_vectorized(node: ir.Node) -> TypeGuard[For]:
+    return isinstance(node, For) and node.kind is LoopKind.VECTORIZED
+
+
+def _lanes(loop: For) -> int:
+    assert isinstance(loop.extent, Const)
+    return int(loop.extent.value)
+
+
+def _as_kind(loop: For, kind: LoopKind, body: Stmt | None = None) -> For:
+    return For(
+        loop.var, loop.min, loop.extent, kind, body or loop.body, loop.independent, loop.partition
+    )
+
+
+def _vectorized(loop: For) -> Stmt:
+    rolled = _as_kind(loop, LoopKind.SERIAL)
+    whole, body = _when_all_lanes_run(loop)
+    try:
+        vector = (
+            _Lanes(loop).stmt(_with_private_storage(loop, body), TRUE)
+            if whole is not ir.FALSE
+            else rolled
+        )
+    except _LanesDisagree:
+        return rolled
+    return (
+        vector
+        if isinstance(whole, Const)
+        else ir.IfThenElse(whole, vector, ir.instantiate(rolled, {}))
+    )
+
+
+def _when_all_lanes_run(loop: For) -> tuple[Expr, Stmt]:
+    """A condition under which the guard around the body can be left out, and the body without it."""
+    match loop.body:
+        case ir.IfThenElse(condition, then, ir.NOTHING):
+            ends = Interval.starting(loop.min, loop.extent)
+            parts = list(index.conjuncts(condition))
+            guards = [
+                c
+                for c in parts
+                if is_index_bound(c)
+                and not c.has & Has.READ
+                and index.stride_in(index.subtract(c.a, c.b), loop.var)
+            ]
+            whole = index.all_of(
+                replace(guard, {loop.var: end}) for guard in guards for end in ends
+            )
+            return whole, make(
+                ir.IfThenElse(index.all_of(c for c in parts if c not in guards), then)
+            )
+    return TRUE, loop.body
+
+
+def _with_private_storage(loop: For, body: Stmt) -> Stmt:
+    """Each lane gets its own copy of what the body allocates, interleaved with the others'."""
+    if not body.has & Has.ALLOCATION:
+        return body
+    private = {stmt.memory for stmt in ir.substatements(body) if isinstance(stmt, ir.Allocate)}
+
+    def spread(node: Any, children: list[Any]) -> Any:
+        if isinstance(node, (ir.Load, ir.Store)) and node.memory in private:
+            children[0] = index.add(
+                index.multiply(children[0], loop.extent), index.subtract(loop.var, loop.min)
+            )
+        elif isinstance(node, ir.Allocate):
+            if loop.var in node.size.vars:
+                raise _LanesDisagree
+            values = (replace(value, {loop.var: loop.min}) for value in node.values)
+            children = [index.multiply(node.size, loop.extent), *values]
+        return resimplify(node, children)
+
+    spread_out: Stmt = ir.transform(
+        body, spread, lambda node: isinstance(node, Stmt) or node.has & Has.LOAD
+    )
+    return spread_out
+
+
+class _Lanes:
+    def __init__(self, loop: For) -> None:
+        self.count = _lanes(loop)
+        self.vectors: dict[Expr, Expr] = {loop.var: Ramp(loop.min, index.ONE, self.count)}
+        self.under_mask: dict[Expr, dict[Expr, Expr]] = {}
+
+    def varies(self, expr: Expr) -> bool:
+        return any(var in self.vectors for var in expr.vars)
+
+    def wide(self, expr: Expr) -> Expr:
+        return expr if expr.type.lanes > 1 else ir.Broadcast(expr, self.count)
+
+    def both(self, a: Expr, b: Expr) -> Expr:
+        if a is TRUE or b is TRUE:
+            return b if a is TRUE else a
+        return ir.And(a, b) if a.type is b.type else ir.And(self.wide(a), self.wide(b))
+
+    def stmt(self, stmt: Stmt, mask: Expr) -> Stmt:
+        match stmt:
+            case ir.Block(stmts):
+                return ir.block(*[self.stmt(inner, mask) for inner in stmts])
+            case ir.LetStmt(var, value):
+                value = self.expr(value, mask)
+                if value.type is not var.type:
+                    wide_var = self.vectors[var] = Var(var.name, value.type)
+                    return ir.LetStmt(wide_var, value)
+                return ir.LetStmt(var, value)
+            case ir.Store(memory, at, value, own_mask):
+                at, value, own_mask = (self.expr(part, mask) for part in (at, value, own_mask))
+                own_mask = self.both(mask, own_mask)
+                if max(part.type.lanes for part in (at, value, own_mask)) == 1:
+                    return ir.Store(memory, at, value, own_mask)
+                return ir.Store(memory, self.wide(at), self.wide(value), own_mask)
+            case ir.IfThenElse(condition, then, otherwise):
+                condition = self.expr(condition, mask)
+                if condition.type.lanes == 1:
+                    return ir.IfThenElse(
+                        condition, self.stmt(then, mask), self.stmt(otherwise, mask)
+                    )
+                # The condition is evaluated once: the stores under it may change what it reads.
+                taken = Var("taken", condition.type)
+                sides = (then, taken), (otherwise, ir.Not(taken))
+                return ir.block(
+                    ir.LetStmt(taken, condition),
+                    *[self.stmt(side, self.both(mask, on)) for side, on in sides],
+                )
+            case For() if self.varies(stmt.min) or self.varies(stmt.extent):
+                return self.stmt(self.in_step(stmt), mask)
+            case For():
+                return _as_kind(stmt, stmt.kind, self.stmt(stmt.body, mask))
+            case ir.Evaluate(value):
+                return ir.Evaluate(self.expr(value, mask))
+            case ir.Free():
+                return stmt
+            case ir.Allocate() | ir.AssertStmt() if not any(map(self.varies, stmt.children)):
+                if mask is TRUE or isinstance(stmt, ir.Allocate):
+                    return stmt
+        raise _LanesDisagree
+
+    def in_step(self, loop: For) -> For:
+        """The same loop with the same bounds in every lane."""
+        most = index.value_range(loop.extent)[1]
+        if self.varies(loop.extent) and most > _LONGEST_PADDED_LOOP:
+            raise _LanesDisagree
+        step = Var(loop.var.name, INDEX, 0, max(most - 1, 0))
+        body, extent = replace(loop.body, {loop.var: index.add(loop.min, step)}), loop.extent
+        if self.varies(extent):
+            body, extent = ir.IfThenElse(index.less(step, extent), body), index.constant(most)
+        return For(step, index.ZERO, extent, loop.kind, body, loop.independent, loop.partition)
+
+    def expr(self, root: Expr, mask: Expr) -> Expr:
+        def widen(node: Expr, children: list[Expr]) -> Expr:
+            if isinstance(node, ir.Load):
+                at, own_mask = children[0], self.both(mask, children[1])
+                return ir.Load(
+                    node.memory, self.wide(at) if own_mask.type.lanes > 1 else at, own_mask
+                )
+            if isinstance(node, Var):
+                return self.vectors[node]
+            return self.operation(node, children)
+
+        def is_affected(node: Expr) -> bool:
+            return self.varies(node) or (mask is not TRUE and bool(node.has & Has.LOAD))
+
+        result: Expr = ir.transform(root, widen, is_affected, self.under_mask.setdefault(mask, {}))
+        return result
+
+    def operation(self, node: Expr, children: list[Expr]) -> Expr:
+        match node, children:
+            case ir.Sum(), _:
+                return self.sum(node, children)
+            case ir.Mul(), [Ramp(base, stride), scale] | [scale, Ramp(base, stride)] if (
+                scale.type is INDEX
+            ):
+                return Ramp(index.multiply(base, scale), index.multiply(stride, scale), self.count)
+            case ir.Cast(ir.INT32), [Ramp(base, Const() as stride)] if base.type is INDEX:
+                return Ramp(
+                    make(ir.Cast(ir.INT32, base)), make(ir.Cast(ir.INT32, stride)), self.count
+                )
+            case ir.Select(), [condition, a, b]:
+                return ir.Select(condition, self.wide(a), self.wide(b))
+            case ir.Cast(type_) | ir.Reinterpret(type_), [value]:
+                return type(node)(type_.with_lanes(self.count), self.wide(value))
+            case ir.Intrinsic(type_, op), _:
+                return ir.Intrinsic(
+                    type_.with_lanes(self.count), op, tuple(map(self.wide, children))
+                )
+        return node.with_children([self.wide(child) for child in children])
+
+    def sum(self, node: ir.Sum, terms: list[Expr]) -> Expr:
+        """One Ramp or Broadcast for all that is linear in the lane, plus the other vectors."""
+        base, stride, others = Linear({}, node.constant), Linear({}, 0), []
+        for term, k in zip(terms, node.coefficients, strict=True):
+            if isinstance(term, Ramp):
+                base, stride = base.plus(linear(term.base), k), stride.plus(linear(term.stride), k)
+            elif term.type.lanes == 1:
+                base = base.plus(linear(term), k)
+            else:
+                others.append(term if k == 1 else ir.Mul(term, self.wide(index.constant(k))))
+        if stride.expr() is not index.ZERO:
+            others.append(Ramp(base.expr(), stride.expr(), self.count))
+        elif base.expr() is not index.ZERO or not others:
+            others.append(self.wide(base.expr()))
+        return reduce(ir.Add, others)
