@@ -72,7 +72,9 @@ class Function:
     def __init__(self, shared: Shared, parent: Function | None = None) -> None:
         self.shared, self.unit = shared, shared.unit
         self.body = Body(shared.unit)
-        self.values = Expressions(self.body, shared.legalizer, parent.values if parent else None)
+        self.values: Expressions = Expressions(
+            self.body, shared.legalizer, parent.values if parent else None
+        )
         self._stack_bytes: int = parent._stack_bytes if parent else 0
         self._on_heap: set[Memory] = set()
         self._small: set[Memory] = set()

@@ -77,42 +77,42 @@ def _combine(node: Expr, children: list[Any]) -> Expr | Offsets:
     is_vector = node.type.lanes > 1
     if is_vector and node.type.is_index and (found := _of_indices(node, children)):
         return found
-    match node, *children:
-        case Load(), place, mask if is_vector:
-            result = _load(node.memory, _as_offsets(place), mask)
-        case Cast(), Offsets() as indices:
-            result = indices.cast(node.type.element)
-        case Comparison(), Offsets() as a, b:
-            result = offsets.compare(type(node), a, b)
-        case Select(), Broadcast(condition), a, b:
-            result = Select(condition, _whole(a), _whole(b))
-        case Ramp() | Broadcast(), scalar, *_ if not is_vector:
-            result = scalar
+    match node:
+        case Load(memory) if is_vector:
+            result = _load(memory, _as_offsets(children[0]), children[1])
+        case Cast() if isinstance(children[0], Offsets):
+            result = children[0].cast(node.type.element)
+        case Comparison() if isinstance(children[0], Offsets):
+            result = offsets.compare(type(node), *children)
+        case Select() if isinstance(children[0], Broadcast):
+            result = Select(children[0].value, *map(_whole, children[1:]))
+        case Ramp() | Broadcast() if not is_vector:
+            result = children[0]
         case _:
             result = rebuild(node, [_whole(child) for child in children])
     return offsets.opaque(result) if is_vector and node.type.is_index else result
 
 
 def _of_indices(node: Expr, children: list[Any]) -> Offsets | None:
-    match node, *children:
-        case Ramp(), base, stride:
-            return offsets.ramp(base, stride, node.type.lanes)
-        case Broadcast(), value:
-            return offsets.ramp(value, index.ZERO, node.type.lanes)
-        case Cast(), Expr() as value if value.type.is_integer and value.type.max <= INDEX.max:
-            return offsets.opaque(value)
-        case Add(), a, b:
-            return offsets.add(a, b)
-        case Sub(), a, b:
-            return offsets.add(a, offsets.scale(b, index.constant(-1)))
-        case Mul(), a, b:
-            return offsets.multiply(a, b)
-        case Div() | Mod(), a, b:
-            return offsets.divide(Div if isinstance(node, Div) else Mod, a, b)
-        case Extremum(), a, b:
-            return offsets.extremum(type(node), a, b)
-        case Select(), condition, a, b:
-            return offsets.select(condition, a, b)
+    match node:
+        case Ramp():
+            return offsets.ramp(children[0], children[1], node.lanes)
+        case Broadcast():
+            return offsets.ramp(children[0], index.ZERO, node.lanes)
+        case Cast() if node.value.type.is_integer and node.value.type.max <= INDEX.max:
+            return offsets.opaque(_whole(children[0]))
+        case Add():
+            return offsets.add(*children)
+        case Sub():
+            return offsets.add(children[0], offsets.scale(children[1], index.constant(-1)))
+        case Mul():
+            return offsets.multiply(*children)
+        case Div() | Mod():
+            return offsets.divide(type(node), *children)
+        case Extremum():
+            return offsets.extremum(type(node), *children)
+        case Select():
+            return offsets.select(*children)
     return None
 
 
