@@ -19,6 +19,7 @@ class Builder:
         self.sites: list[AssertStmt | Allocate] = []
         self._scopes = [Scope(loops=0)]
         self.arguments = [Register(self.scope, 1 + at) for at in range(arguments)]
+        self.dropped: set[Instruction] = set()
         self._constants: dict[int, Register] = {}
         self._computed: dict[tuple[str, tuple[Register, ...]], Register] = {}
 
@@ -91,7 +92,7 @@ class Builder:
 
     def finish(self) -> Code:
         self.emit("halt")
-        body = self.scope.code
+        body = [item for item in self.scope.code if item not in self.dropped]
         place_labels(body)
         reserved = 1 + len(self.arguments) + len(self._constants)
         slots, temporaries = allocate_registers(body, reserved)

@@ -143,12 +143,23 @@ class _Statements:
         # its scope is computed once, by the thread that forks.
         with self.builder.nested(is_loop=True) as task:
             piece = Register(task), Register(task)
-            self.serial(loop, *piece)
+            self.task(loop, *piece)
             self.builder.emit("halt")
         after = Label()
         self.builder.emit("parallel", *piece, *bounds, after)
         self.builder.append(task)
         self.builder.place(after)
+
+    def task(self, loop: For, first: Register, stop: Register) -> None:
+        """Iterations that may run on different threads may also be the lanes of a strip."""
+        low, high = Var("first", ir.INDEX), Var("stop", ir.INDEX)
+        nest = strip_nest(For(loop.var, low, ir.Sub(high, low), LoopKind.STRIP, loop.body))
+        if runs_as_lanes(nest):
+            self.scalars.bind(low, first)
+            self.scalars.bind(high, stop)
+            emit_strip(self.scalars, nest)
+        else:
+            self.serial(loop, first, stop)
 
 
 def _widened(value: Expr) -> Expr:

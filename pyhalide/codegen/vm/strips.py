@@ -13,7 +13,6 @@ from pyhalide.codegen.vm.code import (
     Instruction,
     Label,
     Register,
-    Scope,
     Temporary,
     Vector,
     bits_name,
@@ -111,18 +110,18 @@ class _Body:
         self.body = body
         stored = {stmt.memory for stmt in ir.substatements(body) if isinstance(stmt, Store)}
         self.updated = stored & {load.memory for load in ir.find(body, ir.Load, Has.LOAD)}
-        self.copies: list[tuple[Scope, Instruction, Instruction]] = []
+        self.copies: list[tuple[Instruction, Instruction]] = []
 
     def emit(self) -> None:
         self.vectors.count_uses(self.body)
         self.statements(self.body)
         # A value that is only stored is computed straight into its place. No lane reads what
         # another stores, and a kernel reads a lane before it writes it.
-        for scope, producer, copy in self.copies:
+        for producer, copy in self.copies:
             _, target, value = copy.operands
             if isinstance(value, Temporary) and value.mentions == 2:
                 producer.operands[1] = target
-                scope.code.remove(copy)
+                self.builder.dropped.add(copy)
 
     def statements(self, body: Stmt) -> None:
         stmts = list(ir.statements(body))
@@ -173,7 +172,7 @@ class _Body:
     def store(self, store: Store) -> None:
         vectors, emit = self.vectors, self.builder.emit
         bits, lanes = bits_name(store.memory.type), vectors.lanes
-        strides = vectors.axes.strides(store.index) if store.mask is TRUE else None
+        strides = vectors.regular(store)
         if strides is None:
             address, offsets = vectors.scattered(store.memory, store.index)
             operands = [vectors.value(store.value), vectors.value(offsets)]
@@ -183,7 +182,9 @@ class _Body:
             return
         address = self.scalars.address(store.memory, store.index)
         values, step = vectors.value(store.value), vectors.flat_stride(strides)
-        if step is None:
+        if store.mask is not TRUE:
+            emit(f"store_masked.{bits}", lanes, address, values, vectors.value(store.mask))
+        elif step is None:
             emit(f"store_tile.{bits}", lanes, address, values, *vectors.layout(strides))
         elif step is ONE:
             self.copy(address, values, bits)
@@ -191,11 +192,11 @@ class _Body:
             emit(f"store_strided.{bits}", lanes, address, values, self.scalars.value(step))
 
     def copy(self, address: Address, values: Vector, bits: str) -> None:
-        scope = self.builder.scope
-        previous = scope.code[-1] if scope.code else None
+        code = self.builder.scope.code
+        previous = code[-1] if code else None
         copy = self.builder.emit(f"copy.{bits}", self.vectors.lanes, address, values)
         if isinstance(previous, Instruction) and previous.operands[1:2] == [values]:
-            self.copies.append((scope, previous, copy))
+            self.copies.append((previous, copy))
 
     def interleave(self, stmts: Sequence[Stmt]) -> int:
         """If the first few statements together fill a dense run, does them and says how many."""

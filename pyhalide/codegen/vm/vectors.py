@@ -27,7 +27,7 @@ from pyhalide.codegen.vm.scalars import (
     terms_of,
     unsupported,
 )
-from pyhalide.codegen.vm.strides import ZERO, Axes, Strides
+from pyhalide.codegen.vm.strides import ONE, ZERO, Axes, Strides
 from pyhalide.ir import INDEX, TRUE, Expr, Has, Memory, Op, Type, Var
 
 _INDEX_TYPES = (ir.UINT8, ir.UINT16, ir.INT32, ir.INT64, INDEX)  # what gathers take
@@ -85,6 +85,15 @@ class Vectors:
             if not (isinstance(inner, ir.Const) and outer is ir.const(INDEX, inner.value * width)):
                 return None
         return step
+
+    def regular(self, access: ir.Load | ir.Store) -> Strides | None:
+        """The strides of an access that needs no index for each lane: under a mask, a dense one."""
+        strides = self.axes.strides(access.index)
+        return (
+            strides
+            if strides and (access.mask is TRUE or self.flat_stride(strides) is ONE)
+            else None
+        )
 
     def layout(self, strides: Strides) -> list[Register]:
         """The operands that tell a kernel for tiles where each lane is."""
@@ -181,7 +190,7 @@ class Vectors:
 
     def _load(self, node: ir.Load) -> Steps[Vector]:
         bits = bits_name(node.type)
-        strides = self.axes.strides(node.index) if node.mask is TRUE else None
+        strides = self.regular(node)
         if strides is None:
             address, offsets = self.scattered(node.memory, node.index)
             types = f"{bits}.{type_name(offsets.type)}"
@@ -192,9 +201,11 @@ class Vectors:
             return self.produce(f"gather_if.{types}", node.type, address, indices, mask)
         address = self.scalars.address(node.memory, node.index)
         step = self.flat_stride(strides)
+        if node.mask is not TRUE:
+            return self.produce(f"load_masked.{bits}", node.type, address, (yield node.mask))
         if step is None:
             return self.produce(f"load_tile.{bits}", node.type, address, *self.layout(strides))
-        if isinstance(step, ir.Const) and step.value == 1:
+        if step is ONE:
             return address
         return self.produce(f"load_strided.{bits}", node.type, address, self.scalars.value(step))
 
