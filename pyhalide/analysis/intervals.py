@@ -10,8 +10,8 @@ from pyhalide.analysis.ranges import value_range
 from pyhalide.analysis.simplify import replace
 from pyhalide.ir import Expr, Var
 
-_INFINITY = 1 << 120  # so far out that no arithmetic brings it back, and so it needs no cases
-_OUT_OF_REACH = 1 << 80
+_INFINITY = 1 << 900  # so far out that no arithmetic brings it back, and so it needs no cases
+_OUT_OF_REACH = 1 << 450
 
 
 class Interval(NamedTuple):

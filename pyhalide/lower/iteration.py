@@ -24,7 +24,7 @@ _MOST_COPIES = 1 << 14  # lanes of a vector, or copies of an unrolled body
 _LONGEST_LOOP = 1 << 62
 
 _SHIFTS = (Tail.SHIFT_INWARDS, Tail.SHIFT_INWARDS_AND_BLEND)
-_BLENDS = (Tail.ROUND_UP_AND_BLEND, Tail.SHIFT_INWARDS_AND_BLEND)
+_CONCURRENT = (LoopKind.PARALLEL, LoopKind.VECTORIZED)
 
 
 class Spare(enum.Enum):
@@ -95,11 +95,13 @@ class Iteration:
         serial: bool = False,
     ) -> None:
         self._body, self._interface, self._serial = body, interface, serial
+        self._domain = domain
         self._schedule = schedule = body.stage.schedule
         self._starts = {axis: domain[var].low for axis, var in body.axes.items()}
         self._extents = {axis: domain[var].extent for axis, var in body.axes.items()}
         self._extents[OUTERMOST] = index.ONE
         self._leading = set(self._extents)  # axes whose overshoot lands on no point of the domain
+        self._overshooting: set[Axis] = set()  # axes that a tail visits outside their extent
         self._positions: dict[Axis, Position] = {}
         self._boxes: dict[tuple[int, bool], dict[Var, Interval]] = {}
         self.conditions: dict[Spare, list[Expr]] = {spare: [] for spare in Spare}
@@ -112,6 +114,8 @@ class Iteration:
         self.counters = list(self._counters.values())[::-1]
         for step in reversed(schedule.steps):
             self._locate(step)
+        for loop in self._overlapping_loops() if self.conditions[Spare.BLEND] else ():
+            self._counters[loop.axis].is_independent = False
         self._points = {
             var: _each(
                 lambda at, axis=axis: index.add(self._starts[axis], at), self._positions[axis]
@@ -131,12 +135,15 @@ class Iteration:
         """Where the Vars load, or store, while the `fixed` outermost loops stand still."""
         if (fixed, stores) not in self._boxes:
             bounds = IndexBounds({c.var: c.interval for c in self.counters[fixed:] if c.var})
-            self._boxes[fixed, stores] = {
-                var: Interval(
-                    bounds.of(at.visited).low, bounds.of(at.stored if stores else at.loaded).high
-                )
-                for var, at in self._points.items()
-            }
+            standing = {counter.var for counter in self.counters[:fixed]}
+            box = self._boxes[fixed, stores] = {}
+            for axis, var in self._body.axes.items():
+                at = self._points[var]
+                if axis not in self._overshooting and standing.isdisjoint(at.visited.vars):
+                    box[var] = self._domain[var]
+                else:
+                    last = at.stored if stores else at.loaded
+                    box[var] = Interval(bounds.of(at.visited).low, bounds.of(last).high)
         return self._boxes[fixed, stores]
 
     def _measure(self, step: graph.Step) -> None:
@@ -197,10 +204,14 @@ class Iteration:
         match step:
             case Rename(old, new):
                 positions[old] = positions[new]
+                if new in self._overshooting:
+                    self._overshooting.add(old)
             case Fuse(inner, outer, fused):
                 width = index.maximum(self._extents[inner], 1)
                 positions[inner] = _each(lambda at: index.modulo(at, width), positions[fused])
                 positions[outer] = _each(lambda at: index.divide(at, width), positions[fused])
+                if fused in self._overshooting:
+                    self._overshooting.add(outer)
             case Split():
                 self._locate_split(step)
 
@@ -218,12 +229,12 @@ class Iteration:
         outer, inner = self._positions[split.outer], self._positions[split.inner]
         self._positions[split.old] = position = _each(locate, outer, inner)
         spare = self._spare(split) if has_tail else None
+        spills = has_tail and spare not in (Spare.GUARD, Spare.MASK)
+        if spills or not self._overshooting.isdisjoint((split.outer, split.inner)):
+            self._overshooting.add(split.old)
         if spare and shifts:
             is_new = index.less_equal(index.multiply(outer.visited, factor), position.visited)
             self.conditions[spare].append(is_new)
-            if spare is Spare.BLEND:
-                for loop in self._loops_of(split.outer):
-                    self._counters[loop.axis].is_independent = False
         elif spare:
             self._limit(split.old, extent, spare)
 
@@ -231,21 +242,22 @@ class Iteration:
         """What the tail strategy asks for, made stricter where that would damage real points."""
         spare, is_leading = _SPARES.get(split.tail), split.old in self._leading
         if spare is Spare.BLEND:
-            in_order = all(
-                loop.kind in (LoopKind.SERIAL, LoopKind.UNROLLED)
-                for loop in self._loops_of(split.outer)
-            )
-            is_safe = is_leading and (in_order or split.tail not in _SHIFTS)
-            return spare if is_safe else Spare.MASK_STORES
+            return spare if is_leading and not self._overlaps_concurrently() else Spare.MASK_STORES
         if is_leading:
             return spare
         if split.tail is Tail.ROUND_UP and self._body.stage is not self._body.func.stages[0]:
             return Spare.GUARD
         return Spare.MASK if spare is Spare.MASK_LOADS else spare
 
-    def _loops_of(self, axis: Axis) -> list[graph.Loop]:
-        heirs = {axis}
+    def _overlaps_concurrently(self) -> bool:
+        return any(loop.kind in _CONCURRENT for loop in self._overlapping_loops())
+
+    def _overlapping_loops(self) -> list[graph.Loop]:
+        """The loops in which a shifted tail makes two iterations visit one point."""
+        heirs: set[Axis] = set()
         for step in self._schedule.steps:
+            if isinstance(step, Split) and step.tail in _SHIFTS:
+                heirs.add(step.outer)
             match step:
                 case Split(old, outer, inner) if old in heirs:
                     heirs |= {outer, inner}

@@ -6,23 +6,28 @@ from typing import Any
 
 from pyhalide import ir
 from pyhalide.analysis.simplify import resimplify
-from pyhalide.ir import Has, Memory, Stmt
+from pyhalide.ir import Expr, Has, Memory, Stmt, Var
 
 
 def remove_dead_allocations(program: Stmt) -> Stmt:
     """Removing the stores to one allocation can leave another unread, and so on."""
-    allocated = {one.memory for one in ir.find(program, ir.Allocate, Has.ALLOCATION)}
-    feeders: dict[Memory | None, list[Memory | None]] = {}  # None stands for the caller
-    for stmt in ir.substatements(program) if allocated else ():
-        target = stmt.memory if isinstance(stmt, ir.Store) and stmt.memory in allocated else None
-        feeders.setdefault(target, []).extend(_loaded(stmt))
-    dead = allocated.difference(ir.postorder(None, beneath=lambda memory: feeders.get(memory, ())))
+    if not program.has & Has.ALLOCATION:
+        return program
+    stmts = list(ir.substatements(program))
+    local = {stmt.fields[0] for stmt in stmts if isinstance(stmt, (ir.Allocate, ir.LetStmt))}
+    feeders: dict[Memory | Var | None, list[Memory | Var]] = {}  # None stands for the caller
+    for stmt in stmts:
+        found = feeders.setdefault(_target(stmt) if _target(stmt) in local else None, [])
+        found += _loaded(stmt)
+        found += (
+            var for child in stmt.children if isinstance(child, Expr) for var in child.vars & local
+        )
+    dead = local.difference(ir.postorder(None, beneath=lambda symbol: feeders.get(symbol, ())))
     if not dead:
         return program
 
     def remove(stmt: Any, children: list[Any]) -> Any:
-        is_dead = isinstance(stmt, (ir.Allocate, ir.Store, ir.Free)) and stmt.memory in dead
-        return ir.NOTHING if is_dead else resimplify(stmt, children)
+        return ir.NOTHING if _target(stmt) in dead else resimplify(stmt, children)
 
     alive: Stmt = ir.transform(program, remove, lambda node: isinstance(node, Stmt))
     return alive
@@ -60,3 +65,10 @@ def _loaded(stmt: Stmt) -> list[Memory]:
     ]
     nodes = ir.postorder(*exprs, enter=lambda node: node.has & Has.LOAD) if exprs else ()
     return [node.memory for node in nodes if isinstance(node, ir.Load)]
+
+
+def _target(stmt: Stmt) -> Memory | Var | None:
+    """The one symbol for whose sake a statement runs, if there is one."""
+    if isinstance(stmt, (ir.Allocate, ir.Store, ir.Free)):
+        return stmt.memory
+    return stmt.var if isinstance(stmt, ir.LetStmt) else None

@@ -185,7 +185,8 @@ def _fresh_interval(window: Interval, slide: Slide, warm_up: int) -> Interval:
     unseen = index.add(replace(window.high, {var: index.add(var, -1)}), 1)
     if slide.least_extent > 1:
         unseen = index.minimum(unseen, index.add(window.high, 1 - slide.least_extent))
-    low = index.maximum(unseen, window.low, *([lowest] if warm_up else []))
+    needed = index.maximum(window.low, lowest) if warm_up else window.low
+    low = index.maximum(unseen, needed)
     if not at_most(replace(unseen, {var: first}), lowest):
-        low = index.select(index.likely(index.less(first, var)), low, lowest)
+        low = index.select(index.likely(index.less(first, var)), low, needed)
     return Interval(low, window.high)

@@ -1,0 +1,102 @@
+"""Each optional pass has its effect. That none changes a result is for the random tests."""
+
+import numpy as np
+import pytest
+
+import pyhalide as hl
+from pyhalide import ir
+from tests.lower.helpers import program_after, slots_of, stores
+
+x, y, xo, xi = hl.vars("x y xo xi")
+
+
+def padded_blur():
+    image = hl.BoundaryConditions.repeat_edge(hl.Buffer(np.arange(40, dtype=np.int16)))
+    out = hl.Func()
+    out[x] = image[x - 1] + image[x + 1]
+    return out.vectorize(x, 8, hl.TailStrategy.GuardWithIf)
+
+
+def vector_loads(func):
+    loads = ir.find(program_after(func, "vectorize_loops").body, ir.Load)
+    return [load for load in loads if load.type.lanes > 1]
+
+
+def test_the_interior_of_a_clamped_loop_has_dense_vectors():
+    loads = vector_loads(padded_blur())
+    assert [(type(load.index), load.index.stride.value, load.mask) for load in loads] == [(ir.Ramp, 1, ir.TRUE)] * 2
+
+
+def test_never_partition_leaves_the_clamps():
+    out = padded_blur().never_partition([x])
+    assert [bool(ir.find(load.index, ir.Min)) for load in vector_loads(out)] == [True, True]
+    assert stores(out, [37])[out.name()] == 37
+
+
+def test_alignment_turns_an_unrolled_upsample_into_dense_loads():
+    image, out = hl.Buffer(np.arange(64, dtype=np.int16)), hl.Func()
+    out[x] = hl.select(x % 2 == 0, image[x / 2], image[x / 2 + 1])
+    out.align_bounds(x, 2).split(x, xo, xi, 2).unroll(xi).vectorize(xo, 4)
+    assert not ir.find(program_after(out, "vectorize_loops").body, ir.Select)
+    assert {load.index.stride.value for load in vector_loads(out)} == {1}
+
+
+def test_a_chain_holds_two_allocations_at_a_time():
+    funcs = [hl.Func() for _ in range(6)]
+    funcs[0][x] = x
+    for n in range(1, 6):
+        funcs[n][x] = funcs[n - 1].compute_root()[x + 1] * 2
+    (work,) = ir.find(program_after(funcs[-1], "free_early").body, ir.IfThenElse)
+    changes = [isinstance(stmt, ir.Allocate) - isinstance(stmt, ir.Free) for stmt in work.then.stmts]
+    assert max(np.cumsum(changes)) == 2
+
+
+def test_an_unread_component_is_neither_stored_nor_allocated():
+    source, pair, out = hl.funcs("source pair out")
+    source[x] = x * 3
+    pair[x] = (x, source[x])
+    out[x] = pair[x][0]
+    source.compute_root()
+    pair.compute_root()
+    body = program_after(out, "remove_dead_allocations").body
+    assert [one.memory.name for one in ir.find(body, ir.Allocate)] == [f"{pair.name()}.0"]
+    assert len(ir.find(body, ir.Store)) == 2
+
+
+def test_an_inline_reduction_is_vectorized_with_its_consumer():
+    image, r, out = hl.Buffer(np.arange(30, dtype=np.int32)), hl.RDom([(0, 5)]), hl.Func()
+    out[x] = hl.sum(image[x + r.x])
+    out.vectorize(x, 4)
+    body = program_after(out, "vectorize_loops").body
+    assert {store.value.type.lanes for store in ir.find(body, ir.Store)} == {4}
+    assert stores(out, [9])[out.name()] == 12
+
+
+def test_a_guarded_tile_has_constant_storage():
+    source, out = hl.Func(), hl.Func()
+    source[x, y] = x + y
+    out[x, y] = source[x - 1, y] + source[x + 1, y]
+    out.split(x, xo, xi, 8, hl.TailStrategy.GuardWithIf)
+    source.compute_at(out, xo).vectorize(x).align_storage(x, 4)
+    assert slots_of(out, source) == [12, 1]
+    assert stores(out, [11, 1])[source.name()] == 10 + 5
+
+
+def test_no_loop_invariant_is_left_in_an_inner_loop():
+    image, out = hl.ImageParam(hl.UInt(8), 2), hl.Func()
+    out[x, y] = hl.BoundaryConditions.repeat_edge(image)[x, y * 3 + 1]
+    body = program_after(out, "hoist_invariants").body
+    innermost = [loop for loop in ir.find(body, ir.For) if not loop.body.has & ir.Has.LOOP]
+    assert innermost
+    for loop in innermost:
+        inside = {loop.var, *(let.var for let in ir.find(loop.body, ir.LetStmt))}
+        assert all(node.vars & inside for node in ir.find(loop.body, ir.Binary))
+
+
+@pytest.mark.parametrize("scale", [2**16, 2**31 - 1])
+def test_coordinates_that_overflow_int32_stay_inside_the_buffer(scale):
+    image, factor, out = hl.Buffer(np.arange(8, dtype=np.uint8)), hl.Param(hl.Int(32)), hl.Func()
+    out[x] = image[x * factor * factor]
+    factor.set(scale)
+    with pytest.raises(hl.HalideError, match="beyond the max"):
+        out.realize([3], engine="vm")

@@ -1,0 +1,85 @@
+import itertools
+
+import pytest
+
+import pyhalide as hl
+from pyhalide.api.internals import frozen
+from pyhalide.lower import loop_nest
+from tests.lower.helpers import slots_of, stores
+
+x, y, yo, yi = hl.vars("x y yo yi")
+
+
+def chain(length, access=lambda f, n: f[x, y + n]):
+    """A source, and then `length` three-tap stencils."""
+    funcs = [hl.Func() for _ in range(length + 1)]
+    funcs[0][x, y] = hl.u16(x * x + 31 * y)
+    for before, after in itertools.pairwise(funcs):
+        after[x, y] = access(before, -1) + 3 * access(before, 0) + 5 * access(before, 1)
+    return funcs
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_each_row_is_computed_once_and_folded(sign):
+    source, out = chain(1, lambda f, n: f[x, sign * y + n])
+    source.store_root().compute_at(out, y)
+    assert stores(out, [3, 9])[source.name()] == 3 * 11
+    assert slots_of(out, source) == [None, 4]
+
+
+def test_a_long_chain_folds_to_a_few_rows_each():
+    *producers, out = chain(6)
+    for func in producers:
+        func.store_root().compute_at(out, y)
+    counts = stores(out, [2, 5])
+    assert [counts[func.name()] for func in producers] == [2 * rows for rows in (17, 15, 13, 11, 9, 7)]
+    assert [slots_of(out, func)[1] for func in producers] == [4] * 6
+
+
+def test_a_chain_meets_explicit_folds_of_its_steady_size():
+    *producers, out = chain(3)
+    out.split(y, yo, yi, 4, hl.TailStrategy.GuardWithIf).parallel(yo)
+    for func in producers:
+        func.store_at(out, yo).compute_at(out, yi).fold_storage(y, 3)
+    assert stores(out, [2, 7])[producers[0].name()] == 2 * (10 + 9)
+
+
+def test_a_fold_that_is_too_small_is_an_error():
+    source, out = chain(1)
+    source.store_root().compute_at(out, y).fold_storage(y, 2)
+    with pytest.raises(hl.HalideError, match=r"test_sliding.py:\d+: The fold factor \(2\) of dimension y"):
+        out.realize([4, 4], engine="vm")
+
+
+def test_a_window_slides_in_two_dimensions():
+    source, out = chain(1, lambda f, n: f[x + n, y - n])
+    source.store_root().compute_at(out, x)
+    assert stores(out, [6, 5])[source.name()] == 8 * 7
+
+
+def test_vectors_slide_along_their_own_dimension():
+    source, out = chain(1, lambda f, n: f[x + n, y])
+    out.vectorize(x, 4)
+    source.store_at(out, y).compute_at(out, x).vectorize(x, 4)
+    assert stores(out, [18, 1])[source.name()] == 8 + 4 * 4
+
+
+def test_upsampling_computes_nothing_on_every_other_row():
+    source, out = chain(1, lambda f, n: f[x, y / 2 + n])
+    source.store_root().compute_at(out, y)
+    assert stores(out, [1, 10])[source.name()] == 7
+
+
+@pytest.mark.parametrize(
+    ("access", "schedule", "reason"),
+    [
+        (lambda f, n: f[x + y + n, y + n], lambda f: f, "moves in more than one dimension"),
+        (lambda f, n: f[x, y % 3 + n], lambda f: f, "does not move steadily one way"),
+        (lambda f, n: f[x, n - y], lambda f: f.unroll(y, 2, hl.TailStrategy.RoundUp), "rounded-up tail"),
+    ],
+)
+def test_what_cannot_be_proved_is_recomputed_and_explained(access, schedule, reason):
+    source, out = chain(1, access)
+    schedule(source.store_root().compute_at(out, y))
+    assert stores(out, [1, 6])[source.name()] >= 6 * 3
+    assert reason in loop_nest(frozen(out))
