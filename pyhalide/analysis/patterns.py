@@ -118,26 +118,37 @@ def may_match(pattern: Pattern, head: Head) -> bool:
     return head is Const or (isinstance(pattern, str) and pattern not in CONSTANT_LETTERS)
 
 
+def has_type_t(pattern: Pattern) -> bool:
+    """Whether all that `pattern` matches has the type T."""
+    while isinstance(pattern, Operation):
+        if pattern.type_letter or pattern.head in (ir.EQ, ir.NE, ir.LT, ir.LE):
+            return pattern.type_letter == "T"
+        pattern = pattern.operands[-1]
+    return isinstance(pattern, str) and TYPE_OF_LETTER[pattern] == "T"
+
+
 def match(pattern: Pattern, node: Expr, bound: Bindings, types: Container[Type]) -> bool:
     """Whether `node` has this form and only these types. What its letters stand for is recorded."""
-    if node.type not in types or not may_match(pattern, head_of(node)):
-        return False
-    if isinstance(pattern, Operation):
-        if (
-            pattern.type_letter
-            and bound.setdefault(pattern.type_letter, node.type) is not node.type
-        ):
-            return False
-        for operand, child in zip(pattern.operands, node.children, strict=True):
-            if not match(operand, child, bound, types):
-                return False
-        return True
+    type_ = node.type
     if isinstance(pattern, str):
-        has_type = bound.setdefault(TYPE_OF_LETTER[pattern], node.type) is node.type
-        return has_type and bound.setdefault(pattern, node) is node
-    assert isinstance(node, Const) and not isinstance(pattern, CodeType)
-    # Equal values are not enough, since 0.0 == -0.0.
-    return bool(node.value == pattern) and node is Const(node.type, pattern)
+        return (
+            (type(node) is Const or pattern not in CONSTANT_LETTERS)
+            and bound.setdefault(pattern, node) is node
+            and bound.setdefault(TYPE_OF_LETTER[pattern], type_) is type_
+            and type_ in types
+        )
+    if not isinstance(pattern, Operation):
+        # Equal values are not enough, since 0.0 == -0.0.
+        return type(node) is Const and node.value == pattern and node is Const(type_, pattern)
+    head, operands, type_letter = pattern
+    if head is not head_of(node) or type_ not in types:
+        return False
+    if type_letter and bound.setdefault(type_letter, type_) is not type_:
+        return False
+    at = len(operands)
+    while at and match(operands[at - 1], node.children[at - 1], bound, types):
+        at -= 1  # backwards, since constants are usually last, and usually differ
+    return at == 0
 
 
 def new_bindings() -> Bindings:
@@ -146,8 +157,11 @@ def new_bindings() -> Bindings:
 
 def compute(code: CodeType, bound: Bindings, functions: dict[str, Any]) -> Any:
     """Runs a rule's Python, in which the letters of constants stand for their values."""
-    values = {letter: bound[letter].value for letter in CONSTANT_LETTERS if letter in bound}
-    return eval(code, functions, bound | values)
+    names = bound.copy()
+    for letter in CONSTANT_LETTERS:
+        if letter in names:
+            names[letter] = names[letter].value
+    return eval(code, functions, names)
 
 
 def build(pattern: Pattern, type_: Type, bound: Bindings, functions: dict[str, Any]) -> Expr:

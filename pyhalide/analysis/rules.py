@@ -215,7 +215,7 @@ def apply_rules(node: Expr) -> Expr:
     """`node` after the first rule that matches at its root, or else `node` itself."""
     if node.has & Has.UNDEF:  # to drop an undef would be to bring back a store
         return node
-    for rule, form in _candidates(*map(patterns.head_of, (node, *node.children))):
+    for rule, form in _candidates(node.type, *map(patterns.head_of, (node, *node.children))):
         bound = patterns.new_bindings()
         if patterns.match(form, node, bound, _DATA_TYPES) and rule.allows(bound):
             return rule.result(node.type, bound)
@@ -223,10 +223,13 @@ def apply_rules(node: Expr) -> Expr:
 
 
 @cache
-def _candidates(head: Head, *operand_heads: Head) -> tuple[tuple[Rule, Operation], ...]:
+def _candidates(type_: Type, head: Head, *operands: Head) -> tuple[tuple[Rule, Operation], ...]:
+    """The forms that could match, going by a node's type and the heads of its top two levels."""
     return tuple(
         (rule, form)
         for rule in RULES
         for form in rule.forms
-        if form.head is head and all(map(patterns.may_match, form.operands, operand_heads))
+        if form.head is head
+        and all(map(patterns.may_match, form.operands, operands))
+        and (type_ in rule.types or not patterns.has_type_t(form))
     )

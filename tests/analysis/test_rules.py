@@ -12,6 +12,7 @@ from pyhalide import ir
 from pyhalide.analysis import patterns
 from pyhalide.analysis.rules import ALL_TYPES, FLOATS, INTEGERS, RULES, Rule, apply_rules
 from pyhalide.ir import Op
+from pyhalide.reference import evaluate
 from tests.edge_values import all_edges, edges, evaluate_arrays, same_bits
 
 MOST_CONSTANTS = 24  # for each choice of types, starting with their extremes
@@ -94,6 +95,18 @@ def cost(root):
 @pytest.mark.parametrize("rule", RULES, ids=str)
 def test_rule_keeps_the_value(rule):
     assert counterexample(rule) is None
+
+
+@pytest.mark.parametrize("rule", RULES, ids=str)
+def test_the_statement_interpreter_agrees(rule):
+    """It has arithmetic of its own, but is slower, so it gets a sample."""
+    rng = random.Random(0)
+    for before, after in rng.choices(instances(rule), k=60):
+        variables = sorted(before.vars, key=lambda var: var.name)
+        values = {var: rng.choice(edges(var.type)) for var in variables}
+        old, new = evaluate(before, values), evaluate(after, values)
+        if isinstance(old, (int, float)):
+            assert same_bits(*(np.array(value, before.type.dtype) for value in (old, new)))
 
 
 @pytest.mark.parametrize("rule", RULES, ids=str)
