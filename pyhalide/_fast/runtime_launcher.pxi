@@ -44,8 +44,7 @@ cdef class Launcher:
     def launch(self, arguments, bint is_isolated):
         """Runs the kernel, and gives its peak bytes as `run` does.
 
-        Gives None instead if a buffer is misaligned, or if one may overlap an output and the
-        caller has not ruled that out.
+        Gives None instead if a buffer may overlap an output, unless the caller has seen to that.
         """
         cdef Py_ssize_t size = self.slot_count * sizeof(Slot) + len(self.buffers) * sizeof(Span)
         cdef Slot* slots = <Slot*>calloc(1, size + 1)
@@ -53,15 +52,14 @@ cdef class Launcher:
             raise MemoryError
         cdef Span* spans = <Span*>(slots + self.slot_count)
         try:
-            if not self.bind(arguments, slots, spans):
-                return None
+            self.bind(arguments, slots, spans)
             if not is_isolated and any_overlap(spans, len(self.buffers)):
                 return None
             return perform(self.entry, self.code, slots)
         finally:
             free(slots)
 
-    cdef bint bind(self, arguments, Slot* slot, Span* span) except -1:
+    cdef void bind(self, arguments, Slot* slot, Span* span) except *:
         cdef int dimensions, d
         cdef tuple buffer
         params, views, requests = arguments.params, arguments.views, arguments.requests
@@ -72,8 +70,7 @@ cdef class Launcher:
                 slot.integer = <long long>PyLong_AsUnsignedLongLongMask(params[var])
             slot += 1
         for buffer in self.buffers:
-            if not bind_view(views[buffer[0]][buffer[1]], buffer, slot, span):
-                return False
+            bind_view(views[buffer[0]][buffer[1]], buffer, slot, span)
             slot += 1 + 3 * <int>buffer[2]
             span += 1
         for array, dimensions in self.requests:
@@ -82,11 +79,10 @@ cdef class Launcher:
                 slot[d].integer = region.mins[d]
                 slot[dimensions + d].integer = region.extents[d]
             slot += 2 * dimensions
-        return True
 
 
-cdef bint bind_view(view, tuple buffer, Slot* slot, Span* span) except -1:
-    """Fills in a buffer's Slots and the bytes that it spans. Says whether it is aligned."""
+cdef void bind_view(view, tuple buffer, Slot* slot, Span* span) except *:
+    """Fills in a buffer's Slots and the bytes that it spans."""
     cdef int dimensions = buffer[2], kind = buffer[3], size = buffer[4], d
     span.is_output = buffer[5]
     capsule, mins = view.data.__array_struct__, view.mins
@@ -122,7 +118,8 @@ cdef bint bind_view(view, tuple buffer, Slot* slot, Span* span) except -1:
         span.high += max(reach, 0)
     if is_empty:
         span.low = span.high = NULL
-    return is_empty or offsets % size == 0
+    elif offsets % size:
+        raise RunError(f"The elements of the buffer for {buffer[0]} are not aligned to their size.")
 
 
 cdef bint any_overlap(const Span* spans, Py_ssize_t count) noexcept:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pyhalide._fast import runtime
-from pyhalide.engines.buffers import isolated
+from pyhalide.engines.buffers import isolate
 from pyhalide.engines.kernel import Kernel
 from pyhalide.errors import RunError
 from pyhalide.graph import Arguments
@@ -39,8 +39,7 @@ class Binding:
         try:
             peak_bytes = self._launcher.launch(arguments, False)
             if peak_bytes is None:
-                with isolated(arguments) as copies:
-                    peak_bytes = self._launcher.launch(copies, True)
+                peak_bytes = self._launcher.launch(isolate(arguments), True)
         except runtime.Failure as failure:
             raise _explain(self._kernel, *failure.args) from None
         assert peak_bytes is not None

@@ -1,10 +1,9 @@
-"""Arrays that the engines make for a caller: new outputs, and copies of awkward arguments."""
+"""Arrays that the engines make for a caller: new outputs, and copies of inputs."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -41,9 +40,8 @@ def allocate(
         ) from None
 
 
-@contextmanager
-def isolated(arguments: Arguments) -> Iterator[Arguments]:
-    """The same arguments, but with every buffer aligned, and none overlapping an output.
+def isolate(arguments: Arguments) -> Arguments:
+    """The same arguments, but with a copy of each input that may overlap an output.
 
     So a pipeline that runs in place reads its inputs as they were before it started.
     """
@@ -54,34 +52,18 @@ def isolated(arguments: Arguments) -> Iterator[Arguments]:
         if np.shares_memory(data, other_data):
             which = f"{array} and {other}" if array is not other else f"two components of {array}"
             raise RunError(f"The output buffers for {which} overlap. Give each its own memory.")
-
-    def isolate(array: Array, view: View) -> View:
-        is_overwritten = array not in arguments.requests and any(
-            np.may_share_memory(view.data, data) for _, data in outputs
-        )
-        if is_overwritten or not _is_aligned(view.data):
-            return View(_copy(array, view.data), view.mins)
-        return view
-
-    views = {
-        array: tuple(isolate(array, view) for view in components)
-        for array, components in arguments.views.items()
+    copies = {
+        array: (_copy(array, view),)
+        for array, (view, *_) in arguments.views.items()
+        if array not in arguments.requests
+        and any(np.may_share_memory(view.data, data) for _, data in outputs)
     }
-    yield replace(arguments, views=views)
-    for array in arguments.requests:
-        for original, copy in zip(arguments.views[array], views[array], strict=True):
-            if copy is not original:
-                original.data[...] = copy.data
+    return replace(arguments, views={**arguments.views, **copies})
 
 
-def _is_aligned(data: NDArray[Any]) -> bool:
-    return not any(offset % data.itemsize for offset in (data.ctypes.data, *data.strides))
-
-
-def _copy(array: Array, data: NDArray[Any]) -> NDArray[Any]:
-    """Keeps the strides where they are whole elements, since a pipeline can read or demand them."""
-    if any(stride % data.itemsize for stride in data.strides):
-        return np.array(data, order="F")
+def _copy(array: Array, view: View) -> View:
+    """Keeps the strides, since a pipeline can read or demand them."""
+    data = view.data
     copy = allocate(array, data.dtype, data.shape, [step // data.itemsize for step in data.strides])
     copy[...] = data
-    return copy
+    return View(copy, view.mins)

@@ -6,15 +6,15 @@ extensions, and `import pyhalide` pays for none of them.
 
 from __future__ import annotations
 
-import time
 import warnings
 from collections.abc import Callable, Mapping
 from functools import cached_property, lru_cache, partial
+from time import perf_counter
 from typing import Any, NamedTuple
 
 from pyhalide.engines.auto import Ledger
 from pyhalide.engines.bounds import BoundsQuery
-from pyhalide.engines.buffers import isolated
+from pyhalide.engines.buffers import isolate
 from pyhalide.engines.outputs import crop, new_output
 from pyhalide.engines.settings import AUTO, requested_engine
 from pyhalide.errors import RunError
@@ -94,10 +94,10 @@ class Executable:
     def _run(self, name: str, arguments: Arguments) -> None:
         run = self._compile(name).run
         self.last_engine = name
-        start = time.perf_counter()
+        start = perf_counter()
         self.peak_bytes = run(arguments)
         if name == "vm":
-            self._ledger.spent += time.perf_counter() - start
+            self._ledger.spent += perf_counter() - start
 
     def _choose(self, engine: str | None, arguments: Arguments) -> str:
         name = requested_engine(engine)
@@ -145,8 +145,10 @@ class Executable:
 
         if name == "vm":
             from pyhalide.engines import vm
+            from pyhalide.lower import STRIP_PASSES, lower
 
-            program, kernel = self._strip_program, vm.compile_program(self._strip_program)
+            program = lower(self.pipeline, STRIP_PASSES)
+            kernel = vm.compile_program(program)
         else:
             from pyhalide.engines import native
 
@@ -155,13 +157,10 @@ class Executable:
 
     @cached_property
     def _full_query(self) -> BoundsQuery:
-        return BoundsQuery(self._strip_program, (*self.pipeline.inputs, *self.pipeline.outputs))
+        from pyhalide.lower import lower
 
-    @cached_property
-    def _strip_program(self) -> Program:
-        from pyhalide.lower import STRIP_PASSES, lower
-
-        return lower(self.pipeline, STRIP_PASSES)
+        arrays = (*self.pipeline.inputs, *self.pipeline.outputs)
+        return BoundsQuery(lower(self.pipeline, passes=()), arrays)
 
     @cached_property
     def _ledger(self) -> Ledger:
@@ -189,5 +188,4 @@ class Executable:
 def _run_in_python(
     run: Callable[[Any, Arguments], object], code: Any, arguments: Arguments
 ) -> None:
-    with isolated(arguments) as copies:
-        run(code, copies)
+    run(code, isolate(arguments))

@@ -18,8 +18,6 @@ def new_output(
 ) -> tuple[View, ...]:
     """Buffers that cover both the request for `array` and what the schedule touches."""
     region = request = arguments.requests[array]
-    if any(extent < 0 for extent in request.extents):
-        raise RunError(f"{array} cannot have the negative extents {list(request.extents)}.")
     if touched is not None and touched != request and all(touched.extents):
         region = _hull(request, touched)
     size = math.prod(region.extents) * max(type_.bytes for type_ in array.types)
@@ -28,6 +26,11 @@ def new_output(
             f"Total allocation for buffer {array} is {size} bytes, which exceeds the maximum size "
             f"of {INT32.max}: its extents are {list(region.extents)}. Realize it in parts, or use "
             "the LargeBuffers target feature."
+        )
+    if any(extent > INT32.max for extent in region.extents):
+        raise RunError(
+            f"The schedule of {array} writes the extents {list(region.extents)}, which do not fit "
+            "int32. Realize it in parts."
         )
     strides = _strides(pipeline, array, region.extents, arguments)
     return tuple(
