@@ -6,7 +6,7 @@ They work on one scalar or one register. Where gcc would not find an x86 instruc
 from __future__ import annotations
 
 from pyhalide.codegen.c.source import Unit, commas, literal, signed, unsigned
-from pyhalide.ir import Op, Type
+from pyhalide.ir import FLOAT32, INT32, Op, Type
 
 _X86_INTEGER = {1: "b", 2: "w", 4: "d", 8: "q"}
 # The C builtin, and x86's rounding mode with its bit that suppresses the inexact exception.
@@ -93,8 +93,8 @@ def truncation(unit: Unit, source: Type, result: Type, width: int) -> str:
         body = _instruction(new, f"vcvtt{suffix}2si %1, %0", "a", register="r")
     elif width == 1:
         body = f"  return a > -{limit} && a < {limit} ? ({new})a : {lowest};"
-    elif unit.target.has_avx and source.bits == result.bits == 32:
-        body = _instruction(new, "vcvttps2dq %1, %0", "a")
+    elif unit.target.has_avx and result.bits == 32 and width >= 4:
+        body = _instruction(new, f"vcvtt{suffix}2dq %1, %0", "a")
     else:
         bits = unit.type(signed(source), width)
         body = (
@@ -103,6 +103,16 @@ def truncation(unit: Unit, source: Type, result: Type, width: int) -> str:
             f"    | (__builtin_convertvector(~fits, {new}) & ({unit.type(result)}){lowest});"
         )
     return _inline(unit, f"truncate_{old}_{new}", new, f"{old} a", body)
+
+
+def to_float(unit: Unit, source: Type, result: Type, width: int) -> str:
+    """A register of 32-bit or 64-bit lanes, rounded to a float type."""
+    old, new = unit.type(source, width), unit.type(result, width)
+    body = f"  return __builtin_convertvector(a, {new});"
+    if unit.target.has_avx and source in (INT32, FLOAT32) and result.bits == 64 and width >= 4:
+        template = f"vcvt{'ps' if source.is_float else 'dq'}2pd %1, %0"
+        body = _unless_clang(_instruction(new, template, "a"), body)
+    return _inline(unit, f"convert_{old}_{new}", new, f"{old} a", body)
 
 
 def resizing(unit: Unit, element: Type, old_width: int, new_width: int) -> str:

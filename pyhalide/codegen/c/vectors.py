@@ -15,6 +15,8 @@ from pyhalide.codegen.c.scalars import (
 )
 from pyhalide.codegen.c.source import commas, literal, scalar_name, signed, unsigned
 from pyhalide.ir import (
+    FLOAT32,
+    FLOAT64,
     INT8,
     INT32,
     LIBM_OPS,
@@ -125,7 +127,21 @@ class Vectors(Registers):
                 is_natural = not element.is_signed
                 function = helpers.division_by(self.unit, which, a.element, a.width, by, is_natural)
                 return self.convert_integers(self.map(a.element, function + "({0})", a), element)
-        return self._lane_by_lane(helpers.division(self.unit, which, element), (a, b))
+        if element.max > INT32.max:
+            return self._lane_by_lane(helpers.division(self.unit, which, element), (a, b))
+        real = FLOAT32 if element.bits <= 16 else FLOAT64
+        a, b = (self.convert_integers(vector, INT32) for vector in (a, b))
+        result = self._quotient(a, b, real)
+        if isinstance(node, Mod):
+            result = self.map(INT32, "{0} - {1} * {2}", a, result, b)
+        return self.convert_integers(self.map(INT32, "{0} & ({T})({1} != 0)", result, b), element)
+
+    def _quotient(self, a: Vector, b: Vector, real: Type) -> Vector:
+        """Of int32s, by floats with digits to spare: few targets divide vectors of integers."""
+        natural = self._convert(self.map(INT32, "{0} ^ ({0} >> 31)", a), real)
+        size = self._abs(self._convert(b, real), real)
+        whole = self._convert(self.map(real, "{0} / {1}", natural, size), INT32)
+        return self.map(INT32, "({0} ^ ({1} >> 31) ^ ({2} >> 31)) - ({2} >> 31)", whole, a, b)
 
     def _cast(self, vector: Vector, old: Type, new: Type) -> Vector:
         if old.is_bool:
@@ -146,9 +162,8 @@ class Vectors(Registers):
     def _convert(self, vector: Vector, new: Type) -> Vector:
         """Between types of 32 or 64 bits, at least one of which is a float."""
         width = min(vector.width, self.target.width(new, vector.lanes))
-        template = "__builtin_convertvector({0}, {T})"
-        if new.is_integer:
-            template = helpers.truncation(self.unit, vector.element, new, width) + "({0})"
+        helper = helpers.to_float if new.is_float else helpers.truncation
+        template = helper(self.unit, vector.element, new, width) + "({0})"
         return self.regroup(self.map(new, template, self.regroup(vector, width)))
 
     def _intrinsic(self, node: Intrinsic, operands: Sequence[Vector]) -> Vector:

@@ -1,0 +1,70 @@
+"""A compiler that is missing, or that misbehaves."""
+
+import numpy as np
+import pytest
+
+import pyhalide as hl
+from pyhalide.engines import native, native_compiler
+
+
+@pytest.fixture
+def realize(monkeypatch, tmp_path):
+    monkeypatch.setenv("PYHALIDE_CACHE_DIR", str(tmp_path / "cache"))
+    x, f = hl.Var("x"), hl.Func()
+    f[x] = x + 1
+    return lambda: np.asarray(f.realize([2], engine="native")).tolist()
+
+
+@pytest.fixture
+def pretend_compiler(monkeypatch, tmp_path):
+    def install(script):
+        path = tmp_path / "pretend cc"
+        path.write_text(script)
+        path.chmod(0o700)
+        monkeypatch.setenv("CC", f"'{path}'")
+
+    return install
+
+
+@pytest.mark.parametrize(
+    ("setting", "words"),
+    [("", "found none. Install gcc"), ("absent", "'absent' was not found. Install"), ("'", "CC=")],
+)
+def test_no_compiler(realize, monkeypatch, tmp_path, setting, words):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("CC", setting)
+    assert not native.is_available()
+    assert not native.is_cached("digest")
+    with pytest.raises(hl.HalideError, match=words):
+        realize()
+
+
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [
+        ("#!/bin/sh\necho out of cheese >&2; exit 3", "(?s)failed with status 3.*out of cheese"),
+        ("#!/bin/sh\nexit 0", "wrote no library"),
+        ("no program at all", "could not be started"),
+        ('#!/bin/sh\nwhile [ "${1:--o}" != -o ]; do shift; done; echo >"$2"', "not be loaded"),
+    ],
+)
+def test_a_failing_compiler_caches_nothing(realize, pretend_compiler, tmp_path, script, words):
+    pretend_compiler(script)
+    with pytest.raises(hl.HalideError, match=words):
+        realize()
+    assert not (tmp_path / "cache").exists()
+
+
+def test_a_compiler_that_hangs_is_stopped(realize, pretend_compiler, monkeypatch):
+    pretend_compiler("#!/bin/sh\nsleep 1000 & wait")
+    monkeypatch.setattr(native_compiler, "TIMEOUT_SECONDS", 0.2)
+    with pytest.raises(hl.HalideError, match=r"did not finish in 0\.2 seconds"):
+        realize()
+
+
+def test_a_failure_is_not_remembered(compiler, realize, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("CC", "false")
+        with pytest.raises(hl.HalideError, match="failed with status 1"):
+            realize()
+    assert realize() == [1, 2]
