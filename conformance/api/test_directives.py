@@ -34,6 +34,7 @@ def outline(capfd, func):
     return "; ".join(line.strip() for line in lines.splitlines() if line.strip())
 
 
+# Loops in parentheses have one iteration, and need not be shown.
 SCHEDULES = {
     "pass": "produce g; for y; for x; g",
     "g.reorder(y, x)": "produce g; for x; for y; g",
@@ -46,19 +47,20 @@ SCHEDULES = {
     "g.bound(x, 0, 5).unroll(x)": "produce g; for y; unrolled x; g",
     "f.compute_root()": "produce f; for y; for x; f; consume f; produce g; for y; for x; g",
     "f.compute_at(g, y)": "produce g; for y; produce f; for y; for x; f; consume f; for x; g",
-    "f.compute_at(g, x)": "produce g; for y; for x; produce f; for y; f; consume f; g",
+    "f.compute_at(g, x)": "produce g; for y; for x; produce f; for y; (for x; )f; consume f; g",
     "f.store_root().compute_at(g, y)": (
-        "store f; produce g; for y; produce f; for x; f; consume f; for x; g"
+        "store f; produce g; for y; produce f; (for y; )for x; f; consume f; for x; g"
     ),
     "f.store_root().compute_at(g, y).fold_storage(y, 3)": (
-        "store f; produce g; for y; produce f; for x; f; consume f; for x; g"
+        "store f; produce g; for y; produce f; (for y; )for x; f; consume f; for x; g"
     ),
     "g.split(y, yo, yi, 2).parallel(yo); f.store_at(g, yo).compute_at(g, yi)": (
-        "produce g; parallel y.yo; store f; for y.yi; produce f; for x; f; consume f; for x; g"
+        "produce g; parallel y.yo; store f; for y.yi; produce f; (for y; )for x; f; consume f; "
+        "for x; g"
     ),
     "f.compute_at(g, y); source.store_at(g, y).compute_at(f, x)": (
-        "produce g; for y; store source; produce f; for y; for x; produce source; source; "
-        "consume source; f; consume f; for x; g"
+        "produce g; for y; store source; produce f; for y; for x; produce source; (for y; for x; "
+        ")source; consume source; f; consume f; for x; g"
     ),
     "f.compute_root().reorder_storage(y, x).align_storage(y, 8)": (
         "produce f; for y; for x; f; consume f; produce g; for y; for x; g"
@@ -71,7 +73,7 @@ def test_loops_and_values(hl, capfd, schedule):
     pipeline = blur(hl)
     exec(schedule, vars(pipeline))
     assert realized(hl, pipeline.g, [5, 4]) == BLURRED
-    assert outline(capfd, pipeline.g) == SCHEDULES[schedule]
+    assert re.fullmatch(SCHEDULES[schedule].replace(")", ")?"), outline(capfd, pipeline.g))
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,6 @@ class Copy:
         ("RoundUp", False, 7, 7),
         ("GuardWithIf", False, 5, 5),
         ("Predicate", False, 5, 5),
-        ("PredicateLoads", False, 7, 7),
         ("PredicateStores", False, 7, 5),
         ("ShiftInwards", False, 5, 5),
         ("RoundUpAndBlend", False, 7, 7),
@@ -89,6 +88,14 @@ def test_on_a_producer(hl, tail, in_update, needed_for_six, needed_for_three):
     consumer[copy.x] = copy.func.compute_root()[copy.x]
     copy.check_needs(consumer, 6, *needed_for_six)
     copy.check_needs(consumer, 3, *needed_for_three)
+
+
+def test_predicated_loads_still_store_beyond_an_output(hl):
+    copy = Copy(hl, "PredicateLoads", in_update=False)
+    copy.supply(0, 7)
+    assert listed(copy.func.realize([6])) == [10, 11, 12, 13, 14, 15]
+    with pytest.raises(hl.HalideError, match="accessed at 7"):
+        realized(hl, copy.func, [6])
 
 
 def test_an_rvar_is_guarded(hl):
