@@ -6,8 +6,14 @@ anything of the context, so what it finds is true wherever the expression stands
 
 from __future__ import annotations
 
+import random
+from collections.abc import Callable, Sequence
+from operator import floordiv
+from typing import TypeGuard
+
 from pyhalide.analysis.linear import Linear, difference, linear, seniority
 from pyhalide.ir import (
+    INDEX,
     Broadcast,
     Cast,
     Const,
@@ -26,7 +32,19 @@ from pyhalide.ir import (
 Range = tuple[int, int]
 
 QUICK, THOROUGH = 4, 9  # how many times over the prover may split a sum into cases
-_HOPELESS = 1 << 24  # no proof survives a term this wide that nothing else can cancel
+_LARGEST_USEFUL = 1 << 20  # a bound is not worth a search if it stays larger than this
+
+_SCALES = (3, 5, 9, 20, 70, 300, 1 << 24, 1 << 27, 1 << 30)
+_dice = random.Random(0)
+
+_SAMPLERS: dict[type, Callable[[int, int], int]] = {
+    Min: min,
+    Max: max,
+    Div: floordiv,
+    Select: lambda a, b: _dice.choice((a, b)),
+}
+
+_Openable = Min | Max | Select | Div
 
 
 @noted
@@ -85,23 +103,28 @@ def greatest(total: Linear, effort: int = THOROUGH, enough: int | None = None) -
         bound += coefficient * value_range(atom)[coefficient > 0]
     if not effort or len(total.terms) < 2 or (enough is not None and bound <= enough):
         return bound
-    chosen = _atom_to_open(total)
-    if chosen is None:
+    useful = _LARGEST_USEFUL if enough is None else enough
+    if max(_sampled(total)) > useful or not (atom_to_open := _atom_to_open(total)):
         return bound
-    coefficient, rest = total.terms[chosen], total.without(chosen)
-    if isinstance(chosen, Div):
+    by_cases = _greatest_case(total, atom_to_open, effort - 1, enough)
+    return min(bound, by_cases) if by_cases <= useful else bound
+
+
+def _greatest_case(total: Linear, atom: _Openable, effort: int, enough: int | None) -> int:
+    coefficient, rest = total.terms[atom], total.without(atom)
+    if isinstance(atom, Div):
         # n - (c - 1) <= c * (n / c) <= n
-        divisor = value_range(chosen.b)[0]
-        scaled = rest.times(divisor).plus(linear(chosen.a), coefficient)
+        divisor = value_range(atom.b)[0]
+        scaled = rest.times(divisor).plus(linear(atom.a), coefficient)
         scaled = scaled.shifted(max(-coefficient, 0) * (divisor - 1))
         goal = None if enough is None else enough * divisor + divisor - 1
-        return min(bound, greatest(scaled, effort - 1, goal) // divisor)
-    first = greatest(rest.plus(linear(chosen.a), coefficient), effort - 1, enough)
-    either = _either_case_bounds(chosen, coefficient)
+        return greatest(scaled, effort, goal) // divisor
+    first = greatest(rest.plus(linear(atom.a), coefficient), effort, enough)
+    either = _either_case_bounds(atom, coefficient)
     if enough is not None and either == (first <= enough):
-        return first if either else bound
-    second = greatest(rest.plus(linear(chosen.b), coefficient), effort - 1, enough)
-    return min(bound, min(first, second) if either else max(first, second))
+        return first
+    second = greatest(rest.plus(linear(atom.b), coefficient), effort, enough)
+    return min(first, second) if either else max(first, second)
 
 
 def _either_case_bounds(atom: Expr, coefficient: int) -> bool:
@@ -109,19 +132,49 @@ def _either_case_bounds(atom: Expr, coefficient: int) -> bool:
     return type(atom) is (Min if coefficient > 0 else Max)
 
 
-def _atom_to_open(total: Linear) -> Min | Max | Select | Div | None:
+def _can_open(atom: Expr) -> TypeGuard[_Openable]:
+    if isinstance(atom, Div):
+        return atom.type is INDEX and isinstance(atom.b, Const) and atom.b.value > 0
+    return isinstance(atom, (Min, Max, Select)) and atom.type is INDEX
+
+
+def _atom_to_open(total: Linear) -> _Openable | None:
     """Splits that lose nothing come first, and among equals the outermost atom."""
     best, best_rank = None, (-1, 0)
     for atom, coefficient in total.terms.items():
-        if all(other is atom or atom.vars.isdisjoint(other.vars) for other in total.terms):
-            if coefficient * value_range(atom)[coefficient > 0] > _HOPELESS:
-                return None
-        elif isinstance(atom, (Min, Max, Select)) or (type(atom) is Div and type(atom.b) is Const):
+        if _can_open(atom):
             is_exact = not isinstance(atom, Div) and not _either_case_bounds(atom, coefficient)
             rank = (int(is_exact), seniority(atom)[1])
-            if rank > best_rank:
+            others = (other for other in total.terms if other is not atom)
+            if rank > best_rank and not all(atom.vars.isdisjoint(other.vars) for other in others):
                 best, best_rank = atom, rank
     return best
+
+
+def _sampled(total: Linear) -> list[int]:
+    """Some values that a sum takes, as far as the prover can see.
+
+    Most claims put to it are false, and a counterexample ends the search at once. Which samples
+    are taken changes no answer, only the time.
+    """
+    values = [total.constant] * len(_SCALES)
+    for atom, k in total.terms.items():
+        values = [value + k * one for value, one in zip(values, _samples(atom), strict=True)]
+    return values
+
+
+@noted
+def _samples(node: Expr) -> Sequence[int]:
+    if node.type is not INDEX:
+        return ()
+    if isinstance(node, (Sum, Const)):
+        return _sampled(linear(node))
+    if not _can_open(node):
+        low, high = value_range(node)
+        centre = min(max(0, low), high)
+        draws = (centre + _dice.randrange(-scale * (low < centre), scale) for scale in _SCALES)
+        return [low + (draw - low) % (high - low + 1) if low <= high else low for draw in draws]
+    return list(map(_SAMPLERS[type(node)], _samples(node.a), _samples(node.b)))
 
 
 def never_positive(total: Linear, effort: int = QUICK) -> bool:
