@@ -1,0 +1,233 @@
+"""Draws a whole unscheduled program: its inputs, Params, Funcs and outputs."""
+
+from __future__ import annotations
+
+import ast
+import re
+from dataclasses import dataclass
+
+from pyhalide.graph import Region
+from pyhalide.ir import INT32, Type
+from pyhalide.strategies._choices import Choices
+from pyhalide.strategies._formulas import Formula, Palette, Source, subscript
+from pyhalide.strategies._reductions import MAX_COUNT, draw_inline_reduction, draw_update
+from pyhalide.strategies._values import (
+    LARGE,
+    TYPE_WEIGHTS,
+    blend,
+    constant,
+    type_text,
+    value,
+    within,
+)
+from pyhalide.strategies.program import Image, Output, Program
+
+_VARS = ("x", "y", "z")
+_BOUNDARIES = (
+    "repeat_edge",
+    "constant_exterior",
+    "repeat_image",
+    "mirror_image",
+    "mirror_interior",
+)
+
+# Extents to choose from, by rank and then dimension. They lie around the split factors.
+_SMALL_SIZES = (
+    (),
+    ((1, 2, 3, 4, 5, 7, 8, 9, 11, 13, 16, 17, 23),),
+    ((1, 2, 3, 4, 5, 7, 8, 9), (1, 2, 3, 4, 5, 6, 7)),
+    ((1, 2, 3, 4, 5), (1, 2, 3), (1, 2, 3)),
+)
+_LARGE_SIZES = (
+    (),
+    ((31, 64, 129, 257, 515, 1100, 2053),),
+    ((16, 33, 67, 130, 263), (3, 8, 13, 19)),
+    ((9, 17, 32, 41), (2, 5, 9), (3, 4, 7)),
+)
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Limits on what is drawn. The fields are the arguments of `strategies.pipelines`."""
+
+    max_funcs: int = 7
+    approximate_math: bool = True
+    large: bool = False
+
+
+def draw_definitions(choices: Choices, scope: Scope) -> Program:
+    return _Author(choices, scope).program()
+
+
+class _Author:
+    """Writes a paragraph of source for each name, and keeps those that the outputs need."""
+
+    def __init__(self, choices: Choices, scope: Scope) -> None:
+        self.choices, self.scope = choices, scope
+        style = choices.part("style")
+        self.rank = style.weighted({1: 7, 2: 10, 3: 2, 0: 1})
+        self.type = style.weighted(TYPE_WEIGHTS)
+        self.update_percent = style.pick((0, 25, 25, 60))
+        irregular, ornate = style.pick((0, 10, 25, 50)), style.pick((0, 20, 70))
+        self.palette = Palette(irregular, ornate, scope.approximate_math)
+        self.paragraphs: dict[str, list[str]] = {}
+        self.unbound: list[Image] = []
+        self.int_params: list[tuple[str, int]] = []
+        self.touched: dict[str, list[tuple[int, range]]] = {}
+
+    def program(self) -> Program:
+        choices = self.choices
+        for name in _VARS:
+            self.paragraphs[name] = [f'{name} = hl.Var("{name}")']
+        self._params(choices.part("params"))
+        for number, percent in enumerate((85, 30)):
+            part = choices.part(f"in{number}")
+            if part.chance(percent):
+                self._input(part, f"in{number}", number)
+        funcs = []
+        for number in range(self.scope.max_funcs):
+            part = choices.part(f"f{number}")
+            if number == self.scope.max_funcs - 1 or part.chance(45):
+                funcs.append(self._func(part, f"f{number}"))
+        outputs, supplied = self._outputs(choices.part("outputs"), funcs)
+
+        needed = {output.name for output in outputs}
+        for name, lines in reversed(self.paragraphs.items()):
+            if name in needed:
+                needed.update(re.findall(r"(?<![.\w])\w+", " ".join(lines)))
+        kept = [line for name, lines in self.paragraphs.items() if name in needed for line in lines]
+        unbound = tuple(image for image in self.unbound if image.name in needed)
+        params = tuple(pair for pair in self.int_params if pair[0] in needed)
+        return Program(_tidy(kept), outputs, supplied, unbound, params)
+
+    def _params(self, choices: Choices) -> None:
+        gain = choices.weighted(TYPE_WEIGHTS)
+        settings = [
+            ("shift", INT32, choices.between(-2, 2)),
+            ("count", INT32, choices.pick((1, 2, 3, 4, MAX_COUNT, 0, -2))),
+            ("gain", gain, True if gain.is_bool else 2.75 if gain.is_float else 5),
+        ]
+        for name, type_, setting in settings:
+            if type_ is INT32:
+                self.int_params.append((name, int(setting)))
+            declaration = f'{name} = hl.Param({type_text(type_)}, "{name}")'
+            self.paragraphs[name] = [declaration, f"{name}.set({setting})"]
+            self.palette.params.append(value(f"hl.cast({type_text(type_)}, {name})", type_, 5))
+        self.paragraphs["table"] = ['table = noise("B", [(0, 256)], seed=9)']
+
+    def _input(self, choices: Choices, name: str, seed: int) -> None:
+        rank, type_ = max(self._rank(choices), 1), self._type(choices)
+        image = Image(name, type_, seed, choices.weighted({1: 8, 3: 1, -1: 1}))
+        source = Source(name, rank, (type_,), (30 if type_.is_float else 2**type_.bits,))
+        declaration = [f'{name} = hl.ImageParam({type_text(type_)}, {rank}, "{name}")']
+        if image.step != 1:
+            declaration.append(f"{name}.dim(0).set_stride(hl.Expr())")
+        edge = choices.weighted({"none": 5, "condition": 5, "clamp": 1})
+        if edge == "none":
+            self.unbound.append(image)
+            self.paragraphs[name] = declaration
+            self.palette.sources.append(source)
+            return
+        box = self._box(choices, rank)
+        if choices.chance(50):
+            self.paragraphs[name] = [*declaration, f"{name}.set({image.filled(box)})"]
+        else:
+            self.paragraphs[name] = [f"{name} = {image.filled(box)}"]
+        if edge == "clamp":
+            ends = ((f"{name}.dim({d}).min()", f"{name}.dim({d}).max()") for d in range(rank))
+            self.palette.sources.append(source._replace(limits=tuple(ends)))
+        else:
+            self._boundary(choices, f"padded{seed}", source, [])
+
+    def _boundary(self, choices: Choices, name: str, source: Source, box: list[str]) -> None:
+        kind = choices.pick(_BOUNDARIES)
+        exterior = [str(constant(source.types[0], 7))] if kind == "constant_exterior" else []
+        call = f"hl.BoundaryConditions.{kind}({', '.join([source.name, *exterior, *box])})"
+        self.paragraphs[name] = [f"{name} = {call}"]
+        self.palette.sources.append(source._replace(name=name, bounds=(source.bounds[0] + 7,)))
+
+    def _func(self, choices: Choices, name: str) -> Source:
+        args, palette = _VARS[: self._rank(choices)], self.palette
+        types = [self._type(choices) for _ in range(choices.weighted({1: 14, 2: 2, 3: 1}))]
+        lines, values = [f'{name} = hl.Func("{name}")'], []
+        for component, type_ in enumerate(types):
+            part = choices.part(f"value{component}")
+            result = Formula(part, palette, args).draw(type_)
+            if component == 0 and part.chance(self.update_percent // 3):
+                domain, reduction = draw_inline_reduction(part, palette, f"r_{name}", args, type_)
+                lines += domain
+                result = blend(part, [reduction, result][: part.between(1, 2)], type_)
+            values.append(within(result, LARGE))
+        lines.append(f"{name}[{subscript(args)}] = {', '.join(map(str, values))}")
+        func = Source(name, len(args), tuple(types), tuple(each.bound for each in values))
+
+        self.touched[name] = []
+        for number in range(3):
+            part = choices.part(f"update{number}")
+            if part.chance(self.update_percent // (1, 3, 8)[number]):
+                update = draw_update(part, palette, f"r{number}_{name}", func, args)
+                lines, func = lines + update.lines, update.func
+                self.touched[name] += update.touched.items()
+        self.paragraphs[name] = lines
+        palette.sources.append(func)
+        if args and len(types) == 1 and choices.chance(palette.irregular // 4):
+            self._boundary(choices, f"padded_{name}", func, [str(self._box(choices, len(args)))])
+        return func
+
+    def _outputs(self, choices: Choices, funcs: list[Source]) -> tuple[tuple[Output, ...], bool]:
+        last = funcs[-1]
+        supplied = choices.chance(50)
+        chosen = [last]
+        if choices.chance(15):
+            if supplied:  # its buffer could be too small for what another output reads
+                self.palette.sources = [s for s in self.palette.sources if not _is_of(s, last)]
+                chosen.append(self._func(choices.part("func"), "extra"))
+            elif peers := [func for func in funcs[:-1] if func.rank == last.rank]:
+                chosen = choices.shuffled([last, choices.pick(peers[::-1])])
+        sizes = _LARGE_SIZES if self.scope.large else _SMALL_SIZES
+        outputs: list[Output] = []
+        for func in chosen:
+            mins = [choices.between(-3, 3) if supplied else 0 for _ in range(func.rank)]
+            stops = [
+                low + choices.pick(options)
+                for low, options in zip(mins, sizes[func.rank], strict=True)
+            ]
+            for d, cells in self.touched[func.name] if supplied else ():
+                mins[d], stops[d] = min(mins[d], cells.start), max(stops[d], cells.stop)
+            extents = (stop - low for low, stop in zip(mins, stops, strict=True))
+            region = Region(tuple(mins), tuple(extents))
+            shared = outputs[0].region if outputs and not supplied else region
+            outputs.append(Output(func.name, func.types, shared))
+        return tuple(outputs), supplied
+
+    def _rank(self, choices: Choices) -> int:
+        return choices.weighted({1: 4, 2: 4, 0: 1, 3: 1}) if choices.chance(12) else self.rank
+
+    def _type(self, choices: Choices) -> Type:
+        return choices.weighted(TYPE_WEIGHTS) if choices.chance(30) else self.type
+
+    def _box(self, choices: Choices, rank: int) -> list[tuple[int, int]]:
+        extents = (9, 40, 100) if self.scope.large else (1, 2, 3, 5, 6, 8, 12)
+        return [(choices.between(-3, 2), choices.pick(extents)) for _ in range(rank)]
+
+
+def _is_of(source: Source, func: Source) -> bool:
+    return source.name in (func.name, f"padded_{func.name}")
+
+
+def _tidy(lines: list[str]) -> str:
+    """The lines without the parentheses that only served to put them together safely."""
+    tree = ast.parse("\n".join(lines))
+    for node in ast.walk(tree):
+        # Halide takes a bare read for a Tuple at the end of a select, and in a scalar's definition.
+        match node:
+            case ast.Call(ast.Attribute(attr="select"), [*_, ast.Subscript() as read]):
+                node.args[-1] = _as_expr(read)
+            case ast.Assign([ast.Subscript(slice=ast.Tuple([]))], ast.Subscript() as read):
+                node.value = _as_expr(read)
+    return ast.unparse(tree).replace("'", '"')
+
+
+def _as_expr(read: ast.expr) -> ast.expr:
+    is_expr = ast.unparse(read).startswith(("in", "table"))  # only a Func gives a reference
+    return read if is_expr else ast.Call(ast.Name("hl.Expr"), [read], [])

@@ -1,0 +1,56 @@
+"""Draws programs and schedules from any source of Choices."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import pyhalide as hl
+from pyhalide.api import internals
+from pyhalide.graph import Region
+from pyhalide.strategies._choices import Choices
+from pyhalide.strategies._definitions import Scope, draw_definitions
+from pyhalide.strategies._levels import draw_schedule
+from pyhalide.strategies._live import Unscheduled
+from pyhalide.strategies._loops import Draft
+from pyhalide.strategies._model import Model
+from pyhalide.strategies.program import Program
+from pyhalide.strategies.schedule import Schedule
+
+_USUAL_SIZE = 8
+_LARGE_FACTORS = (4, 8, 16, 3, 8, 16, 32, 7, 2, 64)
+
+
+def draw_program(choices: Choices, scope: Scope) -> Program:
+    program = draw_definitions(choices.part("define"), scope)
+    return program.with_schedule(schedule_program(choices.part("schedule"), program))
+
+
+def schedule_program(choices: Choices, program: Program, overcompute: bool = True) -> Schedule:
+    """A schedule that names only the Funcs that the program's script has variables for."""
+    variables = program.define()
+    snapshot = internals.frozen(variables["pipeline"])
+    names = {f._func.array: name for name, f in variables.items() if isinstance(f, hl.Func)}
+    names |= {variables[image.name]._image.array: image.name for image in program.unbound}
+    model = Model(snapshot, names)
+    if program.supplies_buffers:
+        for array, output in zip(snapshot.outputs, program.outputs, strict=True):
+            model.func_of[array].region = output.region
+    sizes = max((output.region.extents for output in program.outputs), key=len)
+    draft = Draft(overcompute)
+    draft.params = {name: value for name, value in program.int_params if value > 0}
+    if max(sizes, default=0) > 30:
+        draft.factors = _LARGE_FACTORS
+    return draw_schedule(choices, model, draft, sizes)
+
+
+def schedule_pipeline(
+    choices: Choices, pipeline: Unscheduled, sizes: Sequence[int] | None, overcompute: bool
+) -> Schedule:
+    """A schedule for a user's Func or Pipeline. `sizes`, if given, suit all of its outputs."""
+    model = Model(pipeline.graph, pipeline.schedulable())
+    if sizes is None:
+        sizes = [_USUAL_SIZE] * max(output.dimensions for output in pipeline.graph.outputs)
+    else:
+        for output in pipeline.graph.outputs:
+            model.func_of[output].region = Region((0,) * len(sizes), tuple(sizes))
+    return draw_schedule(choices, model, Draft(overcompute), sizes)

@@ -1,0 +1,176 @@
+"""A pipeline as the schedule generator sees it: who reads whom, and inside which loops.
+
+It shares nothing with the compiler's own checks, so a legal schedule that is refused shows up.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pyhalide import graph, ir
+from pyhalide.ir import LoopKind
+from pyhalide.strategies.schedule import Argument, Directive, Symbol
+
+OUTERMOST = graph.OUTERMOST.name
+USUAL_EXTENT = 4  # stands in, in estimates of cost, for an extent that is not known
+
+
+@dataclass(eq=False)
+class Loop:
+    """A loop of one stage. `roots` names the Vars and RVars that it was split or fused from."""
+
+    func: str
+    name: str  # empty for the inner loop that `vectorize(x, 4)` and its like make
+    roots: frozenset[str]
+    size: float  # an estimate of its extent
+    is_rvar: bool = False
+    is_ordered: bool = False  # two of its iterations may touch one cell
+    extent: int | None = None  # if the compiler knows it
+    room: int | None = None  # its extent, in an output whose buffer has no room for a tail
+    stride: float = 1  # how far one iteration moves its root; infinite once fused
+    kind: LoopKind = LoopKind.SERIAL
+    from_inner: bool = False  # comes from the inner half of a split
+    from_shifted: bool = False  # comes from the outer half of a split that shifts inwards
+    from_predicated: bool = False  # comes from the inner half of PredicateLoads or PredicateStores
+    beside_blend: bool = False  # shares a root with a split that blends
+    around_blend: bool = False  # and does not come from the inner half of that split
+
+    @property
+    def symbol(self) -> Symbol:
+        return Symbol("RVar" if self.is_rvar else "Var", self.name)
+
+    @property
+    def level(self) -> tuple[str, str]:
+        """What `compute_at` calls it. Stages of one Func may share a level."""
+        return self.func, self.name
+
+
+Nest = tuple[Loop, ...]  # loops that enclose something, outermost first
+
+
+class Read(NamedTuple):
+    """A coordinate is None where it is not an expression of the reader's definition."""
+
+    func: Func
+    coordinates: tuple[ir.Expr | None, ...]
+
+
+@dataclass(eq=False)
+class Stage:
+    """A definition. `loops` runs from innermost to outermost, and leaves out OUTERMOST."""
+
+    func: Func
+    update: int | None
+    reads: list[Read] = field(default_factory=list)
+    pure: dict[ir.Var, int] = field(default_factory=dict)  # the dimension of each pure Var
+    rvars: dict[ir.Var, tuple[float, float]] = field(default_factory=dict)  # first and last value
+    touches: list[tuple[int, ir.Expr]] = field(default_factory=list)  # its own impure coordinates
+    commutes: bool = False  # its iterations give the same bits in any order and grouping
+    loops: list[Loop] = field(default_factory=list)
+
+    def directive(self, method: str, *args: Argument) -> Directive:
+        return Directive(self.func.name, self.update, method, args)
+
+    def add_pure_loops(self) -> None:
+        """Appends a loop for each pure Var that has none."""
+        taken = {root for loop in self.loops for root in loop.roots}
+        for name in (var.name for var in self.pure if var.name not in taken):
+            self.loops.append(Loop(self.func.name, name, frozenset([name]), USUAL_EXTENT))
+
+
+@dataclass(eq=False)
+class Func:
+    """A Func, or an input, which has no stages. Only one that `is_named` takes directives."""
+
+    name: str
+    args: tuple[ir.Var, ...]
+    is_named: bool = True
+    is_output: bool = False
+    is_tuple: bool = False
+    stages: list[Stage] = field(default_factory=list)
+    region: graph.Region | None = None  # an output's buffer, if it is known
+    # By the name of a Var: how far the schedule may compute past either end of what is required.
+    slack: dict[str, float] = field(default_factory=dict)
+    bounds: dict[int, tuple[int, int]] = field(default_factory=dict)  # first and last, by `bound`
+    # For each stage that reads it, or through an inlined Func would, the loops around the read.
+    uses: list[Nest] = field(default_factory=list)
+
+    def directive(self, method: str, *args: Argument) -> Directive:
+        return Directive(self.name, None, method, args)
+
+    def add_pure_stage(self, reads: list[Read]) -> None:
+        stage = Stage(self, None, reads, {var: d for d, var in enumerate(self.args)})
+        stage.add_pure_loops()
+        self.stages.append(stage)
+
+    def symbol(self, dimension: int) -> Symbol:
+        return Symbol("Var", self.args[dimension].name)
+
+
+class Model:
+    """The inputs and Funcs of a pipeline that has no schedule yet, producers first."""
+
+    def __init__(self, pipeline: graph.Pipeline, names: Mapping[ir.Array, str]) -> None:
+        self.func_of: dict[ir.Array, Func] = {}
+        for array in (*pipeline.inputs, *(func.array for func in pipeline.funcs)):
+            name, is_named = names.get(array, f"<{len(self.func_of)}>"), array in names
+            written = pipeline.func_of.get(array)
+            implicit = tuple(ir.Var(f"_{d}") for d in range(array.dimensions))
+            func = Func(name, written.args if written else implicit, is_named)
+            func.is_output, func.is_tuple = array in pipeline.outputs, len(array.types) > 1
+            self.func_of[array] = func
+            for number, stage in enumerate(written.stages if written else ()):
+                func.stages.append(self._stage(array, number, stage.written))
+        self.funcs = list(self.func_of.values())
+
+    def readers(self, func: Func) -> list[Stage]:
+        stages = (stage for reader in self.funcs for stage in reader.stages)
+        return [stage for stage in stages if any(read.func is func for read in stage.reads)]
+
+    def _stage(self, array: ir.Array, number: int, definition: graph.Definition) -> Stage:
+        func = self.func_of[array]
+        stage = Stage(func, number - 1 if number else None)
+        stage.pure = {var: d for d, var in enumerate(func.args) if definition.args[d] is var}
+        cells = [definition.args]
+        for call in definition.calls:
+            if call.array is array:
+                cells.append(call.coordinates)
+            else:
+                stage.reads.append(Read(self.func_of[call.array], call.coordinates))
+        stage.touches = [
+            (d, at) for cell in cells for d, at in enumerate(cell) if at is not func.args[d]
+        ]
+        stage.commutes = _commutes(array, definition)
+        for rvar in definition.domain:
+            var, extent = rvar.var, rvar.extent.value if isinstance(rvar.extent, ir.Const) else None
+            stage.rvars[var] = (-math.inf, math.inf)
+            if isinstance(rvar.min, ir.Const) and extent and extent > 0:
+                stage.rvars[var] = (rvar.min.value, rvar.min.value + extent - 1)
+            loop = Loop(func.name, var.name, frozenset([var.name]), max(extent or USUAL_EXTENT, 1))
+            loop.is_rvar, loop.extent = True, extent if extent and extent > 0 else None
+            columns = zip(*cells, strict=True)
+            loop.is_ordered = not any(all(at is var for at in column) for column in columns)
+            stage.loops.append(loop)
+        stage.add_pure_loops()
+        return stage
+
+
+def _commutes(array: ir.Array, definition: graph.Definition) -> bool:
+    """Whether each component is `itself op term`. Floats never are: they round at every step."""
+    others = [*definition.args, definition.predicate]
+    for component, value in enumerate(definition.values):
+        itself = ir.Call(array, definition.args, component)
+        if value.type.is_float or not isinstance(value, _COMMUTATIVE):
+            return False
+        if itself not in value.children:
+            return False
+        others.append(value.b if value.a is itself else value.a)
+    return not any(
+        isinstance(node, ir.Call) and node.array is array for node in ir.postorder(*others)
+    )
+
+
+_COMMUTATIVE = (ir.Add, ir.Mul, ir.Min, ir.Max, ir.And, ir.Or)

@@ -1,0 +1,165 @@
+"""A generated program: a stand-alone script that runs under pyhalide or Halide alike."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+import pyhalide
+from pyhalide.graph import Region
+from pyhalide.ir import Type
+from pyhalide.strategies.schedule import Schedule, execute
+
+# Values depend on coordinates alone, so an input means the same whatever its size.
+_NOISE = '''\
+def noise(dtype, box, seed, step=1):
+    """A Buffer over `box`, a (min, extent) for each dimension, with `step` as its first stride."""
+    shape = [max(extent, 0) for _, extent in box[::-1]]
+    bits = np.full([1, *shape], seed + 1, np.uint64)
+    for (first, _), grid in zip(box[::-1], np.indices(shape)):
+        bits = (bits ^ bits >> 31) + (first + grid).astype(np.uint64)
+        bits *= np.uint64(0x9E3779B97F4A7C15)
+    bits ^= bits >> 31
+    data = (bits % 2001) / 37 - 27 if dtype in "fd" else bits % 2 if dtype == "?" else bits
+    data = data.astype(dtype).repeat(abs(step), axis=-1)[..., ::step]
+    buffer = hl.Buffer(data.reshape(shape))
+    buffer.set_min([first for first, _ in box])
+    return buffer
+'''
+
+_BOX_OF = """\
+def box_of(buffer):
+    return [(buffer.dim(d).min(), buffer.dim(d).extent()) for d in range(buffer.dimensions())]
+"""
+
+Box = tuple[tuple[int, int], ...]
+
+
+class Image(NamedTuple):
+    """An input's contents. `box` is None while its size is left to `infer_input_bounds`."""
+
+    name: str
+    type: Type
+    seed: int
+    step: int = 1
+    box: Box | None = None
+
+    def filled(self, box: Iterable[tuple[int, int]] | None) -> str:
+        """Source that makes its Buffer."""
+        where = f"box_of({self.name}.get())" if box is None else list(box)
+        step = f", step={self.step}" if self.step != 1 else ""
+        # Halide does not take NumPy's usual code for uint64.
+        code = {"L": "Q", "l": "q"}.get(self.type.dtype.char, self.type.dtype.char)
+        return f'noise("{code}", {where}, seed={self.seed}{step})'
+
+
+class Output(NamedTuple):
+    name: str
+    types: tuple[Type, ...]
+    region: Region
+
+
+@dataclass(frozen=True, repr=False)
+class Program:
+    """Definitions, a schedule, inputs and output sizes. `str` gives the script.
+
+    If `supplies_buffers`, it realizes into buffers that are exactly as large as the outputs, and
+    otherwise by their size. `unbound` lists the inputs that get just the size that it needs.
+    """
+
+    definitions: str
+    outputs: tuple[Output, ...]
+    supplies_buffers: bool = False
+    unbound: tuple[Image, ...] = ()
+    int_params: tuple[tuple[str, int], ...] = ()  # the int32 Params that it sets, for schedules
+    schedule: Schedule = field(default_factory=Schedule)
+
+    def __str__(self) -> str:
+        body = "\n\n".join(filter(None, [self._algorithm(), str(self.schedule), self._binding()]))
+        helpers = [text for name, text in _HELPERS.items() if f"{name}(" in body]
+        realize = f"pipeline.realize({'outputs' if self.supplies_buffers else 'sizes'})"
+        ending = f"{realize}" if self.supplies_buffers else f"outputs = {realize}"
+        imports = "import numpy as np\n\n" * bool(helpers) + "import pyhalide as hl\n"
+        return "\n\n".join([imports, *helpers, f"{body}\n{ending}\n"])
+
+    __repr__ = __str__
+
+    def with_schedule(self, schedule: Schedule) -> Program:
+        return replace(self, schedule=schedule)
+
+    def with_input_boxes(self, boxes: Mapping[str, Box]) -> Program:
+        """The same program with its unbound inputs fixed to these (min, extent) pairs."""
+        return replace(self, unbound=tuple(i._replace(box=boxes[i.name]) for i in self.unbound))
+
+    def define(self, hl: ModuleType = pyhalide) -> dict[str, Any]:
+        """Runs the definitions alone, and returns the script's variables, such as `pipeline`."""
+        variables: dict[str, Any] = {"hl": hl, "np": np}
+        exec(_COMPILED_HELPERS, variables)
+        execute(self._algorithm(), variables)
+        return variables
+
+    def build(self, hl: ModuleType = pyhalide) -> Instance:
+        """Runs all of the script but its last line, with `hl` as the module."""
+        variables = self.define(hl)
+        execute(f"{self.schedule}\n{self._binding()}", variables)
+        return Instance(self, variables)
+
+    def _algorithm(self) -> str:
+        names = ", ".join(output.name for output in self.outputs)
+        return f"{self.definitions}\npipeline = hl.Pipeline([{names}])"
+
+    def _buffers(self) -> str:
+        images = (
+            Image(name, type_, seed=7).filled(zip(*region, strict=True))
+            for name, types, region in self.outputs
+            for type_ in types
+        )
+        return f"[{', '.join(images)}]"
+
+    def _binding(self) -> str:
+        sizes = f"sizes = {list(self.outputs[0].region.extents)}"
+        lines = [f"outputs = {self._buffers()}" if self.supplies_buffers else sizes]
+        if any(image.box is None for image in self.unbound):
+            # Halide takes sizes here only if there is one output.
+            by_size = "sizes" if len(self.outputs) == 1 else self._buffers()
+            target = "outputs" if self.supplies_buffers else by_size
+            lines.append(f"pipeline.infer_input_bounds({target})")
+        lines += [f"{image.name}.set({image.filled(image.box)})" for image in self.unbound]
+        return "\n".join(lines)
+
+
+@dataclass(frozen=True)
+class Instance:
+    """A Program that has been built. `variables` are those of its script."""
+
+    program: Program
+    variables: dict[str, Any]
+
+    @property
+    def pipeline(self) -> Any:
+        return self.variables["pipeline"]
+
+    def input_boxes(self) -> dict[str, Box]:
+        """The sizes that the unbound inputs were given."""
+        box_of, images = self.variables["box_of"], self.program.unbound
+        return {i.name: tuple(box_of(self.variables[i.name].get())) for i in images}
+
+    def run(self, *args: Any, **options: Any) -> list[NDArray[Any]]:
+        """Each component of each output, computed afresh. The arguments go to `realize`."""
+        if self.program.supplies_buffers:
+            execute(f"outputs = {self.program._buffers()}", self.variables)
+            buffers = self.variables["outputs"]
+            self.pipeline.realize(buffers, *args, **options)
+        else:
+            result = self.pipeline.realize(self.variables["sizes"], *args, **options)
+            buffers = result if isinstance(result, tuple) else [result]
+        return [np.array(buffer) for buffer in buffers]
+
+
+_HELPERS = {"noise": _NOISE, "box_of": _BOX_OF}
+_COMPILED_HELPERS = compile(_NOISE + _BOX_OF, "<generated program>", "exec")

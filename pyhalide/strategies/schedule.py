@@ -1,0 +1,172 @@
+"""A schedule as a value: the directives that make it, in order. This needs no Hypothesis."""
+
+from __future__ import annotations
+
+import keyword
+import re
+from collections.abc import Container, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import pyhalide as hl
+
+
+@dataclass(frozen=True)
+class Symbol:
+    """A Var or RVar by its name, or a Func by the variable that stands for it in print."""
+
+    kind: Literal["Var", "RVar", "Func"]
+    name: str
+
+
+@dataclass(frozen=True)
+class Code:
+    """Any other argument, as Python with a `{}` for each of `args`, and the Params it mentions."""
+
+    text: str
+    args: tuple[Argument, ...] = ()
+    params: Mapping[str, Any] = field(default_factory=dict, compare=False)
+
+
+Argument = int | Symbol | Code | tuple["Argument", ...]
+
+
+@dataclass(frozen=True)
+class Directive:
+    """One call: `result = func.update(update).method(*args)`, less the parts that are None."""
+
+    func: str
+    update: int | None
+    method: str
+    args: tuple[Argument, ...] = ()
+    result: str | None = None
+
+    def symbols(self) -> list[Symbol]:
+        """The Vars, RVars and Funcs among its arguments."""
+        return [argument for argument in _flatten(self.args) if isinstance(argument, Symbol)]
+
+    def funcs(self) -> set[str]:
+        """The Func that it is called on, and those that it names."""
+        return {self.func, *(symbol.name for symbol in self.symbols() if symbol.kind == "Func")}
+
+
+@dataclass(frozen=True, repr=False)
+class Schedule:
+    """Directives that `str` prints as Python, in which each Func is a variable of its own name.
+
+    It refers to Funcs by name, so it also fits the same pipeline when that is built again. Two
+    Schedules are equal if they make the same calls in the same order.
+    """
+
+    directives: tuple[Directive, ...] = ()
+
+    @staticmethod
+    def of(pipeline: hl.Func | hl.Pipeline) -> Schedule:
+        """The schedule that `pipeline` has now."""
+        from pyhalide.strategies import _live
+
+        return Schedule(_live.read_directives(pipeline))
+
+    @staticmethod
+    def reset(pipeline: hl.Func | hl.Pipeline) -> None:
+        """Undoes every directive on the Funcs of `pipeline`."""
+        Schedule().apply(pipeline)
+
+    def apply(self, pipeline: hl.Func | hl.Pipeline) -> None:
+        """Replaces the schedule of `pipeline`. If a directive is refused, the old one stays."""
+        from pyhalide.strategies import _live
+
+        variables = _live.Unscheduled(pipeline).variables
+        made = {each.result for each in self.directives}
+        named = {name for each in self.directives for name in each.funcs()}
+        if missing := sorted(named - made - variables.keys()):
+            raise ValueError(f"The schedule names {missing}, but the pipeline has {[*variables]}.")
+        with _live.restored_on_error(pipeline):
+            _live.reset(pipeline)
+            execute(str(self), {"hl": hl, **self._params(), **variables})
+
+    def __str__(self) -> str:
+        symbols = dict.fromkeys(s for each in self.directives for s in each.symbols())
+        taken = {name for each in self.directives for name in (*each.funcs(), each.result)}
+        taken.update(self._params())
+        variables, lines = {}, []
+        for symbol in symbols:
+            if symbol.kind == "Func":
+                variables[symbol] = symbol.name
+            elif symbol.name == "__outermost":
+                variables[symbol] = "hl.Var.outermost()"
+            else:
+                variables[symbol] = variable = identifier(symbol.name, taken)
+                taken.add(variable)
+                lines.append(f"{variable} = hl.{symbol.kind}({_quoted(symbol.name)})")
+
+        def show(argument: Argument) -> str:
+            if isinstance(argument, tuple):
+                is_pair = len(argument) == 2 and _kinds(argument) == ["RVar", "Var"]
+                return ("({})" if is_pair else "[{}]").format(", ".join(map(show, argument)))
+            if isinstance(argument, Symbol):
+                return variables[argument]
+            if isinstance(argument, Code):
+                return argument.text.format(*map(show, argument.args))
+            return str(argument)
+
+        for each in self.directives:
+            result = f"{each.result} = " if each.result else ""
+            stage = "" if each.update is None else f".update({each.update})"
+            call = f"{each.method}({', '.join(map(show, each.args))})"
+            lines.append(f"{result}{each.func}{stage}.{call}")
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return str(self) or "Schedule()"
+
+    def without(self, index: int) -> Schedule:
+        """Less one directive, and those that name a Func that it made. That may not be legal."""
+        lost: set[str | None] = set()
+        kept = []
+        for at, each in enumerate(self.directives):
+            if at == index or each.funcs() & lost:
+                lost.add(each.result)
+            else:
+                kept.append(each)
+        return Schedule(tuple(kept))
+
+    def _params(self) -> dict[str, Any]:
+        codes = (a for each in self.directives for a in _flatten(each.args) if isinstance(a, Code))
+        return {name: param for code in codes for name, param in code.params.items()}
+
+
+def identifier(name: str, taken: Container[str]) -> str:
+    """A Python variable that is like `name`, and is not taken."""
+    variable = stem = re.sub(r"\W|^(?=\d)|^$", "_", name, flags=re.ASCII)
+    number = 1
+    while variable in taken or variable == "hl" or keyword.iskeyword(variable):
+        number += 1
+        variable = f"{stem}_{number}"
+    return variable
+
+
+def derived_name(directive: Directive, taken: Container[str]) -> str:
+    """The variable for the Func that `in_` or `rfactor` returns."""
+    suffix = "intm" if directive.method == "rfactor" else "wrapper"
+    return identifier(f"{directive.func}_{suffix}", taken)
+
+
+def execute(source: str, variables: dict[str, Any]) -> None:
+    """Runs printed source, so that what is run and what is shown cannot differ."""
+    exec(compile(source, "<generated program>", "exec"), variables)
+
+
+def _flatten(arguments: tuple[Argument, ...]) -> Iterator[Argument]:
+    for argument in arguments:
+        yield argument
+        if isinstance(argument, (tuple, Code)):
+            yield from _flatten(argument if isinstance(argument, tuple) else argument.args)
+
+
+def _quoted(name: str) -> str:
+    return f'"{name}"' if re.fullmatch(r"[\w$.]*", name) else repr(name)
+
+
+def _kinds(arguments: tuple[Argument, ...]) -> list[str]:
+    return [argument.kind for argument in arguments if isinstance(argument, Symbol)]

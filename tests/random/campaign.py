@@ -1,0 +1,174 @@
+"""Runs numbered random programs through the checks, and can be stopped and resumed.
+
+    python -m tests.random.campaign FOLDER --programs 50000 --native 0.2 --halide 0.06
+
+FOLDER gets state.json, with the counts so far, and a shrunk script for each distinct failure.
+"""
+
+import argparse
+import json
+import random
+import re
+import sys
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pyhalide.strategies._choices import Recorded
+from pyhalide.strategies._definitions import Scope
+from pyhalide.strategies._draw import draw_program
+from pyhalide.strategies.schedule import Code
+from tests.random import checks
+from tests.random.checks import Failure
+from tests.random.child import Child, Crashed
+from tests.random.peer import compare_with_halide
+from tests.random.shrink import shrink
+
+VERSION = 1
+SHARES = {
+    "reference": (0.5, "on the reference; all run on the algorithm and the vm"),
+    "native": (0.2, "on native"),
+    "passes": (0.05, "on the reference after each pass"),
+    "optional": (0.02, "on the reference with each optional pass left out"),
+    "halide": (0.0, "on real Halide"),
+    "large": (0.15, "with outputs too large for the reference"),
+}
+
+
+@dataclass
+class State:
+    """What has been done. `failures` lists the seeds for each signature."""
+
+    version: int = VERSION
+    next_seed: int = 0
+    programs: int = 0
+    seconds: float = 0
+    checks: Counter = field(default_factory=Counter)
+    reached: Counter = field(default_factory=Counter)
+    failures: dict = field(default_factory=dict)
+
+    @classmethod
+    def load(cls, path):
+        saved = json.loads(path.read_text())
+        if saved.get("version") != VERSION:
+            sys.exit(f"{path} is of version {saved.get('version')}, not {VERSION}.")
+        return cls(**saved | {name: Counter(saved[name]) for name in ("checks", "reached")})
+
+    def save(self, path):
+        partial = path.with_suffix(".partial")
+        partial.write_text(json.dumps(vars(self), indent=1, sort_keys=True))
+        partial.replace(path)
+
+
+def features(program):
+    """The directives and tail strategies that a program uses, on pure stages and on updates."""
+    found = set()
+    for directive in program.schedule.directives:
+        stage = "" if directive.update is None else " (update)"
+        codes = [argument.text for argument in directive.args if isinstance(argument, Code)]
+        tails = [text.removeprefix("hl.") for text in codes if "TailStrategy" in text]
+        found.update(name + stage for name in (directive.method, *tails))
+    return found
+
+
+class Campaign:
+    def __init__(self, folder, shares, ours, halide, most_scripts=2):
+        self.folder, self.shares, self.most_scripts = folder, shares, most_scripts
+        self.ours, self.halide = ours, halide
+        self.path = folder / "state.json"
+        self.state = State.load(self.path) if self.path.exists() else State()
+
+    def run(self, seed):
+        """Checks one program. The seed decides the program, and with the shares, its checks."""
+        dice = random.Random(f"checks {seed}")
+        chosen = {name for name in SHARES if dice.random() < self.shares[name]}
+        if "large" in chosen:
+            chosen -= {"reference", "passes", "optional"}
+        scope = Scope(approximate_math="halide" not in chosen, large="large" in chosen)
+        choices = Recorded(seed)
+        program = draw_program(choices, scope)
+        self.state.programs += 1
+        self.state.reached.update(features(program))
+        for check in ("reference", "vm", "native", "passes", "optional", "halide"):
+            if check == "vm" or check in chosen:
+                outcome, failure = self._examine(check, program)
+                self.state.checks[f"{check} {outcome}"] += 1
+                if failure:
+                    self._record(seed, choices.recording, scope, check, failure)
+                    return
+
+    def _examine(self, check, program):
+        try:
+            if check == "halide":
+                outcome, failure = compare_with_halide(self.halide, program, self.ours.call)
+                return outcome.partition(":")[0], failure
+            if check == "passes":
+                failure = self.ours.call(checks.passes_keep_the_result, program)
+            elif check == "optional":
+                failure = self.ours.call(checks.optional_passes_are_optional, program)
+            else:
+                failure = self.ours.call(checks.engines_agree, program, [check])
+        except Crashed as crash:
+            failure = Failure(check, str(crash), "")
+        return "failed" if failure else "agreed", failure
+
+    def _record(self, seed, recording, scope, check, failure):
+        seeds = self.state.failures.setdefault(failure.signature, [])
+        seeds.append(seed)
+        if len(seeds) > self.most_scripts:
+            return
+
+        def fails(candidate):
+            found = self._examine(check, candidate)[1]
+            return found and found.signature == failure.signature
+
+        trials = 0 if "no answer" in failure.kind else 100 if check in ("native", "halide") else 400
+        program = shrink(recording, lambda choices: draw_program(choices, scope), fails, trials)
+        report = str((trials and self._examine(check, program)[1]) or failure)
+        if trials and check in ("reference", "vm", "native") and not scope.large:
+            first = self._examine("passes", program)[1]
+            report += f"\nPass by pass: {first.signature if first else 'all right'}"
+        path = self.folder / f"seed_{seed}.py"
+        path.write_text(re.sub(r"(?m)^", "# ", report.strip()) + f"\n{program}")
+        print(f"{path}: {failure.signature}", flush=True)
+
+
+def main(argv=None):
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--programs", type=int, default=1000, help="stop at this many in all")
+    parser.add_argument("--seconds", type=float, default=float("inf"), help="or after this long")
+    parser.add_argument("--seed", type=int, help="go on from this seed")
+    parser.add_argument("--scripts", type=int, default=2, help="to write for each kind of failure")
+    parser.add_argument("--timeout", type=float, default=60, help="seconds for one check")
+    for name, (share, meaning) in SHARES.items():
+        parser.add_argument(f"--{name}", type=float, default=share, help=f"the share {meaning}")
+    options = parser.parse_args(argv)
+    options.folder.mkdir(parents=True, exist_ok=True)
+
+    with Child(options.timeout) as ours, Child(options.timeout) as halide:
+        campaign = Campaign(options.folder, vars(options), ours, halide, options.scripts)
+        state, stop = campaign.state, time.monotonic() + options.seconds
+        if options.seed is not None:
+            state.next_seed = options.seed
+        while state.programs < options.programs and (start := time.monotonic()) < stop:
+            campaign.run(state.next_seed)
+            state.next_seed += 1
+            state.seconds += time.monotonic() - start
+            state.save(campaign.path)
+    print(f"{state.programs} programs in {state.seconds:.0f} s")
+    failures = {signature: len(seeds) for signature, seeds in state.failures.items()}
+    for title, counts in (
+        ("Reached", state.reached),
+        ("Checks", state.checks),
+        ("Failures", failures),
+    ):
+        print(f"{title}: {', '.join(f'{k} {n}' for k, n in sorted(counts.items())) or 'none'}")
+    return int(bool(failures))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,136 @@
+"""The properties that every generated program must have. Each check gives a Failure, or None."""
+
+import re
+import traceback
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from pyhalide.api import internals
+from pyhalide.engines.bounds import BoundsQuery
+from pyhalide.engines.outputs import crop, new_output
+from pyhalide.lower import STRIP_PASSES, VECTOR_PASSES, lower, lowering_steps
+from pyhalide.reference import run_program
+from pyhalide.reference.faults import Fault
+
+PASS_LISTS = {"vector": VECTOR_PASSES, "strip": STRIP_PASSES}
+
+
+class Failure(NamedTuple):
+    """Where it went wrong and how. Failures with one cause tend to have one `signature`."""
+
+    where: str
+    kind: str
+    detail: str
+
+    @property
+    def signature(self):
+        return f"{self.where}: {self.kind}"
+
+    def __str__(self):
+        return f"{self.signature}\n{self.detail}"
+
+
+def engines_agree(program, engines):
+    """Each of `engines` gives the bits that the algorithm does."""
+    return _check(program, lambda instance: _on_engines(instance, engines))
+
+
+def passes_keep_the_result(program):
+    """So does the reference, after each pass of each list."""
+    return _check(program, _after_each_pass)
+
+
+def optional_passes_are_optional(program):
+    """So does the reference, with any one optional pass left out."""
+    return _check(program, _without_each_pass)
+
+
+def difference(expected, got):
+    """How two lists of arrays differ in their bits, NaN payloads apart."""
+    for number, (want, have) in enumerate(zip(expected, got, strict=True)):
+        if (want.dtype, want.shape) != (have.dtype, have.shape):
+            return f"output {number} is {have.dtype}{have.shape}, not {want.dtype}{want.shape}"
+        bits = f"u{want.itemsize}"
+        wrong = (want.view(bits) != have.view(bits)) & ((want == want) | (have == have))
+        if wrong.any():
+            at = tuple(np.argwhere(wrong)[0].tolist())
+            return (
+                f"output {number} is wrong in {wrong.sum()} of {wrong.size} cells; "
+                f"at offset {at[::-1]} it is {have[at]}, not {want[at]}"
+            )
+    return None
+
+
+def _check(program, runs):
+    where = "building"
+    try:
+        instance = program.build()
+        where = "algorithm"
+        expected = instance.run(engine="algorithm")
+        where = "lowering"
+        for name, run in runs(instance):
+            where = name
+            if found := difference(expected, run()):
+                return Failure(where, "wrong value", found)
+            where = "lowering"
+    except Exception as error:
+        return _failure(where, error)
+    return None
+
+
+def _failure(where, error):
+    detail = "".join(traceback.format_exception(error, limit=-4))
+    if isinstance(error, Fault):
+        return Failure(where, error.kind, detail)
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    gist = " ".join(re.sub(r"<.*?>\S*|\S*[\d_$.]\S*|\b[xyz][io]*\b", "", str(error)).split()[:6])
+    place = f"{Path(frame.filename).stem}.{frame.name}"
+    return Failure(where, f"{type(error).__name__} in {place}: {gist}", detail)
+
+
+def _on_engines(instance, engines):
+    for engine in engines:
+        yield engine, partial(instance.run, engine=engine)
+
+
+def _after_each_pass(instance):
+    snapshot, inputs = _inputs(instance)
+    shared = ()
+    for label, passes in PASS_LISTS.items():
+        body = None
+        for at, (step, lowered) in enumerate(lowering_steps(snapshot, passes)):
+            if lowered.body is not body and not (shared and passes[:at] == shared[:at]):
+                run = partial(_run, instance, snapshot, inputs, lowered)
+                yield f"after {step.name} ({label})", run
+            body = lowered.body
+        shared = passes
+
+
+def _without_each_pass(instance):
+    snapshot, inputs = _inputs(instance)
+    for label, passes in PASS_LISTS.items():
+        for at, step in enumerate(passes):
+            if step.optional:
+                lowered = lower(snapshot, passes[:at] + passes[at + 1 :])
+                run = partial(_run, instance, snapshot, inputs, lowered)
+                yield f"without {step.name} ({label})", run
+
+
+def _inputs(instance):
+    """The snapshot, and Arguments that lack only the outputs' buffers."""
+    outputs = instance.variables["outputs" if instance.program.supplies_buffers else "sizes"]
+    snapshot, arguments = internals.bound(instance.pipeline, outputs)
+    views = {array: arguments.views[array] for array in snapshot.inputs}
+    return snapshot, replace(arguments, views=views)
+
+
+def _run(instance, snapshot, inputs, lowered):
+    is_exact = instance.program.supplies_buffers
+    touched = {} if is_exact else BoundsQuery(lowered, snapshot.outputs)(inputs)
+    outputs = {a: new_output(snapshot, a, touched.get(a), inputs) for a in snapshot.outputs}
+    run_program(lowered, replace(inputs, views={**inputs.views, **outputs}))
+    return [crop(view, inputs.requests[a]).data.T for a in outputs for view in outputs[a]]

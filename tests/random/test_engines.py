@@ -1,0 +1,72 @@
+"""Random pipelines under random schedules give the same bits everywhere."""
+
+import importlib.util
+from collections import Counter
+
+import pytest
+from hypothesis import given, settings
+
+from pyhalide.engines import native
+from pyhalide.strategies import pipelines
+from pyhalide.strategies._choices import Recorded
+from pyhalide.strategies._definitions import Scope
+from pyhalide.strategies._draw import draw_program
+from tests.random import checks
+from tests.random.child import Child
+from tests.random.peer import compare_with_halide
+
+needs_compiler = pytest.mark.skipif(not native.is_available(), reason="there is no C compiler")
+
+
+def numbered(first, count, **scope):
+    """Programs by seed. They are larger on average than those of a short Hypothesis run."""
+    return (draw_program(Recorded(seed), Scope(**scope)) for seed in range(first, first + count))
+
+
+def require(program, failure):
+    assert failure is None, f"{failure}\n{program}"
+
+
+@settings(max_examples=60)
+@given(pipelines(scheduled=True))
+def test_reference_and_vm_agree_with_the_algorithm(program):
+    require(program, checks.engines_agree(program, ["reference", "vm"]))
+
+
+@pytest.mark.parametrize("first", range(0, 150, 50))
+def test_vm_agrees_with_the_algorithm(first):
+    for program in numbered(first, 50):
+        require(program, checks.engines_agree(program, ["vm"]))
+
+
+def test_vm_agrees_on_outputs_of_many_strips():
+    for program in numbered(1000, 30, large=True):
+        require(program, checks.engines_agree(program, ["vm"]))
+
+
+@needs_compiler
+@pytest.mark.parametrize("large", [False, True])
+def test_native_agrees_with_the_algorithm(large):
+    for program in numbered(2000, 8, large=large):
+        require(program, checks.engines_agree(program, ["native"]))
+
+
+def test_every_pass_keeps_the_result():
+    for program in numbered(3000, 15, max_funcs=5):
+        require(program, checks.passes_keep_the_result(program))
+
+
+def test_each_optional_pass_can_be_left_out():
+    for program in numbered(4000, 8, max_funcs=5):
+        require(program, checks.optional_passes_are_optional(program))
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("halide"), reason="halide is not installed")
+def test_halide_agrees_and_its_input_sizes_are_enough():
+    outcomes = Counter()
+    with Child() as halide:
+        for program in numbered(5000, 15, max_funcs=5, approximate_math=False):
+            outcome, failure = compare_with_halide(halide, program)
+            require(program, failure)
+            outcomes[outcome] += 1
+    assert outcomes["agreed"] >= 10, outcomes

@@ -1,0 +1,115 @@
+"""The strategies draw what they promise."""
+
+import numpy as np
+import pytest
+from hypothesis import find, given, settings
+from hypothesis import strategies as st
+
+import pyhalide as hl
+from pyhalide.strategies import Schedule, buffers, pipelines, schedules
+from pyhalide.strategies._choices import Recorded
+from pyhalide.strategies._definitions import Scope
+from pyhalide.strategies._draw import draw_program
+from tests.random.campaign import features
+
+TAILS = [name for name in hl.TailStrategy.__members__ if name != "Auto"]
+ON_ANY_STAGE = "split tile fuse reorder rename vectorize unroll parallel partition".split()  # noqa: SIM905
+ON_FUNCS = """compute_at compute_root store_at store_root fold_storage reorder_storage align_storage
+    bound bound_extent align_bounds align_extent in_""".split()  # noqa: SIM905
+
+
+def equalize(image):
+    """A histogram, a scan, a stencil and a look-up, behind a boundary condition."""
+    x, y, pixels, levels = hl.Var("x"), hl.Var("y"), hl.RDom(image), hl.RDom([(1, 7)])
+    histogram, below, smooth, out = (hl.Func(n) for n in ("histogram", "below", "smooth", "out"))
+    padded = hl.BoundaryConditions.repeat_edge(image)
+    histogram[x] = 0
+    histogram[hl.i32(image[pixels.x, pixels.y] >> 5)] += 1
+    below[x] = histogram[x]
+    below[levels.x] += below[levels.x - 1]
+    smooth[x, y] = padded[x - 1, y] / 2 + padded[x + 1, y] / 2
+    out[x, y] = below[hl.i32(smooth[x, y - 1] >> 5)] - smooth[x, y + 1]
+    return out
+
+
+@settings(max_examples=30)
+@given(st.data(), buffers(hl.UInt(8), [5, 4]))
+def test_schedules_keep_the_result_of_a_users_pipeline(data, image):
+    out = equalize(image)
+    expected = np.array(out.realize([7, 5], engine="algorithm"))
+    schedule = data.draw(schedules(out, sizes=[7, 5]))
+    schedule.apply(out)
+    assert Schedule.of(out) == schedule
+    result = hl.Buffer(hl.Int(32), [7, 5])
+    out.realize(result, engine="vm")
+    assert np.array_equal(result, expected)
+
+
+@settings(max_examples=25)
+@given(st.data())
+def test_without_overcompute_an_exact_input_is_enough(data):
+    x, y, rows, out = hl.Var("x"), hl.Var("y"), hl.Func("rows"), hl.Func("out")
+    pixels = np.arange(48, dtype=np.int32).reshape(6, 8) ** 2
+    image = hl.Buffer(pixels)
+    rows[x, y] = image[x, y] + image[x + 1, y]
+    out[x, y] = rows[x, y] - rows[x, y + 1]
+    data.draw(schedules(out, overcompute=False)).apply(out)
+    sums = pixels[:, :-1] + pixels[:, 1:]
+    assert np.array_equal(out.realize([7, 5], engine="vm"), sums[:-1] - sums[1:])
+
+
+def test_a_failure_shrinks_to_a_few_legal_directives():
+    out = equalize(hl.Buffer(np.zeros((4, 5), np.uint8)))
+    schedule = find(schedules(out), lambda each: "store_root" in str(each))
+    assert [each.method for each in schedule.directives].count("store_root") == 1
+    assert len(schedule.directives) <= 6
+    schedule.apply(out)
+    out.realize([3, 3], engine="vm")
+
+
+@settings(max_examples=15)
+@given(st.data(), pipelines(max_funcs=4))
+def test_the_printed_script_computes_what_the_program_does(data, program):
+    program = program.with_schedule(data.draw(schedules(program)))
+    variables = {}
+    exec(str(program), variables)
+    outputs = variables["outputs"]
+    printed = outputs if isinstance(outputs, (list, tuple)) else [outputs]
+    for got, expected in zip(printed, program.build().run(engine="algorithm"), strict=True):
+        assert np.array_equal(got, expected)
+
+
+def test_every_directive_and_tail_is_reached():
+    programs = (draw_program(Recorded(seed), Scope()) for seed in range(300))
+    reached = set().union(*map(features, programs))
+    on_stages = [*ON_ANY_STAGE, *(f"TailStrategy.{tail}" for tail in TAILS)]
+    on_updates = {f"{name} (update)" for name in (*on_stages, "rfactor", "atomic")}
+    wanted = {*ON_FUNCS, *on_stages, *on_updates} - {"TailStrategy.ShiftInwards (update)"}
+    assert wanted - reached == set()
+
+
+@given(buffers(hl.Float(32), [3, 1, 2], mins=[4, -1, 0], elements=st.just(1.5), dense=False))
+def test_buffers_have_the_shape_and_values_asked_for(buffer):
+    assert [buffer.dim(d).min() for d in range(3)] == [4, -1, 0]
+    assert np.array_equal(buffer, np.full((2, 1, 3), 1.5, np.float32))
+
+
+@given(buffers())
+def test_buffers_are_dense_by_default(buffer):
+    assert buffer.dimensions() == 0 or buffer.dim(0).extent() == 1 or buffer.dim(0).stride() == 1
+
+
+def test_buffers_come_in_awkward_layouts():
+    awkward = buffers(hl.UInt(8), [2, 2], dense=False)
+    assert find(awkward, lambda b: b.dim(0).stride() < -1).dim(0).extent() == 2
+    assert find(awkward, lambda b: b.dim(0).stride() > b.dim(1).stride() > 0).dim(1).extent() == 2
+
+
+def test_bad_arguments_are_named():
+    out = equalize(hl.Buffer(np.zeros((4, 5), np.uint8)))
+    with pytest.raises(ValueError, match=r"needs 2 positive sizes, not \[3\]"):
+        schedules(out, sizes=[3])
+    with pytest.raises(TypeError, match="not str"):
+        schedules("out")
+    with pytest.raises(ValueError, match="max_funcs is 0"):
+        pipelines(max_funcs=0)
