@@ -10,6 +10,8 @@ from pyhalide.analysis.simplify import replace
 from pyhalide.ir import INDEX, Expr, For, Has, LoopKind, Stmt, Var
 
 _NOT_STRAIGHT = Has.LOOP | Has.ALLOCATION | Has.ASSERTION | Has.ATOMIC
+# The largest strip that the vm can give another axis.
+_MOST_AXES, _MOST_LANES = 2, 64
 # With more lanes than this, a new axis that turns dense accesses into gathers is a loss.
 _FEW_LANES = 16
 
@@ -104,15 +106,18 @@ def lengthened(axis: For, nest: list[For]) -> Stmt | None:
     return None
 
 
-def joined(axis: For, body: Stmt) -> Stmt:
-    """The STRIP loop `axis` around a strip or straight-line code, with a counter of its own."""
+def joined(axis: For, body: Stmt) -> Stmt | None:
+    """The STRIP loop `axis` around a strip or straight-line code, if that is a gain."""
     nest = strip_nest(body)
     if longer := lengthened(axis, nest):
         return longer
+    lanes = lanes_of(nest)
+    if len(nest) > _MOST_AXES or lanes > _MOST_LANES:
+        return None
+    if lanes > _FEW_LANES and not _is_linear(body, axis.var):
+        return None
     var = axis.var.twin()
-    is_gain = lanes_of(nest) <= _FEW_LANES or _is_linear(body, axis.var)
-    kind = LoopKind.STRIP if is_gain else LoopKind.SERIAL
-    return For(var, axis.min, axis.extent, kind, replace(body, {axis.var: var}), independent=True)
+    return For(var, axis.min, axis.extent, axis.kind, replace(body, {axis.var: var}), True)
 
 
 def _is_linear(body: Stmt, var: Var) -> bool:

@@ -31,7 +31,7 @@ _BATCH_BYTES = 1 << 16
 
 
 class _Immovable(Exception):
-    """The loop cannot pass some statement."""
+    """The loop cannot pass some statement, or would gain nothing there."""
 
 
 def sunk(loop: For) -> Stmt | None:
@@ -99,7 +99,7 @@ class _Sinker:
     def piece(self, stmt: Stmt, guard: Expr) -> Stmt:
         var = self.axis.var
         if is_straight(stmt):
-            return joined(self.axis, _guarded(stmt, guard))
+            return self.join(_guarded(stmt, guard))
         match stmt:
             case For():
                 return self.loop(stmt, guard)
@@ -127,7 +127,12 @@ class _Sinker:
         nest = [loop]
         while strip_nest(nest[-1].body):
             nest.append(self.invariant(strip_nest(nest[-1].body)[0]))
-        return joined(self.axis, around(nest, _guarded(nest[-1].body, guard)))
+        return self.join(around(nest, _guarded(nest[-1].body, guard)))
+
+    def join(self, body: Stmt) -> Stmt:
+        if strip := joined(self.axis, body):
+            return strip
+        raise _Immovable
 
     def invariant(self, loop: For) -> For:
         """`loop` with bounds that are the same for every iteration of the axis."""
