@@ -15,7 +15,7 @@ class Linear(NamedTuple):
 
     def plus(self, other: Linear, factor: int = 1) -> Linear:
         """self + factor * other."""
-        terms = dict(self.terms)
+        terms = self.terms.copy()
         for atom, coefficient in other.terms.items():
             if total := terms.get(atom, 0) + factor * coefficient:
                 terms[atom] = total
@@ -24,7 +24,8 @@ class Linear(NamedTuple):
         return Linear(terms, self.constant + factor * other.constant)
 
     def times(self, factor: int) -> Linear:
-        return Linear({}, 0).plus(self, factor)
+        terms = {atom: factor * k for atom, k in self.terms.items()} if factor else {}
+        return Linear(terms, factor * self.constant)
 
     def shifted(self, offset: int) -> Linear:
         return Linear(self.terms, self.constant + offset)
@@ -47,7 +48,11 @@ class Linear(NamedTuple):
 
 def linear(index: Expr | int) -> Linear:
     if type(index) is Sum:
-        return Linear(dict(zip(index.terms, index.coefficients, strict=True)), index.constant)
+        total: Linear | None = index.notes.get("linear")
+        if total is None:
+            terms = dict(zip(index.terms, index.coefficients, strict=True))
+            total = index.notes["linear"] = Linear(terms, index.constant)
+        return total
     if type(index) is Const:
         return Linear({}, index.value)
     if isinstance(index, int):

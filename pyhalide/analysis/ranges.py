@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Callable, Sequence
-from operator import floordiv
+from operator import add, floordiv, sub
 from typing import TypeGuard
 
 from pyhalide.analysis.linear import Linear, difference, linear, seniority
@@ -159,7 +159,8 @@ def _sampled(total: Linear) -> list[int]:
     """
     values = [total.constant] * len(_SCALES)
     for atom, k in total.terms.items():
-        values = [value + k * one for value, one in zip(values, _samples(atom), strict=True)]
+        samples = _samples(atom) if abs(k) == 1 else map(abs(k).__mul__, _samples(atom))
+        values = list(map(add if k > 0 else sub, values, samples))
     return values
 
 
@@ -172,7 +173,7 @@ def _samples(node: Expr) -> Sequence[int]:
     if not _can_open(node):
         low, high = value_range(node)
         centre = min(max(0, low), high)
-        draws = (centre + _dice.randrange(-scale * (low < centre), scale) for scale in _SCALES)
+        draws = (centre + int(scale * _dice.uniform(-(low < centre), 1)) for scale in _SCALES)
         return [low + (draw - low) % (high - low + 1) if low <= high else low for draw in draws]
     return list(map(_SAMPLERS[type(node)], _samples(node.a), _samples(node.b)))
 

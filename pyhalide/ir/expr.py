@@ -11,7 +11,7 @@ import struct
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from pyhalide.ir.node import Has, Node, declares_fields, intern
+from pyhalide.ir.node import Has, Node, declares_fields, intern, interned
 from pyhalide.ir.ops import COMPOSITE_OPS, Op
 from pyhalide.ir.symbols import Array, Memory
 from pyhalide.ir.types import BOOL, INDEX, INT32, Type
@@ -87,10 +87,10 @@ class Const(_Operation):
     if not TYPE_CHECKING:
 
         def __new__(cls, type, value):
-            # Keyed by bits, since 0.0 == -0.0 and NaN != NaN.
-            identity = struct.pack("d", value) if type.is_float else value
-            return intern(
-                cls, (type, float(value) if type.is_float else int(value)), (type, identity)
+            # A float is keyed by its bits, since 0.0 == -0.0 and NaN != NaN.
+            key = (type, struct.pack("d", value) if type.is_float else value)
+            return interned(key) or intern(
+                cls, (type, float(value) if type.is_float else int(value)), key
             )
 
 

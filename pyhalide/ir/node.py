@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import threading
 import weakref
+from _weakref import _remove_dead_weakref  # type: ignore[attr-defined]
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     from typing_extensions import dataclass_transform as declares_fields
@@ -15,7 +15,7 @@ else:
         return lambda cls: cls
 
 
-__all__ = ["Has", "Node", "declares_fields", "intern"]
+__all__ = ["Has", "Node", "declares_fields", "intern", "interned"]
 
 N = TypeVar("N", bound="Node")
 
@@ -42,26 +42,61 @@ class Has:
 
 
 class _NodeClass(type):
-    """Makes a class's annotations its fields. Those of type Expr or Stmt hold its children."""
+    """Makes a class's annotations its fields. Those of type Expr or Stmt hold its children.
+
+    As for a dataclass, the methods that list the fields are written out as source, for speed.
+    """
 
     def __new__(cls, name: str, bases: tuple[type, ...], body: dict[str, Any]) -> _NodeClass:
         if "__slots__" not in body:
-            fields = body.get("__annotations__", {})
+            own = body.get("__annotations__", {})
             parent: Any = bases[0]
-            body["_defaults"] = {field: body.pop(field) for field in fields if field in body}
-            body["__slots__"] = tuple(field for field in fields if not hasattr(parent, field))
-            body["__match_args__"] = (*parent.__match_args__, *fields)
-            body["_roles"] = (*parent._roles, *map(_ROLES.get, fields.values()))
-            body["_all_children"] = all(role == "child" for role in body["_roles"])
+            body["__slots__"] = tuple(field for field in own if not hasattr(parent, field))
+            body["__match_args__"] = (*parent.__match_args__, *own)
+            if own:
+                defaults = {field: body.pop(field) for field in own if field in body}
+                body = {**_methods(own, defaults), **body}
         return super().__new__(cls, name, bases, body)
 
 
-_ROLES = {
-    "Expr": "child",
-    "Stmt": "child",
-    "tuple[Expr, ...]": "children",
-    "tuple[Stmt, ...]": "children",
-}
+_METHODS = """
+def __new__(cls, {parameters}):
+    key = (cls, {fields})
+    entry = table.get(key)
+    return (entry and entry()) or intern(cls, key[1:], key)
+
+def _fill(self, fields):
+    {attributes} = {fields} = self.fields = fields
+    self.children = ({children})
+
+def with_children(self, children):
+    return self.__class__({rebuilt})
+"""
+
+
+def _methods(annotations: dict[str, str], defaults: dict[str, Any]) -> dict[str, Any]:
+    children, rebuilt, at = "", "", "0"
+    for field, annotation in annotations.items():
+        if annotation in ("Expr", "Stmt"):
+            children += f"{field}, "
+            rebuilt += f"children[{at}], "
+            at += " + 1"
+        elif annotation in ("tuple[Expr, ...]", "tuple[Stmt, ...]"):
+            children += f"*{field}, "
+            rebuilt += f"tuple(children[{at} : {at} + len(self.{field})]), "
+            at += f" + len(self.{field})"
+        else:
+            rebuilt += f"self.{field}, "
+    source = _METHODS.format(
+        parameters=", ".join(f"{f}=defaults['{f}']" if f in defaults else f for f in annotations),
+        fields="".join(f"{field}, " for field in annotations),
+        attributes="".join(f"self.{field}, " for field in annotations),
+        children=children,
+        rebuilt=rebuilt,
+    )
+    methods: dict[str, Any] = {}
+    exec(source, {"table": _table, "intern": intern, "defaults": defaults}, methods)
+    return methods
 
 
 class Node(metaclass=_NodeClass):
@@ -70,44 +105,20 @@ class Node(metaclass=_NodeClass):
     __slots__ = ("__weakref__", "children", "fields", "has")
     if not TYPE_CHECKING:
         __match_args__ = ()
-    _roles: ClassVar[tuple[str | None, ...]] = ()
-    _defaults: ClassVar[dict[str, Any]] = {}
-    _all_children: ClassVar[bool]
 
     fields: tuple[Any, ...]
     children: tuple[Any, ...]
     has: int
 
-    if not TYPE_CHECKING:  # checkers see the constructors that `declares_fields` implies
+    if TYPE_CHECKING:
 
-        def __new__(cls, *fields, **named):
-            if named or len(fields) != len(cls._roles):
-                rest = {**cls._defaults, **named}
-                fields += tuple(rest[name] for name in cls.__match_args__[len(fields) :])
-            entry = _table.get((cls, fields))
-            return (entry and entry()) or intern(cls, fields, fields)
+        def _fill(self, fields: tuple[Any, ...]) -> None: ...
+
+        def with_children(self: N, children: Sequence[Any]) -> N:
+            """The same node over other children."""
 
     def _derive(self) -> None:
         """Set the attributes that follow from the fields."""
-
-    def with_children(self: N, children: Sequence[Any]) -> N:
-        """The same node over other children."""
-        make: Any = type(self)
-        node: N
-        if self._all_children:
-            node = make(*children)
-            return node
-        fields, at = [], 0
-        for role, field in zip(self._roles, self.fields, strict=True):
-            if role == "child":
-                field = children[at]
-                at += 1
-            elif role:
-                field = tuple(children[at : at + len(field)])
-                at += len(field)
-            fields.append(field)
-        node = make(*fields)
-        return node
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self.fields
@@ -124,42 +135,29 @@ class _Entry(weakref.ref):  # type: ignore[type-arg]
 
 
 _table: dict[Hashable, _Entry] = {}
-_table_lock = threading.RLock()
 
 
-def _forget(entry: _Entry, table: dict[Hashable, _Entry] = _table, lock: Any = _table_lock) -> None:
-    # The defaults outlive the module's globals, for the nodes that die as Python exits.
-    with lock:
-        if table.get(entry.key) is entry:
-            del table[entry.key]
+def _forget(entry: _Entry, table: Any = _table, remove: Any = _remove_dead_weakref) -> None:
+    remove(table, entry.key)  # the defaults outlive the module's globals, as Python exits
 
 
-def intern(cls: type[N], fields: tuple[Any, ...], identity: Hashable) -> N:
-    """The one living node of class `cls` with this `identity`, made from `fields` if need be."""
-    key = (cls, identity)
-    with _table_lock:
-        entry = _table.get(key)
-        node: N | None = entry() if entry else None
-        if node is None:
-            node = _build(cls, fields)
-            entry = _table[key] = _Entry(node, _forget)
-            entry.key = key
-    return node
+def interned(key: Hashable) -> Node | None:
+    entry = _table.get(key)
+    return entry() if entry else None
 
 
-def _build(cls: type[N], fields: tuple[Any, ...]) -> N:
+def intern(cls: type[N], fields: tuple[Any, ...], key: Hashable) -> N:
+    """The one living node with this `key`, made from `fields` if need be."""
     node = object.__new__(cls)
-    node.fields = children = fields
-    for name, field in zip(cls.__match_args__, fields, strict=True):  # type: ignore[attr-defined]
-        setattr(node, name, field)
-    if not cls._all_children:
-        children = ()
-        for role, field in zip(cls._roles, fields, strict=True):
-            if role:
-                children += (field,) if role == "child" else field
+    node._fill(fields)
     has = 0
-    for child in children:
+    for child in node.children:
         has |= child.has
-    node.children, node.has = children, has
+    node.has = has
     node._derive()
-    return node
+    entry = _Entry(node, _forget)
+    entry.key = key
+    # Each step on the table is atomic, so threads that race here agree on a winner.
+    while (winner := _table.setdefault(key, entry)()) is None:
+        _remove_dead_weakref(_table, key)
+    return winner  # type: ignore[no-any-return]

@@ -58,11 +58,14 @@ def noted(analysis: Callable[[Any], T]) -> Callable[[Expr], T]:
 
     @wraps(analysis)
     def lookup(root: Expr) -> T:
-        if key not in root.notes:
-            for node in postorder(root, enter=is_new):
-                node.notes[key] = analysis(node)
-        result: T = root.notes[key]
-        return result
+        notes: dict[str, T] = root.notes
+        if key not in notes:
+            for child in root.children:
+                if key not in child.notes:
+                    for node in postorder(child, enter=is_new):
+                        node.notes[key] = analysis(node)
+            notes[key] = analysis(root)
+        return notes[key]
 
     return lookup
 
@@ -90,7 +93,7 @@ def transform(
     results = {} if memo is None else memo
     known = results.get
     for node in postorder(root, enter=enter, done=results):
-        results[node] = combine(node, [known(child, child) for child in node.children])
+        results[node] = combine(node, list(map(known, node.children, node.children)))
     return known(root, root)
 
 

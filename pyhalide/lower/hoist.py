@@ -6,7 +6,7 @@ expressions that read nothing are moved, and those cannot trap, so they may leav
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from pyhalide import ir
@@ -33,7 +33,7 @@ class _Hoister:
     def __init__(self, program: Stmt) -> None:
         self.uses = Counter(child for node in ir.postorder(program) for child in node.children)
         self.levels: list[_Level] = []
-        self.depth_of_var: dict[Var, int] = {}
+        self.depth_of_var: dict[Var, int] = defaultdict(int)
         self.names: dict[Expr, Expr] = {}
 
     def scope(self, body: Stmt) -> Stmt:
@@ -69,7 +69,7 @@ class _Hoister:
         """How many loops must stay around it."""
         if expr.has & Has.READ or expr.type.lanes > 1:
             return _NEVER
-        return max([self.depth_of_var.get(var, 0) for var in expr.vars], default=0)
+        return max(map(self.depth_of_var.__getitem__, expr.vars), default=0)
 
     def exprs(self, *roots: Expr, lazily: bool = False) -> list[Expr]:
         here, names = len(self.levels) - 1, self.names
@@ -99,6 +99,8 @@ class _Hoister:
         by_depth: dict[int, list[int]] = {}
         for n, term in enumerate(node.terms):
             by_depth.setdefault(min(self.depth(term), depth), []).append(n)
+        if len(by_depth) == 1 and not node.constant and tuple(terms) == node.terms:
+            return node
         original, total = linear(0), linear(0)
         for level in sorted(by_depth):
             original = original.plus(
