@@ -114,7 +114,7 @@ def exp(x: Expr) -> Expr:
 
 
 def fast_exp(x: Expr) -> Expr:
-    """Within 3 ulp, but 0 in place of a denormal."""
+    """Within 3.1 ulp, but 0 in place of a denormal."""
     x = _clamp(x, -88, 89)
     k = _apply(Op.FLOOR, Mul(x, _f32(1 / math.log(2))))
     near_one = _horner(_minus_multiple(x, k, _LN2), (1.0, *_FAST_EXP))
