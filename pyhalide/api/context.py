@@ -1,0 +1,72 @@
+"""The user's side of a call: the line it came from, the names it gets, and where warnings go."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from types import FrameType
+from typing import NoReturn
+
+from pyhalide.errors import DefinitionError
+from pyhalide.graph import Entry
+from pyhalide.ir import Location
+
+_API_FOLDER = os.path.dirname(__file__) + os.sep
+_uses_of_name: dict[str, Iterator[int]] = {}
+
+
+def _user_frame() -> tuple[FrameType, int]:
+    """The innermost frame outside this package, and its distance from this function."""
+    frame, depth = sys._getframe(), 0
+    while frame.f_back and frame.f_code.co_filename.startswith(_API_FOLDER):
+        frame, depth = frame.f_back, depth + 1
+    return frame, depth
+
+
+def caller() -> Location:
+    """The line that called into the API."""
+    frame, _ = _user_frame()
+    return Location(frame.f_code.co_filename, frame.f_lineno)
+
+
+def explain(problem: str, remedy: str) -> str:
+    """An error message that quotes the caller's line."""
+    return Entry(location=caller()).explain(problem, remedy)
+
+
+def refuse(problem: str, remedy: str) -> NoReturn:
+    """Rejects the expression or definition that the caller is building."""
+    raise DefinitionError(explain(problem, remedy))
+
+
+def warn_python(text: str) -> None:
+    warnings.warn(text, RuntimeWarning, stacklevel=_user_frame()[1])
+
+
+def warn(text: str) -> None:
+    """Halide's own warnings go to standard output."""
+    print(f"Warning: {text}")
+
+
+def _count_use(name: str) -> int:
+    return next(_uses_of_name.setdefault(name, itertools.count()))
+
+
+def default_name(prefix: str) -> str:
+    """v0, v1, ..."""
+    return f"{prefix}{_count_use(prefix)}"
+
+
+def unique_name(name: str) -> str:
+    """f, f$1, f$2, ..."""
+    uses = _count_use(checked_name(name))
+    return f"{name}${uses}" if uses else name
+
+
+def checked_name(name: object) -> str:
+    if not isinstance(name, str):
+        raise TypeError(f"A name must be a str, not {type(name).__name__}.")
+    return name

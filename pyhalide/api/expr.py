@@ -1,0 +1,222 @@
+"""Expr, and the operators of everything that can stand for one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar, Union
+
+import numpy as np
+
+from pyhalide import ir
+from pyhalide.api import arithmetic
+from pyhalide.api.context import refuse
+from pyhalide.api.printing import text_of
+from pyhalide.api.sources import NO_SOURCES, Sources, params_in
+from pyhalide.api.types import Type, public_type
+from pyhalide.ir import Op
+
+Number = Union[float, np.integer[Any], np.floating[Any], np.bool_]  # noqa: UP007
+ExprLike = Union["Operand", Number]
+Builder = Callable[[ir.Expr, ir.Expr], ir.Expr]
+
+
+def number_of(value: object) -> float | None:
+    """The Python bool, int or float that `value` is. A NumPy scalar's dtype is ignored."""
+    if isinstance(value, (bool, np.bool_)):
+        return bool(value)
+    if isinstance(value, (int, np.integer)):
+        return int(value)
+    if isinstance(value, (float, np.floating)):
+        return float(value)
+    return None
+
+
+def node_of(value: object) -> ir.Expr:
+    if isinstance(value, Operand):
+        return value._node
+    number = number_of(value)
+    if number is None:
+        raise TypeError(f"Expected an Expr or a number, not {type(value).__name__}.")
+    return arithmetic.literal(number)
+
+
+def sources_of(*values: object) -> Sources:
+    found = NO_SOURCES
+    for value in values:
+        if isinstance(value, Operand) and not value._sources <= found:
+            found = found | value._sources if found else value._sources
+    return found
+
+
+def wrap(node: ir.Expr, *operands: object, sources: Sources = NO_SOURCES) -> Expr:
+    """The Expr for a node that was built from `operands`, and from `sources` besides."""
+    result = Expr.__new__(Expr)
+    inherited = sources_of(*operands)
+    result._value, result._sources = node, inherited | sources if sources else inherited
+    return result
+
+
+def is_undefined(value: object) -> bool:
+    return value is None or (isinstance(value, Expr) and not value.defined())
+
+
+def invariant(value: object, role: str) -> ir.Expr:
+    """An expression that is known before any loop starts."""
+    node = node_of(value)
+    free = sorted(var.name for var in node.vars - params_in(sources_of(value)))
+    reads = ir.find(node, ir.Call, ir.Has.CALL)
+    if free or reads or node.has & ir.Has.UNDEF:
+        culprit = f"a free variable, {free[0]}" if free else "undef"
+        culprit = f"a call to a Func or buffer, {reads[0].array}" if reads else culprit
+        refuse(
+            f"{role} may not depend on {culprit}.",
+            "Build it from constants, Params and the shapes of ImageParams.",
+        )
+    return node
+
+
+def invariant_int32(value: object, role: str) -> ir.Expr:
+    node = invariant(value, role)
+    if isinstance(node, ir.Const) and not arithmetic.exactly(ir.INT32, node.value):
+        refuse(f"{role} is {node.value}, which is not an int32.", "Use a whole number that fits.")
+    return arithmetic.cast(ir.INT32, node)
+
+
+def _is_small_int(value: object) -> bool:
+    number = number_of(value)
+    return type(number) is int and ir.INT32.min <= number <= ir.INT32.max
+
+
+def _apply(build: Builder, a: Any, b: Any) -> Any:
+    """A binary operator. A Python int that fits int32 takes the other operand's type."""
+    if not all(isinstance(side, Operand) or number_of(side) is not None for side in (a, b)):
+        return NotImplemented
+    if _is_small_int(b):
+        node = build(a._node, arithmetic.adapt(int(b), a._node.type))
+    elif _is_small_int(a):
+        node = build(arithmetic.adapt(int(a), b._node.type), b._node)
+    else:
+        node = build(node_of(a), node_of(b))
+    return wrap(node, a, b)
+
+
+def _operators(build: Builder) -> tuple[Callable[[Operand, ExprLike], Expr], ...]:
+    """An operator and its reflection."""
+
+    def forward(self: Operand, other: ExprLike) -> Expr:
+        result: Expr = _apply(build, self, other)
+        return result
+
+    def reflected(self: Operand, other: ExprLike) -> Expr:
+        result: Expr = _apply(build, other, self)
+        return result
+
+    return forward, reflected
+
+
+def _shift(op: Op, a: ExprLike, amount: Any) -> Expr:
+    if _is_small_int(amount):
+        return wrap(arithmetic.shift_by_constant(op, node_of(a), int(amount)), a)
+    return wrap(arithmetic.shift(op, node_of(a), node_of(amount)), a, amount)
+
+
+class Operand:
+    """Something that stands for an expression: an Expr, Var, RVar, RDom, Param or FuncRef."""
+
+    __slots__ = ("_sources",)
+    __array_ufunc__ = None  # so that NumPy scalars leave their operators to us
+    __hash__: ClassVar[None] = None  # type: ignore[assignment]
+    _sources: Sources
+
+    @property
+    def _node(self) -> ir.Expr:
+        raise NotImplementedError
+
+    __add__, __radd__ = _operators(partial(arithmetic.binary, ir.Add))
+    __sub__, __rsub__ = _operators(partial(arithmetic.binary, ir.Sub))
+    __mul__, __rmul__ = _operators(partial(arithmetic.binary, ir.Mul))
+    __truediv__, __rtruediv__ = _operators(partial(arithmetic.binary, ir.Div))
+    __floordiv__, __rfloordiv__ = _operators(arithmetic.floor_divide)
+    __mod__, __rmod__ = _operators(partial(arithmetic.binary, ir.Mod))
+    __and__, __rand__ = _operators(partial(arithmetic.bitwise, Op.BITWISE_AND))
+    __or__, __ror__ = _operators(partial(arithmetic.bitwise, Op.BITWISE_OR))
+    __xor__, __rxor__ = _operators(partial(arithmetic.bitwise, Op.BITWISE_XOR))
+    __lt__, __gt__ = _operators(partial(arithmetic.compare, ir.LT))
+    __le__, __ge__ = _operators(partial(arithmetic.compare, ir.LE))
+
+    def __eq__(self, other: object) -> Any:
+        return _apply(partial(arithmetic.compare, ir.EQ), self, other)
+
+    def __ne__(self, other: object) -> Any:
+        return _apply(partial(arithmetic.compare, ir.NE), self, other)
+
+    def __lshift__(self, amount: ExprLike) -> Expr:
+        return _shift(Op.SHL, self, amount)
+
+    def __rlshift__(self, value: ExprLike) -> Expr:
+        return _shift(Op.SHL, value, self)
+
+    def __rshift__(self, amount: ExprLike) -> Expr:
+        return _shift(Op.SHR, self, amount)
+
+    def __rrshift__(self, value: ExprLike) -> Expr:
+        return _shift(Op.SHR, value, self)
+
+    def __pow__(self, exponent: ExprLike) -> Expr:
+        return wrap(arithmetic.power(self._node, node_of(exponent)), self, exponent)
+
+    def __rpow__(self, base: ExprLike) -> Expr:
+        return wrap(arithmetic.power(node_of(base), self._node), self, base)
+
+    def __neg__(self) -> Expr:
+        node = self._node
+        return wrap(arithmetic.binary(ir.Sub, ir.const(node.type, 0), node), self)
+
+    def __invert__(self) -> Expr:
+        return wrap(arithmetic.invert(self._node), self)
+
+    def logical_not(self) -> Expr:
+        node = self._node
+        if not node.type.is_bool:
+            refuse(
+                f"The argument of Not is not a bool: {arithmetic.describe(node)}.",
+                "Compare it with zero, or flip its bits with ~.",
+            )
+        return wrap(ir.Not(node), self)
+
+
+class Expr(Operand):
+    """A scalar expression. `Expr()` is undefined, and stands for "no value" where that is allowed."""
+
+    __slots__ = ("_value",)
+    _value: ir.Expr | None
+
+    def __init__(self, value: ExprLike | None = None) -> None:
+        self._value = None if is_undefined(value) else node_of(value)
+        self._sources = sources_of(value)
+
+    @property
+    def _node(self) -> ir.Expr:
+        return self._value or refuse("This Expr is undefined.", "Give it a value before using it.")
+
+    def defined(self) -> bool:
+        return self._value is not None
+
+    def type(self) -> Type:
+        return public_type(self._node.type)
+
+    def same_as(self, other: Expr) -> bool:
+        return self._value is other._value
+
+    def __bool__(self) -> bool:
+        text = text_of(self._value) if self._value else "(undefined)"
+        raise ValueError(
+            f"The halide.Expr ({text}) cannot be converted to a bool. Use '&', '|' and '~' for "
+            "'and', 'or' and 'not', hl.select for 'if', and hl.min and hl.max for the builtins."
+        )
+
+    def __repr__(self) -> str:
+        if self._value is None:
+            return "<undefined halide.Expr>"
+        return f"<halide.Expr of type {self._value.type}: {text_of(self._value)}>"

@@ -1,0 +1,180 @@
+"""From mutable Funcs to the immutable graph.Pipeline that they amount to now."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from pyhalide import graph, ir
+from pyhalide.api.context import explain
+from pyhalide.api.parameters import ImageSource
+from pyhalide.api.sources import ArraySource, ParamSource, Source, by_symbol
+from pyhalide.api.state import FuncState, Placement
+from pyhalide.api.storage import Storage
+from pyhalide.errors import DefinitionError, ScheduleError
+from pyhalide.graph.editing import rewrite_reads
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A pipeline, and what its symbols stood for. It is stale once any of `watched` changes."""
+
+    pipeline: graph.Pipeline
+    funcs: tuple[FuncState, ...]
+    inputs: tuple[ImageSource | Storage, ...]
+    params: tuple[ParamSource, ...]
+    watched: tuple[Source, ...]
+
+
+def freeze(outputs: Sequence[FuncState]) -> Snapshot:
+    """Funcs come producers first, and all else in the order in which a walk meets it."""
+    for output in outputs:
+        if output.cells is None:
+            problem = f'Can\'t realize undefined Func "{output.name}".'
+            raise DefinitionError(explain(problem, "Give it a definition first."))
+    reach = _Reach(outputs)
+    states = [source for source in reach.found if isinstance(source, FuncState)]
+    inputs = [source for source in reach.found if isinstance(source, (ImageSource, Storage))]
+    params = [source for source in reach.found if isinstance(source, ParamSource)]
+    images = [source for source in inputs if isinstance(source, ImageSource)]
+    copies = {
+        image.array: image.func for image in images if image.func and image.func.plan.wrappings
+    }
+    placements = [p for state in states for p in (state.plan.compute, state.plan.store) if p]
+    pipeline = graph.Pipeline(
+        outputs=tuple(output.array for output in outputs),
+        funcs=tuple(_freeze_func(state, reach.found, copies) for state in states),
+        inputs=tuple(source.array for source in inputs),
+        params=tuple(param.entry for param in params),
+        constraints=tuple(c for source in (*inputs, *outputs) for c in source.constraints.values()),
+    )
+    for state in states:
+        state.is_used = True
+    watched = (
+        *reach.found,
+        *(image.func for image in images if image.func),
+        *(placement.level for placement in placements),
+    )
+    return Snapshot(pipeline, tuple(states), tuple(inputs), tuple(params), watched)
+
+
+class _Reach:
+    """All the Sources that some outputs need. `found` has each after those that it mentions."""
+
+    def __init__(self, outputs: Sequence[FuncState]) -> None:
+        self.outputs = outputs
+        self.found: dict[Source, None] = {}
+        self.seen: set[Source] = set()
+        pending: Sequence[Source] = outputs
+        while pending:
+            self.visit(pending)
+            pending = [wrapper for wrapper in self.wrappers() if wrapper not in self.seen]
+
+    def visit(self, roots: Iterable[Source]) -> None:
+        stack: list[tuple[Source | None, Iterable[Source]]] = [(None, iter(roots))]
+        while stack:
+            for source in stack[-1][1]:
+                if source not in self.seen:
+                    self.seen.add(source)
+                    stack.append((source, iter(self.mentioned_by(source))))
+                    break
+            else:
+                if finished := stack.pop()[0]:
+                    self.found[finished] = None
+
+    def wrappers(self) -> Iterable[FuncState]:
+        """Those whose consumers are in the pipeline, and the copies of images that have any."""
+        for source in self.found:
+            if isinstance(source, ImageSource) and source.func and source.func.plan.wrappings:
+                yield source.func
+            elif isinstance(source, FuncState):
+                for wrapping in source.plan.wrappings:
+                    if wrapping.consumer is None or wrapping.consumer in self.found:
+                        yield wrapping.wrapper
+
+    def mentioned_by(self, source: Source) -> list[Source]:
+        if not isinstance(source, (ArraySource, ParamSource)):
+            return []
+        owners = by_symbol(source.sources | {source})
+        mentioned = []
+        for node in ir.postorder(*(root for root in self.expressions(source) if root)):
+            if isinstance(node, (ir.Call, ir.Shape)):
+                owner = owners[node.array]
+                if isinstance(node, ir.Shape) and isinstance(owner, FuncState):
+                    self.check_is_output(owner)
+                else:
+                    mentioned.append(owner)
+            elif isinstance(node, ir.Var) and isinstance(owners.get(node), ParamSource):
+                mentioned.append(owners[node])
+        return mentioned
+
+    def check_is_output(self, func: FuncState) -> None:
+        if func not in self.outputs:
+            problem = f"The pipeline uses {func.name}.output_buffer(), but that is not an output."
+            raise DefinitionError(explain(problem, "Use a Param for the size."))
+
+    def expressions(self, source: ArraySource | ParamSource) -> Iterable[ir.Expr | None]:
+        if isinstance(source, ParamSource):
+            yield from (source.entry.min, source.entry.max)
+            return
+        if not isinstance(source, FuncState) or source in self.outputs:
+            yield from (constraint.value for constraint in source.constraints.values())
+        if isinstance(source, FuncState):
+            for stage in source.plan.stages:
+                for definition in (stage.written, stage.definition):
+                    yield from definition.expressions
+                    yield from (e for rvar in definition.domain for e in (rvar.min, rvar.extent))
+                yield from (s.factor for s in stage.schedule.steps if isinstance(s, graph.Split))
+            for bound in source.plan.bounds:
+                yield from (bound.min, bound.extent, bound.modulus, bound.remainder)
+            yield from (e for entry in source.plan.storage for e in (entry.alignment, entry.fold))
+
+
+def _freeze_func(
+    state: FuncState, present: dict[Source, None], copies: dict[ir.Array, FuncState]
+) -> graph.Func:
+    plan = state.plan
+    wrappers = tuple(
+        graph.Wrapper(
+            w.consumer.array if w.consumer else None, w.wrapper.array, location=w.location
+        )
+        for w in plan.wrappings
+        if w.consumer is None or w.consumer in present
+    )
+    levels = (_level(state, placement) for placement in (plan.compute, plan.store))
+    schedule = graph.FuncSchedule(plan.storage, next(levels), next(levels), plan.bounds, wrappers)
+    stages = plan.stages
+    if copies and state not in copies.values():
+        stages = tuple(_reading_copies(stage, copies) for stage in stages)
+    return graph.Func(state.array, state.args, stages, schedule)
+
+
+def _reading_copies(stage: graph.Stage, copies: dict[ir.Array, FuncState]) -> graph.Stage:
+    """Wrappers belong to Funcs, so a wrapped image is read through the Func that copies it."""
+
+    def redirect(call: ir.Call) -> ir.Expr:
+        return ir.Call(copies[call.array].array, call.coordinates) if call.array in copies else call
+
+    written = rewrite_reads(stage.written, redirect)
+    is_factored = stage.definition is not stage.written
+    definition = rewrite_reads(stage.definition, redirect) if is_factored else written
+    return replace(stage, written=written, definition=definition)
+
+
+def _level(state: FuncState, placement: Placement | None) -> graph.Level | None:
+    if placement is None:
+        return None
+    if not placement.level.is_defined:
+        problem = f"There should be no undefined LoopLevels, but {state.name} is placed at one."
+        raise ScheduleError(placement.explain(problem, "Call set() on the LoopLevel first."))
+    place = placement.level.place
+    if place is None:
+        return None
+    if place.func and place.func.cells is None:
+        problem = (
+            f"{state.name} is placed at an invalid location: a loop of {place.func.name}, which "
+            "has no definition."
+        )
+        raise ScheduleError(placement.explain(problem, "Name a Func that reads it."))
+    array = place.func.array if place.func else None
+    return graph.Level(array, place.loop, place.stage, location=placement.location)

@@ -1,0 +1,117 @@
+"""Inline reductions. Each makes a Func of the expression's free Vars, and returns a read of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from pyhalide import ir
+from pyhalide.api import choices
+from pyhalide.api.context import refuse
+from pyhalide.api.expr import Expr, wrap
+from pyhalide.api.func import Func
+from pyhalide.api.references import FuncRef
+from pyhalide.api.sources import DomainSource, params_in
+from pyhalide.api.variables import RDom, Var, is_pure_var, var_named
+
+
+class _Reduction:
+    """The operand of a reduction, as the body of a new Func."""
+
+    def __init__(self, kind: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        explicit = "rdom" in keywords or (
+            len(arguments) + ("expr" in keywords) > 1
+            and isinstance(arguments[0], RDom)
+            and not isinstance(arguments[-1] if len(arguments) == 2 else None, str)
+        )
+
+        def bind(rdom: Any, expr: Any, name: str = kind) -> tuple[Any, Expr, str]:
+            return rdom, Expr(expr), name
+
+        rdom, operand, name = bind(*(arguments if explicit else (None, *arguments)), **keywords)
+        if explicit and not isinstance(rdom, RDom):
+            raise TypeError(f"Expected an RDom, not {type(rdom).__name__}.")
+        self.domain = _domain(kind, operand, rdom)
+        sources = operand._sources | self.domain.sources | {self.domain}
+        bound = {*self.domain.symbols(), *params_in(sources)}
+        nodes = ir.postorder(operand._node, self.domain.predicate)
+        free = [node for node in nodes if isinstance(node, ir.Var) and node not in bound]
+        # The RVars of another domain are free here, and become pure Vars of the new Func.
+        own = {var: var if is_pure_var(var) else var_named(var.name) for var in free}
+        self.value = wrap(ir.substitute(operand._node, dict(own)), sources=sources)
+        self.coordinates = [wrap(var, sources=sources) for var in self.domain.symbols()]
+        self.args = [Var(var.name) for var in own.values()]
+        self.site = [wrap(var, sources=sources) for var in free]
+        self.func = Func(name)
+
+    def run(self, start: Any, step: Callable[[FuncRef, Expr], Any]) -> FuncRef:
+        self.func[self.args] = start
+        self.func[self.args] = step(self.func[self.args], self.value)
+        return self.func[self.site]
+
+
+def _domain(kind: str, operand: Expr, rdom: RDom | None) -> DomainSource:
+    if rdom is not None and rdom._domain is not None:
+        return rdom._domain
+    sources = (source for source in operand._sources if isinstance(source, DomainSource))
+    domains = [source for source in sources if not operand._node.vars.isdisjoint(source.symbols())]
+    if not domains:
+        refuse(
+            f"Expression passed to {kind} must reference a reduction domain.",
+            "Use an RDom in it, or pass one as the first argument.",
+        )
+    if len(domains) > 1:
+        refuse(
+            f"Inline reduction {kind} refers to multiple reduction domains: "
+            f"{' and '.join(sorted(domain.name for domain in domains))}.",
+            "Pass the one to reduce over as the first argument.",
+        )
+    return domains[0]
+
+
+def sum(*args: Any, **keywords: Any) -> Expr:
+    """sum([rdom,] expr[, name]): the total over a reduction domain, in the type of `expr`."""
+    reduction = _Reduction("sum", args, keywords)
+    start = wrap(ir.const(reduction.value._node.type, 0))
+    return Expr(reduction.run(start, lambda total, value: total + value))
+
+
+def product(*args: Any, **keywords: Any) -> Expr:
+    """product([rdom,] expr[, name]): the product over a reduction domain."""
+    reduction = _Reduction("product", args, keywords)
+    start = wrap(ir.const(reduction.value._node.type, 1))
+    return Expr(reduction.run(start, lambda total, value: total * value))
+
+
+def minimum(*args: Any, **keywords: Any) -> Expr:
+    """minimum([rdom,] expr[, name]): the least value, or for no points the type's greatest."""
+    reduction = _Reduction("minimum", args, keywords)
+    return Expr(reduction.run(reduction.value.type().max(), choices.min))
+
+
+def maximum(*args: Any, **keywords: Any) -> Expr:
+    """maximum([rdom,] expr[, name]): the greatest value, or for no points the type's least."""
+    reduction = _Reduction("maximum", args, keywords)
+    return Expr(reduction.run(reduction.value.type().min(), choices.max))
+
+
+def _best(
+    reduction: _Reduction, worst: Expr, beats: Callable[[Expr, Any], Expr]
+) -> tuple[Expr, ...]:
+    def step(best: FuncRef, value: Expr) -> Any:
+        wins = beats(value, best[len(reduction.coordinates)])
+        return choices.select(wins, (*reduction.coordinates, value), best)
+
+    return tuple(map(Expr, reduction.run((*[0] * len(reduction.coordinates), worst), step)))
+
+
+def argmin(*args: Any, **keywords: Any) -> tuple[Expr, ...]:
+    """argmin([rdom,] expr[, name]): the coordinates of the first least value, and then the value."""
+    reduction = _Reduction("argmin", args, keywords)
+    return _best(reduction, reduction.value.type().max(), lambda value, best: value < best)
+
+
+def argmax(*args: Any, **keywords: Any) -> tuple[Expr, ...]:
+    """argmax([rdom,] expr[, name]): the coordinates of the first greatest value, and the value."""
+    reduction = _Reduction("argmax", args, keywords)
+    return _best(reduction, reduction.value.type().min(), lambda value, best: value > best)

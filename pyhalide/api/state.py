@@ -1,0 +1,127 @@
+"""What a Func is: its definitions so far, and its schedule as one immutable value."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from pyhalide import graph, ir
+from pyhalide.api.context import refuse
+from pyhalide.api.sources import ArraySource, Source
+
+if TYPE_CHECKING:
+    from pyhalide.api.running import Runner
+
+
+@dataclass(frozen=True)
+class Place:
+    """Just inside the loop called `loop` of `func`. With no func, the root."""
+
+    func: FuncState | None = None
+    loop: str = ""
+    stage: int | None = None
+
+
+class LevelSource(Source):
+    """A LoopLevel, which can be set after the directives that name it. No place means inlined."""
+
+    def __init__(self, place: Place | None = None, *, is_defined: bool = True) -> None:
+        self.place, self.is_defined = place, is_defined
+
+
+@dataclass(frozen=True)
+class Placement(graph.Entry):
+    """A compute or store level. Its Func may be undefined as yet, so freezing resolves it."""
+
+    level: LevelSource
+
+
+@dataclass(frozen=True)
+class Wrapping(graph.Entry):
+    """`consumer`, or with none every consumer, reads `wrapper` in place of the Func."""
+
+    consumer: FuncState | None
+    wrapper: FuncState
+
+
+@dataclass(frozen=True)
+class Directive(graph.Entry):
+    """A scheduling call that succeeded, as the user wrote it.
+
+    `serial` orders the calls on all Funcs. `stage` is None for a call on the Func itself, and 1
+    for one on its first update. `result` is the Func that `in_` or `rfactor` returned.
+    """
+
+    serial: int
+    stage: int | None
+    name: str
+    arguments: tuple[Any, ...] = field(compare=False)
+    keywords: dict[str, Any] = field(compare=False)
+    result: FuncState | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that directives have done to a Func."""
+
+    stages: tuple[graph.Stage, ...] = ()
+    storage: tuple[graph.StorageDimension, ...] = ()
+    bounds: tuple[graph.Bound, ...] = ()
+    compute: Placement | None = None
+    store: Placement | None = None
+    wrappings: tuple[Wrapping, ...] = ()
+    trusted_atomics: frozenset[int] = frozenset()  # stages whose atomic() needs no proof
+    log: tuple[Directive, ...] = ()
+
+
+class FuncState(ArraySource):
+    """The one object behind all the handles to a Func."""
+
+    def __init__(
+        self, name: str, types: tuple[ir.Type, ...] | None = None, dimensions: int | None = None
+    ) -> None:
+        super().__init__(name)
+        self.required_types, self.required_dimensions = types, dimensions
+        self.cells: ir.Array | None = None
+        self.args: tuple[ir.Var, ...] = ()
+        self.plan = self.default_plan = Plan()
+        self.is_used = False  # read by another Func, or realized; no more updates are allowed
+        self.runner: Runner | None = None
+
+    @property
+    def array(self) -> ir.Array:
+        return self.cells or refuse(
+            f'Func "{self.name}" has not yet been defined.',
+            f"Give it a definition first, as in {self.name}[x] = ...",
+        )
+
+    def symbols(self) -> tuple[ir.Array, ...]:
+        return (self.cells,) if self.cells else ()
+
+    def declare(self, array: ir.Array, args: tuple[ir.Var, ...]) -> None:
+        self.cells, self.args = array, args
+        storage = tuple(map(graph.StorageDimension, range(len(args))))
+        self.default_plan = replace(self.default_plan, storage=storage)
+        self.revise(storage=storage)
+
+    def add_stage(self, definition: graph.Definition, schedule: graph.StageSchedule) -> None:
+        stage = graph.Stage(definition, definition, schedule)
+        self.default_plan = replace(self.default_plan, stages=(*self.default_plan.stages, stage))
+        self.revise(stages=(*self.plan.stages, stage))
+
+    def revise(self, **changes: Any) -> None:
+        self.plan = replace(self.plan, **changes)
+        self.touch()
+
+    def revise_stage(self, index: int, **changes: Any) -> None:
+        stages = list(self.plan.stages)
+        stages[index] = replace(stages[index], **changes)
+        self.revise(stages=tuple(stages))
+
+    def restore(self, plan: Plan) -> None:
+        """Goes back to an earlier plan. Updates that were defined since stay, unscheduled."""
+        self.plan = plan
+        self.revise(stages=plan.stages + self.default_plan.stages[len(plan.stages) :])
+
+    def stage_name(self, index: int) -> str:
+        return f"{self.name}.update({index - 1})" if index else self.name
