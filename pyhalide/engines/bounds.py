@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from pyhalide.engines.shapes import evaluate_size, shape_of
 from pyhalide.graph import Arguments, Region
-from pyhalide.ir import Array, BufferArgument, Program, Request, Var
+from pyhalide.ir import INDEX, Array, BufferArgument, Const, Program, Request, Var
 
 _MOST_ANSWERS = 64
 
@@ -15,8 +15,9 @@ class BoundsQuery:
     """Evaluates `Program.touched` for some arrays, and remembers recent answers."""
 
     def __init__(self, program: Program, arrays: Sequence[Array]) -> None:
+        nothing = (Const(INDEX, 0), Const(INDEX, -1))
         self._boxes = {
-            array: program.touched[array] for array in arrays if array in program.touched
+            array: program.touched.get(array, (nothing,) * array.dimensions) for array in arrays
         }
         used = {
             var for box in self._boxes.values() for ends in box for end in ends for var in end.vars

@@ -19,7 +19,7 @@ from pyhalide.engines.outputs import crop, new_output
 from pyhalide.engines.settings import AUTO, requested_engine
 from pyhalide.errors import RunError
 from pyhalide.graph import Arguments, Pipeline, Region, View
-from pyhalide.ir import Array, Program, Var
+from pyhalide.ir import Array, Var
 
 Views = Mapping[Array, tuple[View, ...]]
 

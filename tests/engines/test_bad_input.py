@@ -189,6 +189,16 @@ def test_a_stride_that_is_not_one_is_not_taken_for_one(engine, step):
     assert np.asarray(result.realize([8], engine=engine)).tolist() == values.tolist()
 
 
+@pytest.mark.parametrize("lanes", [1, 4])
+def test_a_bool_is_one_whatever_its_byte_holds(engine, lanes):
+    mask = hl.Buffer(np.array([0, 1, 2, 255], np.uint8).view(bool))
+    memory = np.arange(5, 300, dtype=np.int32)
+    table, result = hl.Buffer(memory[:2]), hl.Func("result")
+    result[x] = table[hl.i32(mask[x])]
+    result.vectorize(x, lanes)
+    assert np.asarray(result.realize([4], engine=engine)).tolist() == [5, 6, 6, 6]
+
+
 def test_names_in_messages_stay_text(engine):
     name = '{0} %s */ "é'
     image, result = hl.ImageParam(hl.UInt(8), 1, name), hl.Func("result")
