@@ -100,9 +100,7 @@ def _product(a: Expr, b: Expr) -> Expr:
 def _has_bare_coordinate(node: Expr) -> bool:
     """Whether a loop's coordinate reaches this int32 other than through a read."""
     if isinstance(node, Cast):
-        return node.value.type is INDEX and any(
-            v.type is INDEX and v.low < INT32.min for v in node.vars
-        )
+        return node.value.type is INDEX and any(var.high == FARTHEST for var in node.vars)
     if type(node) in INDEX_ARITHMETIC or type(node) is Select:
         return any(map(_has_bare_coordinate, node.children[-2:]))
     return False

@@ -88,9 +88,7 @@ class ValueBounds(IndexBounds):
             is_poison_otherwise |= not type_.wraps and not isinstance(node, ir.Intrinsic)
         whole = _of_type(type_)
         if is_poison_otherwise and self._contents:
-            return Interval(
-                index.maximum(exact.low, whole.low), index.minimum(exact.high, whole.high)
-            )
+            return Interval(*(index.clamp(end, *whole) for end in exact))
         if not exact.is_bounded:
             return whole
         fits = Interval.between(max(type_.min, -(1 << 62)), min(type_.max, 1 << 62)).contains(exact)

@@ -101,6 +101,8 @@ class Footprint:
         sides = []
         for base, (least, greatest) in spread.items():
             low, high = self._bounds.of(base)
+            if _holds_data(base):  # an empty interval would excuse the access from every check
+                high = index.maximum(low, high)
             for excess in self._accesses._limits:
                 # A predicate on the coordinate itself, such as x + r < width, bounds it directly.
                 if (limit := difference(base, 0).plus(excess, -1).expr()).vars.isdisjoint(

@@ -131,6 +131,10 @@ class Iteration:
             involved = [counter for counter in self.counters if counter.var in guard.vars]
             (involved[-1] if involved else self.counters[0]).guards.append(guard)
 
+    def interval_of(self, axis: Axis) -> Interval:
+        """The range of a whole Var, or from 0 that of a part of one."""
+        return Interval.starting(self._starts.get(axis, index.ZERO), self._extents[axis])
+
     def box(self, fixed: int, *, stores: bool = False) -> dict[Var, Interval]:
         """Where the Vars load, or store, while the `fixed` outermost loops stand still."""
         if (fixed, stores) not in self._boxes:

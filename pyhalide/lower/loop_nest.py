@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 
 from pyhalide import graph
 from pyhalide.analysis import index
+from pyhalide.analysis.simplify import assuming
 from pyhalide.lower.placement import place_funcs
 from pyhalide.lower.plan import Nest, Plan, Scope
 from pyhalide.lower.regions import infer_regions
@@ -23,10 +25,13 @@ def _indented(lines: Iterable[str], depth: int = 1) -> Iterator[str]:
 
 
 def _inside(plan: Plan, scope: Scope, inner: Iterable[str]) -> Iterator[str]:
-    depth = 0
+    depth, stored = 0, set()
     for production in reversed(plan.productions):
         name = _plain(production.func.name)
         if production.store is scope and production.compute is not scope:
+            if production.func.array in stored:
+                continue
+            stored.add(production.func.array)
             note = f"  # {production.why_not_sliding}" if production.why_not_sliding else ""
             yield from _indented([f"store {name}:{note}"], depth)
             depth += 1
@@ -45,20 +50,22 @@ def _loops(plan: Plan, nest: Nest, level: int) -> Iterator[str]:
         return
     scope = nest.scopes[level]
     body = _inside(plan, scope, _loops(plan, nest, level + 1))
-    if scope.loop.axis == graph.OUTERMOST:
+    guards = (
+        guard for outer in scope.outwards() if outer is not scope for guard in outer.counter.guards
+    )
+    if (
+        scope.counter.var is None
+        or assuming(index.all_of(guards), scope.counter.extent) is index.ONE
+    ):
         yield from body
         return
-    first, last = map(index.as_int, scope.counter.interval)
-    is_known = (
-        first is not None
-        and last is not None
-        and (scope.counter.var or len(scope.loop.axis.path) > 1)
-    )
-    name = ".".join(map(_plain, scope.loop.axis.path))
-    yield f"{scope.loop.kind.value} {name}{f' in [{first}, {last}]' if is_known else ''}:"
+    axis = scope.loop.axis
+    first, last = map(index.as_int, nest.iteration.interval_of(axis))
+    bounds = "" if first is None or last is None else f" in [{first}, {last}]"
+    yield f"{scope.loop.kind.value} {'.'.join(map(_plain, axis.path))}{bounds}:"
     yield from _indented(body)
 
 
 def _plain(name: str) -> str:
-    """A name without the suffix that makes it unique."""
-    return name.partition("$")[0]
+    """A name without the parts that make it unique."""
+    return re.sub(r"\$(\d+|[xyzw]$)", "", name)

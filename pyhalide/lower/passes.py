@@ -15,7 +15,7 @@ from pyhalide.lower.hoist import hoist_invariants
 from pyhalide.lower.interleave import interleave_stores
 from pyhalide.lower.lifetimes import free_early, remove_dead_allocations
 from pyhalide.lower.partition import partition_loops
-from pyhalide.lower.strips import form_strips
+from pyhalide.lower.strips import form_strips, keep_short_loops_whole
 from pyhalide.lower.unroll import unroll_loops
 from pyhalide.lower.vectorize import vectorize_loops
 
@@ -55,7 +55,11 @@ VECTOR_PASSES = (
     Pass(hoist_invariants, optional=True),
 )
 
-STRIP_PASSES = (*_SCALAR_PASSES, Pass(form_strips, optional=True))
+STRIP_PASSES = (
+    Pass(keep_short_loops_whole, optional=True),
+    *_SCALAR_PASSES,
+    Pass(form_strips, optional=True),
+)
 
 
 def lowering_steps(
