@@ -172,14 +172,23 @@ def test_rfactor_of_a_histogram(hl):
     assert listed(counts.realize([4])) == [2, 3, 0, 1]
 
 
-def test_rfactor_of_an_argmin(hl):
-    data = buffer(hl, [[5, 4, 9], [8, 2, 7], [3, 6, 3]])
+def factored_argmin(hl, choose_place):
+    data = buffer(hl, [[5, 4, 9], [8, 2, 2], [3, 6, 2]])
     r, best = hl.RDom(data), hl.Func("best")
     best[()] = (hl.Int(32).max(), -1)
-    value, (least, place) = data[r.x, r.y], (best[()][0], best[()][1])
-    best[()] = (hl.min(least, value), hl.select(least < value, place, r.x + 10 * r.y))
+    value, least, place = data[r.x, r.y], best[()][0], best[()][1]
+    best[()] = (hl.min(least, value), choose_place(least, value, place, r.x + 10 * r.y))
     best.update().rfactor(r.y, hl.Var("row")).compute_root()
-    assert listed(best.realize()) == (2, 11)
+    return listed(best.realize())
+
+
+def test_rfactor_of_an_argmin_whose_last_tie_wins(hl):
+    assert factored_argmin(hl, lambda least, v, old, new: hl.select(least < v, old, new)) == (2, 22)
+
+
+@pytest.mark.peer_fails("it cannot prove this form associative")
+def test_rfactor_of_an_argmin_whose_first_tie_wins(hl):
+    assert factored_argmin(hl, lambda least, v, old, new: hl.select(v < least, new, old)) == (2, 11)
 
 
 def test_an_rvar_that_stores_to_distinct_cells_may_be_parallel_and_vectorized(hl):
