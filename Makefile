@@ -52,7 +52,8 @@ $(STAMPS)/%.group: pyproject.toml $(STAMPS)/venv
 
 # Installing builds the extensions too. After that, only those that change are rebuilt.
 $(STAMPS)/built: setup.py $(STAMPS)/build.group $(EXTENSION_SOURCES)
+	@echo "Building the extensions, which takes about a minute the first time."
 	$(if $(filter-out $(EXTENSION_SOURCES),$?), \
-		$(INSTALL) --no-build-isolation --editable ., \
+		PYTHONWARNINGS="ignore:Editable installation" $(INSTALL) --no-build-isolation --editable ., \
 		$(BIN)/python setup.py --quiet build_ext --inplace)
 	touch $@
