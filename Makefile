@@ -23,7 +23,7 @@ test: build $(STAMPS)/test.group
 lint: build $(STAMPS)/lint.group
 	$(BIN)/ruff format --check .
 	$(BIN)/ruff check .
-	$(BIN)/cython-lint $(filter %.pyx %.pxd %.pxi,$(EXTENSION_SOURCES))
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(filter %.pyx %.pxd %.pxi,$(EXTENSION_SOURCES))
 	rm -rf $(TYPED) && mkdir -p $(TYPED)/pyhalide
 	cd $(TYPED)/pyhalide && ln -s ../../../pyhalide/* ../../../reference .
 	cd $(TYPED) && "$(abspath $(BIN))/mypy" --strict --cache-dir ../../.mypy_cache \
