@@ -218,6 +218,12 @@ cdef const Word* fail(const Word* pc, Register* r) noexcept nogil:
     return unless_failed(NULL, r, context.fail(context, index(pc + 1, r), count, values))
 
 
+cdef const Word* choose(const Word* pc, Register* r) noexcept nogil:
+    """result, condition, the vector whose address it is if that holds, and the other"""
+    scalar(pc + 1, r).address = vector(pc + (3 if (<u8*>scalar(pc + 2, r))[0] else 4), r)
+    return pc + 5
+
+
 cdef const Word* sum1(const Word* pc, Register* r) noexcept nogil:
     """result, base, term, coefficient"""
     scalar(pc + 1, r).index = index(pc + 2, r) + index(pc + 3, r) * index(pc + 4, r)
@@ -249,6 +255,7 @@ KERNELS = {
     "allocate": <size_t>allocate,
     "release": <size_t>release,
     "fail": <size_t>fail,
+    "choose": <size_t>choose,
     "sum1": <size_t>sum1,
     "sum2": <size_t>sum2,
 }

@@ -12,11 +12,35 @@ from pyhalide.analysis import index
 from pyhalide.analysis.linear import difference
 from pyhalide.analysis.simplify import is_index_bound, resimplify
 from pyhalide.ir import Expr, For, Has, LoopKind, Stmt
-from pyhalide.lower.strips_axes import collapsed, inline_lets, is_straight
+from pyhalide.lower.strips_axes import collapsed, from_zero, inline_lets, is_straight
 from pyhalide.lower.strips_sinking import sunk
 
 _MOST_COPIES = 16  # of an unrolled body among the lanes of a vectorized loop
 _MOST_COPIES_UNASKED = 4  # where the user did not vectorize the loop around it
+
+
+def keep_short_loops_whole(body: Stmt) -> Stmt:
+    """Marks short inner pure loops as unrolled, so that the loops around them are partitioned.
+
+    Partitioned themselves, they would lose their constant extents, and those loops could not pass.
+    """
+
+    def mark(loop: Stmt) -> Stmt:
+        if not (
+            isinstance(loop, For)
+            and (loop.kind, loop.partition) == (LoopKind.SERIAL, ir.Partition.AUTO)
+            and loop.independent
+            and 0 < (index.as_int(loop.extent) or 0) <= _MOST_COPIES
+            and not loop.min.has & Has.READ
+            and not loop.body.has & Has.ALLOCATION
+            and all(isinstance(inner.extent, ir.Const) for inner in ir.find(loop, For, Has.LOOP))
+        ):
+            return loop
+        loop = from_zero(loop)
+        return For(loop.var, loop.min, loop.extent, LoopKind.UNROLLED, loop.body, independent=True)
+
+    marked: Stmt = ir.rewrite(body, mark, only_where=Has.LOOP)
+    return marked
 
 
 def form_strips(body: Stmt) -> Stmt:

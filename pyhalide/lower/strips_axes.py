@@ -14,6 +14,8 @@ _NOT_STRAIGHT = Has.LOOP | Has.ALLOCATION | Has.ASSERTION | Has.ATOMIC
 _MOST_AXES, _MOST_LANES = 2, 64
 # With more lanes than this, a new axis that turns dense accesses into gathers is a loss.
 _FEW_LANES = 16
+# An innermost axis that is no longer than this does better as a loop around a long one.
+_TINY = 4
 
 
 def is_straight(stmt: Stmt) -> bool:
@@ -58,6 +60,9 @@ def collapsed(outer: For, inner: For) -> For | None:
     if count is None or count < 1 or inner.min.has & Has.LOAD:
         return None
     inner = from_zero(inner)
+    choices = ir.find(inner.body, ir.Extremum, Has.CHOICE)
+    if any(outer.var in choice.vars and inner.var not in choice.vars for choice in choices):
+        return None  # a shifted tail, and the commonest failure: it is quicker to see it here
     low, high = count * outer.var.low, count * outer.var.high + count - 1
     var = Var(inner.var.name, INDEX, max(low, INDEX.min), min(high, INDEX.max))
     offset = index.subtract(var, index.multiply(outer.var, count))
@@ -116,8 +121,24 @@ def joined(axis: For, body: Stmt) -> Stmt | None:
         return None
     if lanes > _FEW_LANES and not _is_linear(body, axis.var):
         return None
+    if nest and lanes <= _TINY and lanes_of([axis]) > _FEW_LANES:
+        return around(nest, _holding(axis, nest[-1].body))
+    return _holding(axis, body)
+
+
+def with_either_inside(axis: For, strip: For) -> Stmt | None:
+    """Both orders of two loops, for when the inner one may turn out to be a few colour channels."""
+    is_given = isinstance(strip.extent, Var)  # by the caller, and not by a split or a stencil
+    if not is_given or axis.var in strip.min.vars | strip.extent.vars or strip.min.has & Has.LOAD:
+        return None
+    swapped = ir.instantiate(around([strip], _holding(axis, strip.body)), {})
+    return ir.IfThenElse(index.less_equal(strip.extent, _TINY), swapped, _holding(axis, strip))
+
+
+def _holding(axis: For, body: Stmt) -> For:
+    """`axis` around `body`, with a counter of its own."""
     var = axis.var.twin()
-    return For(var, axis.min, axis.extent, axis.kind, replace(body, {axis.var: var}), True)
+    return For(var, axis.min, axis.extent, axis.kind, ir.substitute(body, {axis.var: var}), True)
 
 
 def _is_linear(body: Stmt, var: Var) -> bool:

@@ -23,6 +23,7 @@ from pyhalide.lower.strips_axes import (
     lanes_of,
     lengthened,
     strip_nest,
+    with_either_inside,
 )
 
 _LONG_ENOUGH = 256  # a strip with more lanes than this gains little from others
@@ -47,7 +48,9 @@ def sunk(loop: For) -> Stmt | None:
     inner = list(ir.substatements(body))
     lanes = max(lanes_of(strip_nest(stmt)) for stmt in inner)
     if lanes > _LONG_ENOUGH:
-        return lengthened(axis, nest) if (nest := strip_nest(body)) else None
+        nest = strip_nest(body)
+        either = with_either_inside(axis, nest[0]) if len(nest) == 1 else None
+        return either or (lengthened(axis, nest) if nest else None)
 
     body = inline_lets(body)
     allocations = (stmt for stmt in inner if isinstance(stmt, ir.Allocate))

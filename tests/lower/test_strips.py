@@ -4,7 +4,8 @@ import pytest
 
 from pyhalide import ir
 from pyhalide.analysis import index
-from pyhalide.lower.strips import form_strips
+from pyhalide.lower.partition import partition_loops
+from pyhalide.lower.strips import form_strips, keep_short_loops_whole
 from pyhalide.lower.strips_axes import is_straight
 from tests.codegen.vm.programs import STRIP, assert_same, at, loop, memory, noise, run
 
@@ -76,8 +77,31 @@ def test_a_row_of_tiles_collapses_into_its_columns():
 
 
 def test_a_transpose_gets_two_axes():
-    body = pure(N, lambda y: vectorized(4, lambda x: copy(at((y, 4), x), at(y, (x, 100)))))
-    assert strips_of(body, n=20) == [at(4), N]
+    body = pure(N, lambda y: vectorized(8, lambda x: copy(at((y, 8), x), at(y, (x, 100)))))
+    assert strips_of(body, n=20) == [at(8), N]
+
+
+def test_a_tiny_axis_goes_outside_a_long_one():
+    body = pure(N, lambda x: vectorized(3, lambda c: copy(at((x, 3), c), at(x, (c, 100)))))
+    assert strips_of(body, n=20) == [N, at(3)]
+
+
+@pytest.mark.parametrize("n", [3, 9])
+def test_an_axis_that_may_be_tiny_is_placed_at_run_time(n):
+    body = pure(50, lambda x: pure(N, lambda c: copy(at((x, 10), c), at(x, (c, 100)))))
+    assert strips_of(body, n) == [at(50), N, N, at(50)]
+
+
+def test_short_loops_keep_their_extent_through_partitioning():
+    def column(y):
+        return pure(3, lambda i: copy(at((y, 2), i), index.clamp(at(i, -1), 0, 20)), first=y)
+
+    body = pure(N, column)
+    partitioned = partition_loops(keep_short_loops_whole(body))
+    inner = [one for one in ir.find(partitioned, ir.For) if is_straight(one.body)]
+    assert {one.extent for one in inner} == {at(3)}
+    expected = run(body, ARRAYS, {N: 30}, "reference")
+    assert_same(run(form_strips(partitioned), ARRAYS, {N: 30}, "reference"), expected)
 
 
 def test_channels_inside_a_vector_are_unrolled():

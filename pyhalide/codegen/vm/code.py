@@ -27,10 +27,14 @@ class Scope:
 
 @dataclass(eq=False)
 class Register:
-    """A scalar that is valid until `scope` ends. `slot` is its place in the frame."""
+    """A scalar that is valid until `scope` ends. `slot` is its place in the frame.
+
+    If it may be the address of vector registers, they are its `targets`, and last as long as it.
+    """
 
     scope: Scope
     slot: int = -1
+    targets: tuple[Temporary, ...] = ()
 
 
 @dataclass(eq=False)

@@ -9,7 +9,7 @@ from pyhalide import ir
 from pyhalide.codegen.vm.code import Operand, bits_name, type_name
 from pyhalide.codegen.vm.scalars import Scalars
 from pyhalide.codegen.vm.strides import ONE, ZERO, Axes
-from pyhalide.codegen.vm.strips import is_rectangular, is_straight, lanes_of, strip_nest
+from pyhalide.codegen.vm.strips import is_rectangular, is_straight, lanes_of, masked, strip_nest
 from pyhalide.ir import TRUE, Expr, For, Has, Memory, Stmt, Store
 
 _FOLDS: dict[type, str] = {ir.Add: "add", ir.Min: "min", ir.Max: "max"}
@@ -59,20 +59,35 @@ def emit_accumulation(scalars: Scalars, loop: For) -> bool:
     """Does a histogram or a running total, if `loop` is one, with its amounts made in strips."""
     if isinstance(loop.extent, ir.Const) and loop.extent.value < _FEWEST_STEPS:
         return False
-    updates = _accumulations(loop.body)
-    if not updates or any(u.operation != "add" and loop.var in u.cell.vars for u in updates):
+    guard: Expr = TRUE
+    body = loop.body
+    if isinstance(body, ir.IfThenElse) and body.otherwise is ir.NOTHING:
+        guard, body = body.condition, body.then
+    updates = _accumulations(body)
+    if not updates or _reads(guard, {update.memory for update in updates}):
         return False
+    folds = [guard is TRUE and loop.var not in update.cell.vars for update in updates]
+    if any(u.operation != "add" and not fold for u, fold in zip(updates, folds, strict=True)):
+        return False
+
     with lanes_of(scalars, [loop]) as vectors:
-        for memory, index, operation, amount in updates:
+        mask = ir.Var("enabled", ir.BOOL)
+        if guard is not TRUE:
+            vectors.bind(mask, vectors.value(guard))
+        for (memory, cell, operation, amount), fold in zip(updates, folds, strict=True):
+            if guard is not TRUE:
+                cell, amount = masked(cell, mask), masked(amount, mask)
             signless = operation == "add" and not memory.type.is_float
             type_ = bits_name(memory.type) if signless else type_name(memory.type)
-            address, offsets = vectors.scattered(memory, index)
-            operands = (vectors.lanes, address, vectors.value(amount))
-            if loop.var in index.vars:
-                name = f"scatter_add.{type_}.{type_name(offsets.type)}"
-                scalars.builder.emit(name, *operands, vectors.value(offsets))
+            address, offsets = vectors.scattered(memory, cell)
+            if fold:
+                name, operands = f"fold_{operation}.{type_}", [amount]
+            elif guard is TRUE:
+                name, operands = f"scatter_add.{type_}.{type_name(offsets.type)}", [amount, offsets]
             else:
-                scalars.builder.emit(f"fold_{operation}.{type_}", *operands)
+                name = f"scatter_add_if.{type_}.{type_name(offsets.type)}"
+                operands = [amount, offsets, mask]
+            scalars.builder.emit(name, vectors.lanes, address, *map(vectors.value, operands))
     return True
 
 

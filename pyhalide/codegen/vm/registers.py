@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from pyhalide.codegen.vm.code import Address, Instruction, Label, Register, Temporary
 
@@ -65,9 +65,8 @@ def _lifetimes(body: Sequence[Instruction | Label]) -> tuple[_Positions, _Positi
             if item in loop_ends:
                 loops.append((at, loop_ends[item]))
             continue
-        for operand in item.operands:
-            register = operand.base if isinstance(operand, Address) else operand
-            if isinstance(register, Label) or register.slot >= 0:
+        for register in _mentioned(item):
+            if register.slot >= 0:
                 continue
             born = first.setdefault(register, at)
             last[register] = at
@@ -78,3 +77,12 @@ def _lifetimes(body: Sequence[Instruction | Label]) -> tuple[_Positions, _Positi
         if loops and loops[-1][1] == at:
             loops.pop()
     return first, last
+
+
+def _mentioned(instruction: Instruction) -> Iterator[Register | Temporary]:
+    for operand in instruction.operands:
+        if isinstance(operand, Address):
+            yield operand.base
+            yield from operand.base.targets
+        elif not isinstance(operand, Label):
+            yield operand

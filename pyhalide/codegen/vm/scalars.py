@@ -107,7 +107,7 @@ class Scalars:
         self._read.clear()
 
     def value(self, expr: Expr) -> Register:
-        return drive(expr, self._recall, self._steps, self._remember)
+        return self._recall(expr) or drive(expr, self._recall, self._steps, self._remember)
 
     def address(self, memory: Memory, index: Expr) -> Address:
         """Where an element is. Elements a constant distance apart share their register."""

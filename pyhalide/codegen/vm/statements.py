@@ -25,8 +25,18 @@ def generate(body: Stmt, arguments: Sequence[Var | Memory], kernels: Container[s
             scalars.bind(symbol, builder.compute("to_f32.f64.s", register))
         else:
             scalars.bind(symbol, register)
+    allocated = (stmt.memory for stmt in ir.substatements(body) if isinstance(stmt, ir.Allocate))
+    if any(memory.type.is_bool for memory in (*scalars.memories, *allocated)):
+        body = ir.rewrite(body, _as_zero_or_one, only_where=ir.Has.LOAD)
     _Statements(scalars).block(body)
     return builder.finish()
+
+
+def _as_zero_or_one(node: ir.Node) -> ir.Node:
+    """A caller's bool, or one that was never written, may be any byte, and may become an index."""
+    if isinstance(node, ir.Load) and node.type.is_bool:
+        return ir.NE(node, ir.const(node.type, 0))
+    return node
 
 
 class _Statements:

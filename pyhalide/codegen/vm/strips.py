@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeVar
 
 from pyhalide import ir
 from pyhalide.codegen.vm.code import (
@@ -23,6 +24,8 @@ from pyhalide.codegen.vm.scalars import Scalars, unsupported
 from pyhalide.codegen.vm.strides import ONE, Axes
 from pyhalide.codegen.vm.vectors import Vectors
 from pyhalide.ir import TRUE, Expr, For, Has, LoopKind, Stmt, Store
+
+N = TypeVar("N", Expr, Stmt)
 
 _NOT_STRAIGHT = Has.LOOP | Has.ALLOCATION | Has.ASSERTION | Has.ATOMIC
 _MOST_AXES = 3
@@ -164,7 +167,7 @@ class _Body:
             (otherwise, ir.Not(taken), "jump_if"),
         ):
             if self.varies(taken):
-                self.statements(_masked(side, mask))
+                self.statements(masked(side, mask))
             elif side is not ir.NOTHING:
                 with self.builder.skipped(jump, self.scalars.value(taken)), self.vectors.branch():
                     self.statements(side)
@@ -223,8 +226,8 @@ class _Body:
         return len(values)
 
 
-def _masked(body: Stmt, mask: Expr) -> Stmt:
-    """`body`, touching memory only in the lanes of `mask`."""
+def masked(root: N, mask: Expr) -> N:
+    """`root`, touching memory only in the lanes of `mask`."""
 
     def restrict(node: ir.Node) -> ir.Node:
         if not isinstance(node, ir.Load | Store):
@@ -232,5 +235,5 @@ def _masked(body: Stmt, mask: Expr) -> Stmt:
         both = mask if node.mask is TRUE else ir.And(mask, node.mask)
         return node.with_children([*node.children[:-1], both])
 
-    masked: Stmt = ir.rewrite(body, restrict)
-    return masked
+    restricted: N = ir.rewrite(root, restrict)
+    return restricted

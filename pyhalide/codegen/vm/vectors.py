@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 
 from pyhalide import ir
 from pyhalide.codegen.vm.code import (
@@ -130,14 +131,19 @@ class Vectors:
             dividend = yield node.a
             return self.produce(name, node.type, dividend, *map(self.builder.constant, factors))
         if isinstance(node, ir.Select) and not self.axes.varies(node.condition):
-            sides = (yield node.a), (yield node.b)
-            condition = self.scalars.value(node.condition)
-            return self.produce(f"choose.{bits_name(node.type)}", node.type, condition, *sides)
+            return self._choose(node.condition, (yield node.a), (yield node.b))
         name, children = self._instruction(node)
         operands: list[Operand] = []
         for kind, child in zip(name.rpartition(".")[2], children, strict=True):
             operands.append((yield child) if kind == "v" else self.scalars.value(child))
         return self.produce(name, node.type, *operands)
+
+    def _choose(self, condition: Expr, *sides: Vector) -> Address:
+        """One of two vectors, used where it is."""
+        reached = [(side,) if isinstance(side, Temporary) else side.base.targets for side in sides]
+        result = Register(self.builder.scope, targets=tuple(dict.fromkeys(chain(*reached))))
+        self.builder.emit("choose", result, self.scalars.value(condition), *sides)
+        return Address(result, 0)
 
     def _instruction(self, node: Expr) -> tuple[str, Sequence[Expr]]:
         """The best kernel for `node`, and its operands."""

@@ -100,6 +100,14 @@ def test_masked_lanes_touch_nothing(kind):
     assert (got[:4], got[10:16], got[20:]) == ([5, 5, 5, -1], [7, 8, 9, 0, 0, 0], [0] * 6)
 
 
+@pytest.mark.parametrize("kind", [SERIAL, STRIP])
+def test_any_nonzero_byte_is_true(kind):
+    flags = memory("flags", ir.BOOL)
+    body = loop(4, lambda i: ir.Store(OUT, i, i32(ir.Load(flags, i))), kind)
+    data = np.array([0, 1, 2, 255], np.uint8).view(bool)
+    assert run(body, {flags: data, OUT: [9] * 4})[OUT].tolist() == [0, 1, 1, 1]
+
+
 def test_vector_ir():
     lanes = ir.Var("lanes", ir.INT32.with_lanes(4))
     run_of_four = ir.Ramp(at(0), at(1), 4)

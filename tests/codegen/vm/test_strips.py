@@ -145,6 +145,33 @@ def test_histograms_and_totals_keep_their_order(type_):
         assert f"fold_{name}" in update(operation, lambda _: at(3))
 
 
+@pytest.mark.parametrize("is_total", [False, True])
+def test_a_guarded_accumulation_reads_only_where_its_guard_holds(is_total):
+    source, out, arrays = pair(ir.FLOAT32, 600)
+
+    def body(i):
+        is_even = index.equal(index.modulo(i, 2), 0)
+        cell = at(3) if is_total else index.modulo(i, 7)
+        amount = ir.Load(source, ir.Select(is_even, i, at(1 << 45)))
+        return ir.IfThenElse(is_even, ir.Store(out, cell, ir.Add(ir.Load(out, cell), amount)))
+
+    assert "scatter_add_if" in check(loop(600, body), arrays)
+
+
+@pytest.mark.parametrize("flags", [(0, 0), (0, 1), (1, 0), (1, 1)])
+def test_a_chosen_vector_lasts_until_it_is_used(flags):
+    source, out, arrays = pair(ir.INT32, 600)
+    p, q = ir.Var("p", ir.BOOL), ir.Var("q", ir.BOOL)
+
+    def body(i):
+        a = ir.Load(source, i)
+        chosen = ir.Select(p, ir.Select(q, ir.Mul(a, a), a), ir.Sub(ir.Load(out, i), a))
+        other = ir.Max(ir.Min(a, ir.Cast(ir.INT32, i)), ir.Div(a, ir.const(ir.INT32, 7)))
+        return ir.Store(out, i, ir.Sub(chosen, other))
+
+    assert "choose" in check(loop(600, body, STRIP), arrays, dict(zip((p, q), flags, strict=True)))
+
+
 def test_a_scan_is_not_an_accumulation():
     _, out, arrays = pair(ir.FLOAT32, 100)
     body = loop(
