@@ -89,7 +89,7 @@ def _build(program: Program, compiler: Compiler, target: Target) -> tuple[Kernel
     source = source_of(program, target)
     with tempfile.TemporaryDirectory(prefix="pyhalide-") as folder:
         path = Path(folder, "pipeline.so")
-        compiler.build(source.text, path, target, program.relaxed_floats, source.uses_libm)
+        compiler.build(source, path, target, program.relaxed_floats)
         return _load(path, source.sites), path.read_bytes()
 
 

@@ -8,25 +8,30 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import suppress
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from pyhalide.errors import RunError
 
 if TYPE_CHECKING:
+    from pyhalide.codegen.c.program import Source
     from pyhalide.codegen.c.target import Target
 
 TIMEOUT_SECONDS = 600.0
 _MOST_DIAGNOSTICS = 2000  # characters
+_SMALLEST_SHARE = 10_000  # characters of C
 
+_NEEDS = "The native engine needs gcc or clang, which CC chooses."
 _ADVICE = (
     "Install gcc or clang (Debian and Ubuntu: apt install gcc; Fedora: dnf install gcc; macOS: "
     'xcode-select --install), or set CC to one. The engine "vm" needs no compiler.'
 )
 
 _FLAGS = (
-    *("-std=gnu11", "-O2", "-w", "-pipe", "-fPIC", "-shared"),
+    *("-std=gnu11", "-w", "-pipe", "-fPIC"),
     # The emitted code relies on these.
     *("-fwrapv", "-fno-strict-aliasing", "-flax-vector-conversions"),
     *("-fno-math-errno", "-fno-trapping-math"),
@@ -35,8 +40,13 @@ _FLAGS = (
     *("-fno-tree-vectorize", "-fno-unroll-loops"),
     *("-fno-stack-protector", "-fno-asynchronous-unwind-tables"),
 )
-# gcc 12 can crash in this pass on vectors that are built from scalars. It gains nothing here.
-_GCC_FLAGS = ("-fno-tree-pre", "-fno-code-hoisting")
+_CLANG_FLAGS = ("-O2",)
+# The rest of gcc's -O2 takes two thirds longer, and gains nothing on code this explicit.
+_GCC_FLAGS = (
+    "-O1",
+    "-fexpensive-optimizations",  # finds fused multiply-adds, and clears AVX state for calls
+    "-fpredictive-commoning",  # keeps a scan's last value in a register
+)
 _STRICT = ("-ffp-contract=off",)
 # NaNs and infinities keep their meaning, so a comparison still guards a conversion to an integer.
 _RELAXED = ("-ffp-contract=fast", "-fassociative-math", "-fno-signed-zeros")
@@ -53,50 +63,77 @@ class Compiler(NamedTuple):
         stamps = [(file, os.stat(file).st_size, os.stat(file).st_mtime_ns) for file in files]
         return repr((self.command, stamps))
 
-    def build(
-        self, text: str, library: Path, target: Target, relaxed_floats: bool, uses_libm: bool
-    ) -> None:
-        """Compiles C source into the shared library at `library`."""
-        floats = _RELAXED if relaxed_floats else _STRICT
+    def build(self, source: Source, library: Path, target: Target, relaxed_floats: bool) -> None:
+        """Makes the shared library at `library`. Its folder takes the working files."""
+        is_clang = "clang" in self._run([["--version"]])
+        flags = [*_FLAGS, *(_CLANG_FLAGS if is_clang else _GCC_FLAGS), *target.flags]
+        flags += _RELAXED if relaxed_floats else _STRICT
+        inputs = []
+        for number, functions in enumerate(_shares(source.functions)):
+            path = library.with_name(f"part{number}.c")
+            path.write_text(source.header + "".join(functions))
+            inputs.append(str(path))
+        if len(inputs) > 1:
+            self._run([[*flags, "-c", "-o", f"{path}.o", path] for path in inputs])
+            inputs = [f"{path}.o" for path in inputs]
         # Linking the C library takes as long as compiling a small pipeline, and Python has it.
-        libraries = ["-lm"] if uses_libm or sys.platform != "linux" else ["-nostdlib", "-lgcc"]
-        is_clang = "clang" in self._run(["--version"], "")[1]
-        flags = [*_FLAGS, *(() if is_clang else _GCC_FLAGS), *floats, *target.flags]
-        status, output = self._run([*flags, "-o", str(library), "-x", "c", "-", *libraries], text)
-        if status or not library.is_file():
-            outcome = f"failed with status {status}" if status else "wrote no library"
-            raise RunError(
-                f"The C compiler {shlex.join(self.command)} {outcome}. The native engine needs "
-                f"gcc or clang, which CC chooses.\n{output[:_MOST_DIAGNOSTICS]}".rstrip()
-            )
+        needs_libc = source.uses_libm or sys.platform != "linux"
+        libraries = ["-lm"] if needs_libc else ["-nostdlib", "-lgcc"]
+        self._run([[*flags, "-shared", "-o", str(library), *inputs, *libraries]])
+        if not library.is_file():
+            raise self._error(f"wrote no library. {_NEEDS}")
 
-    def _run(self, options: list[str], text: str) -> tuple[int, str]:
-        name = shlex.join(self.command)
+    def _run(self, jobs: Sequence[Sequence[str]]) -> str:
+        """Runs once for each list of options, all at the same time, and gives what they print."""
+        deadline, outputs = time.monotonic() + TIMEOUT_SECONDS, []
+        with ExitStack() as stack:
+            for process in [stack.enter_context(self._start(options)) for options in jobs]:
+                try:
+                    outputs.append(process.communicate(timeout=deadline - time.monotonic())[0])
+                except subprocess.TimeoutExpired:
+                    raise self._error(
+                        f"did not finish in {TIMEOUT_SECONDS:g} seconds. Inline or unroll less, "
+                        'or use the engine "vm".'
+                    ) from None
+                if status := process.returncode:
+                    diagnostics = outputs[-1][:_MOST_DIAGNOSTICS]
+                    raise self._error(f"failed with status {status}. {_NEEDS}\n{diagnostics}")
+        return "".join(outputs)
+
+    @contextmanager
+    def _start(self, options: Sequence[str]) -> Iterator[subprocess.Popen[str]]:
         try:
             # In a group of its own, so that the programs it starts can be stopped with it.
             process = subprocess.Popen(
                 [*self.command, *options],
-                stdin=subprocess.PIPE,
+                stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 errors="replace",
                 start_new_session=True,
             )
         except OSError as error:
-            raise RunError(f"The C compiler {name} could not be started: {error}.") from None
+            raise self._error(f"could not be started: {error}.") from None
         with process:
             try:
-                output, _ = process.communicate(text, TIMEOUT_SECONDS)
-            except subprocess.TimeoutExpired:
-                raise RunError(
-                    f"The C compiler {name} did not finish in {TIMEOUT_SECONDS:g} seconds. Inline "
-                    'or unroll less, or use the engine "vm".'
-                ) from None
+                yield process
             finally:
                 if process.returncode is None:
                     with suppress(ProcessLookupError):
                         os.killpg(process.pid, signal.SIGKILL)
-        return process.returncode, output
+
+    def _error(self, outcome: str) -> RunError:
+        return RunError(f"The C compiler {shlex.join(self.command)} {outcome}".rstrip())
+
+
+def _shares(functions: Sequence[str]) -> list[list[str]]:
+    """Groups of about equal length, one for each CPU that is worth starting a compiler on."""
+    cpus = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    count = min(cpus, len(functions), sum(map(len, functions)) // _SMALLEST_SHARE)
+    shares: list[list[str]] = [[] for _ in range(max(count, 1))]
+    for function in sorted(functions, key=len, reverse=True):
+        min(shares, key=lambda share: sum(map(len, share))).append(function)
+    return shares
 
 
 def find_compiler() -> Compiler:

@@ -45,7 +45,7 @@ def test_no_compiler(realize, monkeypatch, tmp_path, setting, words):
         ("#!/bin/sh\necho out of cheese >&2; exit 3", "(?s)failed with status 3.*out of cheese"),
         ("#!/bin/sh\nexit 0", "wrote no library"),
         ("no program at all", "could not be started"),
-        ('#!/bin/sh\nwhile [ "${1:--o}" != -o ]; do shift; done; echo >"$2"', "not be loaded"),
+        ('#!/bin/sh\nfor x; do case $x in *.so) echo >"$x";; esac; done', "not be loaded"),
     ],
 )
 def test_a_failing_compiler_caches_nothing(realize, pretend_compiler, tmp_path, script, words):

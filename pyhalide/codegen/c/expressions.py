@@ -12,6 +12,7 @@ from pyhalide.codegen.c.memory import Access
 from pyhalide.codegen.c.nodes import Address
 from pyhalide.codegen.c.registers import Vector
 from pyhalide.codegen.c.source import Body, literal, scalar_name
+from pyhalide.codegen.c.survey import carried_term_first
 from pyhalide.codegen.c.vectors import Vectors
 from pyhalide.ir import TRUE, Const, Expr, Has, Load, Memory, Shuffle, Store, Var, postorder
 
@@ -30,7 +31,7 @@ class Expressions:
         self._vectors = Vectors(body)
         self._symbols: dict[Symbol, Any] = {}
         self._values: dict[Expr, Any] = {}
-        self._read: list[Expr] = []  # the keys of `_values` that depend on memory
+        self._reads: dict[Expr, frozenset[Memory]] = {}  # what each of `_values` depends on
 
     def bind(self, symbol: Symbol, value: str | Vector) -> None:
         self._symbols[symbol] = value
@@ -41,10 +42,11 @@ class Expressions:
             self._symbols[symbol] = self.captured[symbol] = self._parent.lookup(symbol)
         return self._symbols[symbol]
 
-    def forget_memory(self) -> None:
-        for node in self._read:
-            self._values.pop(node, None)
-        self._read.clear()
+    def forget_memory(self, written: Memory | None = None) -> None:
+        """Stops reusing what was read from `written`, or from anywhere."""
+        stale = [node for node, read in self._reads.items() if written is None or written in read]
+        for node in stale:
+            del self._values[node], self._reads[node]
         self.body.forget()
 
     @contextmanager
@@ -65,8 +67,7 @@ class Expressions:
     def assume(self, load: Load, value: str) -> None:
         """Makes `value` stand for a scalar Load until memory is forgotten."""
         node = self.legalizer.value(load)
-        self._values[node] = value
-        self._read.append(node)
+        self._values[node], self._reads[node] = value, frozenset((load.memory,))
 
     def store(self, stmt: Store) -> None:
         if stmt.mask is not TRUE and stmt.mask.type.lanes == 1:
@@ -74,20 +75,21 @@ class Expressions:
                 self.store(Store(stmt.memory, stmt.index, stmt.value))
             return
         address = self.legalizer.address(stmt.index)
-        value, place = self.value(stmt.value), self._emit(address)
+        value, place = self.value(carried_term_first(stmt)), self._emit(address)
         if isinstance(address, Address):
             mask = None if stmt.mask is TRUE else self.value(stmt.mask)
             self._access(stmt.memory, address, place).store(value, mask)
         else:
             self.body.line(f"{self.lookup(stmt.memory)}[{place}] = {value};")
-        self.forget_memory()
+        self.forget_memory(stmt.memory)
 
     def _emit(self, root: Expr) -> Any:
         values = self._values
         for node in postorder(root, done=values):
             values[node] = self._node(node, [values[child] for child in node.children])
             if node.has & Has.LOAD:
-                self._read.append(node)
+                own = frozenset((node.memory,) if isinstance(node, Load) else ())
+                self._reads[node] = own.union(*(self._reads.get(x, ()) for x in node.children))
         return values[root]
 
     def _node(self, node: Expr, operands: list[Any]) -> Any:
@@ -112,5 +114,5 @@ class Expressions:
         text = cell if node.mask is TRUE else f"{mask} ? {cell} : 0"
         return self.body.let(scalar_name(node.type), text)
 
-    def _access(self, memory: Memory, address: Any, operands: list[Any]) -> Access:
+    def _access(self, memory: Memory, address: Address, operands: list[Any]) -> Access:
         return Access(self._vectors, self.lookup(memory), memory.type, address, operands)

@@ -1,4 +1,4 @@
-"""C for statements. The pipeline is one function, and the body of each parallel loop is another."""
+"""C for statements. The pipeline is one function, and each parallel loop is another."""
 
 from __future__ import annotations
 
@@ -40,11 +40,18 @@ _LARGEST_ON_STACK = 16 << 10
 _LARGEST_IN_REGISTERS = 2 << 10  # these have a little more budget, so that others cannot use it up
 _RESERVE = 16 << 10
 
+_LONG_FUNCTION = 200  # lines
 _POLL_PERIOD = 1 << 16  # iterations of innermost loops
+
+# The attribute tells the compiler that nothing else points into the result.
+_ALLOCATE = """\
+OUTLINE __attribute__((malloc)) void *allocate(Context *context, i64 count, i64 size) {
+  return context->allocate(context, count, size);
+}"""
 
 _LOCK = """\
 int sched_yield(void);
-static char lock;
+HIDDEN __attribute__((weak)) char lock;
 INLINE int acquire(void) {
   while (__atomic_test_and_set(&lock, __ATOMIC_ACQUIRE)) sched_yield();
   return 0;
@@ -87,11 +94,20 @@ class Function:
         suffix = " *restrict" if isinstance(symbol, Memory) else ""
         return [(scalar_name(symbol.type) + suffix, value)]
 
-    def define(self, name: str, parameters: Sequence[tuple[str, str]]) -> None:
-        """Adds the function to the unit. Compilers heed `restrict` only on parameters."""
+    def define(
+        self, head: str, parameters: Sequence[tuple[str, str]], arguments: Sequence[str]
+    ) -> None:
+        """Adds a function that passes `arguments` to the body, under the names in `parameters`.
+
+        The body is a function of its own, because compilers heed `restrict` only on parameters.
+        """
+        name = self.unit.fresh("body")
         signature = commas(["Context *context", *map(" ".join, parameters)])
         lines = "\n".join(["  i64 work = 0;", *self.body.lines, "  return 0;"])
-        self.unit.define(name, f"INLINE int {name}({signature}) {{\n{lines}\n}}")
+        self.unit.functions.append(
+            f"OUTLINE int {name}({signature}) {{\n{lines}\n}}\n"
+            f"{head} {{\n  return {name}({commas(['context', *arguments])});\n}}\n"
+        )
 
     def emit(self, block: Stmt) -> None:
         stack_bytes, small = self._stack_bytes, set(self._small)
@@ -106,11 +122,11 @@ class Function:
                 values.store(stmt)
             case LetStmt(var, value):
                 found = values.value(value)
-                if isinstance(found, str):  # a closure needs a variable of its own, not a literal
+                if isinstance(found, str) and not found.isidentifier():  # closures hold variables
                     found = self._variable(scalar_name(var.type), found)
                 values.bind(var, found)
-            case For(kind=LoopKind.PARALLEL):
-                self._parallel(stmt)
+            case For() if stmt.kind is LoopKind.PARALLEL or self._is_better_apart(stmt):
+                self._outline(stmt)
             case For():
                 self.loop(stmt, *self._ends(stmt))
             case IfThenElse(condition, then, otherwise):
@@ -144,7 +160,7 @@ class Function:
 
     def loop(self, loop: For, first: str, stop: str) -> None:
         """Runs the body in order. Outer loops poll, each time that inner ones have done enough."""
-        counter, is_innermost = self.unit.fresh("i"), not loop.body.has & Has.LOOP
+        counter, is_innermost = self.unit.fresh("n"), not loop.body.has & Has.LOOP
         self.values.bind(loop.var, counter)
         # A call in the loop would keep its accumulators out of registers.
         polls = not (is_innermost or survey.accumulates(loop, self._small) or survey.is_brief(loop))
@@ -162,27 +178,35 @@ class Function:
     def _return_unless_zero(self, call: str) -> None:
         self.body.line(f"{{ int status = {call}; if (UNLIKELY(status)) return status; }}")
 
-    def _parallel(self, loop: For) -> None:
+    def _is_better_apart(self, loop: For) -> bool:
+        """Compile time grows faster than a function does, and functions compile side by side."""
+        if not loop.body.has & Has.LOOP or len(self.body.lines) < _LONG_FUNCTION:
+            return False
+        return not survey.is_brief(loop) and not survey.accumulates(loop, self._small)
+
+    def _outline(self, loop: For) -> None:
+        """Makes the loop a Task, with a closure of all that it uses."""
         first, stop = self._ends(loop)
         inner, name = Function(self.shared, self), self.unit.fresh("task")
         inner.loop(loop, "first", "stop")
         captured = inner.values.captured.items()
         fields = list(dict.fromkeys(x for each in captured for x in self.declarations(*each)))
-        inner.define(f"{name}_loop", [("i64", "first"), ("i64", "stop"), *fields])
         members = "".join(f" {type_name} {member};" for type_name, member in fields)
-        arguments = commas(["context, first, stop", *(f"closure->{x}" for _, x in fields)])
-        self.unit.define(
-            name,
-            f"struct {name} {{{members} }};\n"
-            f"static int {name}(Context *context, const void *shared, i64 first, i64 stop) {{\n"
-            f"  const struct {name} *closure = shared;\n"
-            f"  return {name}_loop({arguments});\n}}",
+        head = f"HIDDEN int {name}(Context *context, const void *closure, i64 first, i64 stop)"
+        self.unit.define(name, f"struct {name} {{{members} }};\n{head};")
+        inner.define(
+            head,
+            [("i64", "first"), ("i64", "stop"), *fields],
+            ["first", "stop", *(f"((struct {name} *)closure)->{x}" for _, x in fields)],
         )
         with self.values.scope(f"if ({first} < {stop})"):
             self.body.line(f"struct {name} closure = {{{commas(x for _, x in fields)}}};")
-            self._return_unless_zero(
-                f"context->parallel_for(context, {name}, &closure, {first}, {stop})"
-            )
+            if loop.kind is LoopKind.PARALLEL:
+                call = f"context->parallel_for(context, {name}, &closure, {first}, {stop})"
+            else:
+                call = f"{name}(context, &closure, {first}, {stop})"
+            self._return_unless_zero(call)
+            self.body.line(f"work += {_POLL_PERIOD // 16};")
 
     def _fail_unless(
         self, condition: str, site: AssertStmt | Allocate, reported: Sequence[Expr]
@@ -209,7 +233,8 @@ class Function:
             self.body.line(f"{element} {name}[{count}] __attribute__((aligned({alignment})));")
             return
         self._on_heap.add(memory)
-        call = f"context->allocate(context, {self.values.value(stmt.size)}, {memory.type.bytes})"
+        self.unit.define("allocate", _ALLOCATE)
+        call = f"allocate(context, {self.values.value(stmt.size)}, {memory.type.bytes})"
         self.body.line(f"{element} *restrict {name} = {call};")
         self._fail_unless(name, stmt, (stmt.size, *stmt.values))
 

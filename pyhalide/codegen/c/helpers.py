@@ -6,7 +6,7 @@ They work on one scalar or one register. Where gcc would not find an x86 instruc
 from __future__ import annotations
 
 from pyhalide.codegen.c.source import Unit, commas, literal, signed, unsigned
-from pyhalide.ir import FLOAT32, INT32, Op, Type
+from pyhalide.ir import FLOAT32, INT32, INT64, Op, Type
 
 _X86_INTEGER = {1: "b", 2: "w", 4: "d", 8: "q"}
 # The C builtin, and x86's rounding mode with its bit that suppresses the inexact exception.
@@ -85,11 +85,23 @@ def root_or_rounding(unit: Unit, op: Op, element: Type, width: int) -> str:
 
 
 def truncation(unit: Unit, source: Type, result: Type, width: int) -> str:
-    """A float to int32 or int64, giving the minimum for what does not fit. x86 does just that."""
+    """A float to int32 or int64, giving the minimum for what does not fit. x86 does just that.
+
+    uint64 is like int64, but for the values that only it holds.
+    """
     old, new = unit.type(source, width), unit.type(result, width)
     limit = f"0x1p{result.bits - 1}{'f' if source.bits == 32 else ''}"
     suffix, lowest = _float_suffix(source, width), f"(-{result.max}LL - 1)"
-    if width == 1 and unit.target.has_avx:
+    if not result.is_signed:
+        # Below 2**63 the first term is right. From there it is the top bit, and lacks the rest.
+        as_signed = truncation(unit, source, INT64, width)
+        is_high = f"a >= {literal(source, 2.0**63)}"
+        mask = (
+            f"-({new})({is_high})" if width == 1 else f"__builtin_convertvector({is_high}, {new})"
+        )
+        rest = f"({new}){as_signed}(a - {literal(source, 2.0**63)})"
+        body = f"  return ({new}){as_signed}(a) | ({rest} & {mask});"
+    elif width == 1 and unit.target.has_avx:
         body = _instruction(new, f"vcvtt{suffix}2si %1, %0", "a", register="r")
     elif width == 1:
         body = f"  return a > -{limit} && a < {limit} ? ({new})a : {lowest};"

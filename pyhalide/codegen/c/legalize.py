@@ -9,7 +9,7 @@ from typing import Any
 
 from pyhalide.analysis import index
 from pyhalide.codegen.c import offsets
-from pyhalide.codegen.c.nodes import Scattered, Strided
+from pyhalide.codegen.c.nodes import Pairs, Scattered, Strided
 from pyhalide.codegen.c.offsets import Offsets
 from pyhalide.ir import (
     INDEX,
@@ -30,6 +30,7 @@ from pyhalide.ir import (
     Select,
     Shuffle,
     Sub,
+    find,
     rebuild,
     transform,
 )
@@ -44,7 +45,7 @@ class Legalizer:
         self._memo: dict[Expr, Expr | Offsets] = {}
 
     def value(self, node: Expr) -> Expr:
-        return _whole(self._visit(node))
+        return _with_paired_gathers(_whole(self._visit(node)))
 
     def address(self, node: Expr) -> Expr:
         """For the index of a Store."""
@@ -152,3 +153,30 @@ def _repeated(memory: Memory, place: Offsets, phase: Expr, count: int) -> Expr |
         return None
     picks = tuple((known + i) // count for i in range(lanes))
     return Shuffle((dense(place.base, picks[-1] + 1),), picks)
+
+
+def _with_paired_gathers(root: Expr) -> Expr:
+    """Interpolating in a table gathers each cell and its neighbour, which one load can fetch."""
+    if root.type.lanes == 1:
+        return root
+    gathers = {
+        load: load.index
+        for load in find(root, Load, Has.LOAD)
+        if isinstance(load.index, Scattered) and not load.index.direction
+        if load.mask is TRUE and load.type.bits in (8, 16, 32)
+    }
+    halves: dict[Expr, tuple[Scattered, int]] = {}
+    for load, at in gathers.items():
+        after = Load(load.memory, at.with_children((index.add(at.base, 1), at.offsets)))
+        if after in gathers and load not in halves and after not in halves:
+            halves[load], halves[after] = (at, 0), (at, 1)
+
+    def pair(node: Any, children: list[Any]) -> Any:
+        if node not in halves:
+            return rebuild(node, children)
+        first, half = halves[node]
+        both = Load(node.memory, Pairs(first.base, children[0].offsets))
+        return Shuffle((both,), tuple(range(half, both.type.lanes, 2)))
+
+    result: Expr = transform(root, pair, lambda node: node.has & Has.LOAD) if halves else root
+    return result

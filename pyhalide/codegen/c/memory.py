@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from pyhalide.codegen.c import helpers
-from pyhalide.codegen.c.nodes import Scattered, Strided
+from pyhalide.codegen.c.nodes import Address, Pairs, Scattered, Strided
 from pyhalide.codegen.c.registers import Vector, spans
 from pyhalide.codegen.c.source import commas, scalar_name, signed, unsigned
 from pyhalide.codegen.c.target import SMALLEST_REGISTER
 from pyhalide.codegen.c.vectors import Vectors
-from pyhalide.ir import INT8, UINT8, Const, Type
+from pyhalide.ir import FLOAT64, INT8, UINT8, Const, Type
 
 _MOST_WORDS = 8  # to move one at a time, in a part of a register
 
@@ -27,7 +27,7 @@ class Access:
         vectors: Vectors,
         pointer: str,
         element: Type,
-        address: Strided | Scattered,
+        address: Address,
         operands: Sequence[Any],
     ) -> None:
         """`operands` holds the values of the address's children."""
@@ -38,7 +38,7 @@ class Access:
         self.width = vectors.target.width(self.element, self.lanes)
         self.address = address
         base, self.spacing = operands
-        self.start = self.body.let(f"{scalar_name(element)} *", f"{pointer} + {base}")
+        self.start = f"({pointer} + {base})"
         is_constant = isinstance(address, Strided) and isinstance(address.stride, Const)
         self.stride: int | None = address.children[1].value if is_constant else None
 
@@ -61,6 +61,8 @@ class Access:
             self._loop(mask, f"{{cell}} = {self.vectors.spill(value)}[i];")
 
     def _load(self) -> Vector:
+        if isinstance(self.address, Pairs):
+            return self._load_pairs()
         if self.stride == 1:
             return self._load_dense(0, self.lanes)
         if self.stride is not None and abs(self.stride) <= max(2, self.width // 2):
@@ -70,8 +72,23 @@ class Access:
                 return self._load_windows(self.address.direction)
             if self.address.has_clamp:
                 return self._load_in_loop(None)  # an edge, where short code matters more
-        cells = [f"{self.start}[{offset}]" for offset in self._offsets()]
-        return self.vectors.of_scalars(self.element, cells)
+        start = self._gather_start()
+        return self.vectors.of_scalars(self.element, [f"{start}[{at}]" for at in self._offsets()])
+
+    def _gather_start(self) -> str:
+        """Hidden from the compiler, which would otherwise add it into each lane's offset."""
+        if isinstance(self.address, Strided):
+            return self.start
+        hidden = f'({{ void *p = {self.start}; __asm__("" : "+r"(p)); p; }})'
+        return self.body.let(f"{scalar_name(self.element)} *", hidden)
+
+    def _load_pairs(self) -> Vector:
+        """One load for both cells of each pair."""
+        start, word = self._gather_start(), unsigned(self.element.with_bits(2 * self.element.bits))
+        if self.element.is_float:
+            word = FLOAT64  # so that it goes straight to a vector register
+        cells = [f"*({self._unaligned(word)} *)({start} + {at})" for at in self._offsets()]
+        return self.vectors.reinterpret(self.vectors.of_scalars(word, cells), self.element)
 
     def _load_dense(self, first: int, lanes: int) -> Vector:
         def piece(name: str, span: range) -> str:
@@ -193,7 +210,7 @@ class Access:
         offsets: Vector = self.spacing
         return [
             self.body.let("i64", f"{offsets.pieces[i // offsets.width]}[{i % offsets.width}]")
-            for i in range(self.lanes)
+            for i in range(offsets.lanes)
         ]
 
     def _loop(self, mask: Vector | None, action: str) -> None:

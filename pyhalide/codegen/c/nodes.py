@@ -37,3 +37,13 @@ class Scattered(Address):
 
     def _classify(self) -> None:
         self.type = INDEX.with_lanes(self.offsets.type.lanes)
+
+
+class Pairs(Address):
+    """Lanes 2*i and 2*i + 1 are at base + offsets[i] and the cell after it. Only for loads."""
+
+    base: Expr
+    offsets: Expr
+
+    def _classify(self) -> None:
+        self.type = INDEX.with_lanes(2 * self.offsets.type.lanes)

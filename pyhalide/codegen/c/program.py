@@ -7,18 +7,26 @@ from typing import NamedTuple
 
 from pyhalide.codegen.c import ENTRY
 from pyhalide.codegen.c.functions import Function, Shared, slot_member
-from pyhalide.codegen.c.source import Unit, commas
+from pyhalide.codegen.c.source import Unit
 from pyhalide.codegen.c.survey import locked_memory
 from pyhalide.codegen.c.target import Target
 from pyhalide.ir import Allocate, AssertStmt, Memory, Stmt, Var
 
 
 class Source(NamedTuple):
-    """A C file that defines ENTRY, and the statement behind each of its failure sites."""
+    """C that defines ENTRY, and the statement behind each of its failure sites.
 
-    text: str
+    The `functions` can be compiled apart, each after the `header`.
+    """
+
+    header: str
+    functions: Sequence[str]
     sites: Sequence[AssertStmt | Allocate]
     uses_libm: bool
+
+    @property
+    def text(self) -> str:
+        return self.header + "".join(self.functions)
 
 
 def emit(body: Stmt, arguments: Sequence[Var | Memory], interface: str, target: Target) -> Source:
@@ -26,7 +34,7 @@ def emit(body: Stmt, arguments: Sequence[Var | Memory], interface: str, target: 
     unit = Unit(target, interface)
     shared = Shared(unit, locked_memory(body))
     function = Function(shared)
-    parameters, slots = [], ["context"]
+    parameters, slots = [], []
     for position, symbol in enumerate(arguments):
         is_memory = isinstance(symbol, Memory)
         name = unit.fresh("m" if is_memory else "v")
@@ -36,10 +44,6 @@ def emit(body: Stmt, arguments: Sequence[Var | Memory], interface: str, target: 
             f"arguments[{position}].{'pointer' if is_memory else slot_member(symbol.type)}"
         )
     function.emit(body)
-    function.define("pipeline", parameters)
-    unit.define(
-        ENTRY,
-        f"int {ENTRY}(Context *context, const void *code, const Slot *arguments) {{\n"
-        f"  return pipeline({commas(slots)});\n}}",
-    )
-    return Source(unit.text(), shared.sites, unit.uses_libm)
+    head = f"int {ENTRY}(Context *context, const void *code, const Slot *arguments)"
+    function.define(head, parameters, slots)
+    return Source(unit.header(), unit.functions, shared.sites, unit.uses_libm)

@@ -30,6 +30,15 @@ def spans(lanes: int, width: int) -> Iterator[range]:
     return (range(first, min(first + width, lanes)) for first in range(0, lanes, width))
 
 
+def _unzips(picks: Sequence[int]) -> bool:
+    """Whether 8 picks take every other lane of one register, and then of another."""
+    return (
+        picks[0] < 2
+        and picks[4] in (8, 9)
+        and all(picks[i] == picks[i & 4] + 2 * (i & 3) for i in range(8))
+    )
+
+
 class Registers:
     """Makes Vectors in the body of a function."""
 
@@ -120,8 +129,17 @@ class Registers:
         # Lanes that nobody wants carry on the pattern, so that it may be one instruction.
         first = picks.get(0, 0)
         step = picks.get(1, first + 1) - first
-        filled = commas(picks.get(i, (first + i * step) % (2 * width)) for i in range(width))
-        text = f"SHUFFLE({self.unit.type(signed(element), width)}, {a}, {b}, {filled})"
+        filled = [picks.get(i, (first + i * step) % (2 * width)) for i in range(width)]
+        if self.target.has_avx and (element.bytes, width) == (4, 8) and _unzips(filled):
+            # Crossing between the halves of a register is cheap only for lanes of 64 bits.
+            halves = self._pick(element, a, b, [filled[i] for i in (0, 1, 4, 5, 2, 3, 6, 7)])
+            wide = self.reinterpret(Vector(element, 8, 8, (halves,)), element.with_bits(64))
+            return self.reinterpret(self.shuffle([wide], (0, 2, 1, 3)), element).pieces[0]
+        return self._pick(element, a, b, filled)
+
+    def _pick(self, element: Type, a: str, b: str, picks: Sequence[int]) -> str:
+        width = len(picks)
+        text = f"SHUFFLE({self.unit.type(signed(element), width)}, {a}, {b}, {commas(picks)})"
         return self.body.let(self.unit.type(element, width), text)
 
     def convert_integers(self, vector: Vector, element: Type) -> Vector:

@@ -16,6 +16,7 @@ from pyhalide.ir import (
     LT,
     NE,
     UINT32,
+    UINT64,
     Add,
     And,
     Cast,
@@ -47,7 +48,9 @@ BIT_COUNTS = (Op.POPCOUNT, Op.COUNT_LEADING_ZEROS, Op.COUNT_TRAILING_ZEROS)
 
 def truncated_through(type_: Type) -> Type:
     """The type that a float passes through on its way to an integer type."""
-    return INT64 if type_.bits == 64 or type_.element is UINT32 else INT32
+    if type_.bits == 64:
+        return INT64 if type_.is_signed else UINT64
+    return INT64 if type_.element is UINT32 else INT32
 
 
 def operation(unit: Unit, node: Expr, operands: Sequence[str]) -> str:
@@ -62,6 +65,8 @@ def operation(unit: Unit, node: Expr, operands: Sequence[str]) -> str:
         case Reinterpret():
             old, new = scalar_name(node.value.type), scalar_name(node.type)
             return f"((union {{ {old} from; {new} to; }}){{{operands[0]}}}).to"
+        case Min() | Max() if node.type.is_integer:
+            return "{0} {2} {1} ? {0} : {1}".format(*operands, "<" if type(node) is Min else ">")
         case Min() | Max():
             function = helpers.extremum(unit, type(node).__name__.lower(), node.type, 1)
         case Div() if node.type.is_float:

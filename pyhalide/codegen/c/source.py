@@ -17,6 +17,7 @@ typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32;
 typedef unsigned long long u64; typedef float f32; typedef double f64;
 #define INLINE static inline __attribute__((always_inline))
 #define OUTLINE static __attribute__((noinline))
+#define HIDDEN __attribute__((visibility("hidden")))
 #define UNLIKELY(condition) __builtin_expect(condition, 0)
 #ifdef __clang__
 #define SHUFFLE(Picks, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
@@ -66,6 +67,7 @@ class Unit:
     def __init__(self, target: Target, interface: str) -> None:
         self.target = target
         self.uses_libm = False
+        self.functions: list[str] = []
         self._header = _PRELUDE + interface
         self._definitions: dict[str, str] = {}
         self._serials = itertools.count()
@@ -92,7 +94,8 @@ class Unit:
             )
         return name
 
-    def text(self) -> str:
+    def header(self) -> str:
+        """All that `functions` need."""
         return self._header + "\n".join(self._definitions.values()) + "\n"
 
 

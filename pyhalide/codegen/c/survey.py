@@ -5,14 +5,17 @@ from __future__ import annotations
 from pyhalide.analysis.ranges import upper_bound
 from pyhalide.ir import (
     TRUE,
+    Add,
     Allocate,
     Atomic,
     Const,
+    Expr,
     For,
     Has,
     LetStmt,
     Load,
     Memory,
+    Mul,
     Node,
     Ramp,
     Stmt,
@@ -75,3 +78,18 @@ def accumulates(loop: For, candidates: set[Memory]) -> bool:
         for stmt in substatements(loop)
         if isinstance(stmt, Store) and stmt.memory in candidates
     )
+
+
+def carried_term_first(store: Store) -> Expr:
+    """The value to store, with the term of a scan that waits on earlier iterations put first.
+
+    Of a*b + c*d compilers fuse the first product with the sum, which shortens that wait.
+    """
+
+    def is_carried(term: Expr) -> bool:
+        return any(load.index is not store.index for load in reads(term, store.memory))
+
+    match store.value:
+        case Add(Mul() as a, Mul() as b) if is_carried(b) and not is_carried(a):
+            return Add(b, a)
+    return store.value

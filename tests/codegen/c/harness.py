@@ -69,7 +69,7 @@ def loop(extent, body, kind=ir.LoopKind.SERIAL):
 
 
 def vectorized(expr, lanes, leaves):
-    """A scalar expression over `lanes` lanes, with the vectors in `leaves` for some of its nodes."""
+    """A scalar expression over `lanes` lanes, with `leaves` giving the vectors for its Vars."""
 
     def widen(node, children):
         if node in leaves:

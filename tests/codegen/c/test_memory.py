@@ -148,3 +148,19 @@ def test_a_false_scalar_mask_touches_nothing(toolchain, lanes):
     values = {source: fenced(np.ones(1, np.int32), "end"), out: np.ones(lanes, np.int32), on: 0}
     toolchain.run(stmt, values)
     assert not values[out].any()
+
+
+@pytest.mark.parametrize(("toolchain", "lane_counts"), SHAPES)
+def test_gathers_of_neighbouring_cells(toolchain, lane_counts):
+    batch = Batch()
+    for lanes, type_ in itertools.product(lane_counts, TYPES):
+        places = batch.rng.integers(0, 9, lanes)
+        places[:2] = 0, 8
+        table, out = batch.memory(type_, batch.random(type_, 11)), batch.memory(type_, places)
+        data = batch.to_fence[table] = batch.values[table]
+        loaded = ir.Load(batch.memory(ir.UINT8, places), dense(index(0), lanes))
+        at = ir.Cast(ir.INDEX.with_lanes(lanes), loaded)
+        a, b, c = (ir.Load(table, ir.Add(at, ir.Broadcast(index(n), lanes))) for n in range(3))
+        batch.stmts.append(ir.Store(out, dense(index(0), lanes), ir.Add(ir.Sub(b, a), c)))
+        batch.answers.append((str(a), out, data[places + 1] - data[places] + data[places + 2]))
+    batch.check(toolchain)

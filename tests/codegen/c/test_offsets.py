@@ -70,8 +70,10 @@ def exact(expr, values):
 
     def lanes_of(node, operands):
         match node:
-            case ir.Const() | ir.Var():
-                return [values[node] if node in values else node.value] * LANES
+            case ir.Const():
+                return [node.value] * LANES
+            case ir.Var():
+                return [values[node]] * LANES
             case ir.Load():
                 return values[node.memory].tolist()
             case ir.Ramp():

@@ -37,6 +37,9 @@ def operations(a, b):
     yield ir.Cast(ir.FLOAT32, less)
     if type_.is_float:
         yield ir.Add(ir.Mul(a, b), a)
+        # The upper halves of the unsigned types, which no signed conversion reaches.
+        upper = ir.Mul(ir.Min(call(Op.ABS, a), ir.const(type_, 2.0**63)), ir.const(type_, 1.5))
+        yield from (ir.Cast(other, upper) for other in (ir.UINT32, ir.UINT64))
         yield from (ir.Mul(a, ir.const(type_, value)) for value in (-0.0, 0.1, -np.inf, np.nan))
         yield from (call(op, a) for op in (Op.ABS, *ROUNDINGS))
         for op in sorted(ir.LIBM_OPS, key=str):
@@ -66,7 +69,7 @@ def expected(expr, arrays):
     a, b = arrays.values()
     match expr:
         case ir.Cast():
-            promised = truncated(a, expr.type)
+            promised = truncated(evaluate_arrays(expr.value, arrays)[0], expr.type)
         case ir.Add() | ir.Sub() | ir.Mul():
             promised = {ir.Add: np.add, ir.Sub: np.subtract, ir.Mul: np.multiply}[type(expr)](a, b)
         case ir.Div():

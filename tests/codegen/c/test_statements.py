@@ -1,5 +1,6 @@
 """Loops, closures, storage, atomics and failures."""
 
+import re
 import signal
 
 import numpy as np
@@ -150,6 +151,31 @@ def test_the_text_is_linear_in_a_deep_and_shared_expression():
     assert text_of(stmt, out).count("\n") < 3100
     HOST.run(stmt, values)
     assert values[out][0] == answer
+
+
+def test_no_variable_takes_the_name_of_a_type():
+    cells = ir.Memory("cells", ir.INT16)
+    stmt = ir.block(*(loop(2, lambda i: increment(cells, i)) for _ in range(4)))
+    for extra in range(6):  # each shifts the numbers of the variables after it
+        unused = [ir.Var("unused") for _ in range(extra)]
+        assert not re.search(r"\w [iuf]\d+ =", text_of(stmt, cells, *unused))
+
+
+def test_long_programs_are_split_into_functions_that_share_storage(toolchain):
+    cells, count = ir.Memory("cells", ir.INT32), ir.Var("count", ir.INDEX, 0, 2**31)
+    nests = [
+        loop(
+            count,
+            lambda _, n=n: loop(
+                count, lambda i: ir.Atomic(ir.block(*[increment(cells, i, n)] * 2))
+            ),
+        )
+        for n in range(60)
+    ]
+    assert len(native.source_of(ir.Program(ir.block(*nests), params=(cells, count))).functions) > 9
+    values = {cells: np.zeros(3, np.int32), count: 3}
+    toolchain.run(ir.block(*nests), values)
+    assert values[cells].tolist() == [6 * sum(range(60))] * 3
 
 
 def test_names_never_reach_the_text():
