@@ -125,10 +125,7 @@ class IndexBounds:
             ends[1] = ends[1].plus(linear(interval[k > 0]), k)
         plain = Interval(ends[0].expr(), ends[1].expr())
         if isinstance(entangled, Div):
-            other = self._by_remainder(total, entangled)
-            return Interval(
-                index.maximum(plain.low, other.low), index.minimum(plain.high, other.high)
-            )
+            return plain.intersection(self._by_remainder(total, entangled))
         return plain
 
     def _entangled(self, moving: dict[Expr, int]) -> Expr | None:

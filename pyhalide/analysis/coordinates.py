@@ -34,7 +34,8 @@ from pyhalide.ir import (
 
 FARTHEST = 1 << 40  # lowering makes sure that no coordinate is further from 0 than this
 _LARGEST_PRODUCT = 1 << 62
-_LARGEST_SCALE = 1 << 8
+_LONGEST_SHIFT = 8
+_LARGEST_SCALE = 1 << _LONGEST_SHIFT
 _LARGEST_OFFSET = 1 << 24
 
 INDEX_ARITHMETIC: dict[type, Callable[[Expr, Expr], Expr]] = {
@@ -52,6 +53,10 @@ def coordinate_var(name: str) -> Var:
     return Var(name, INDEX, -FARTHEST, FARTHEST)
 
 
+def is_coordinate(var: Var) -> bool:
+    return var.high == FARTHEST
+
+
 def as_index(value: Expr) -> Expr:
     """The index that equals a scalar integer."""
     results: dict[Expr, Expr] = {}
@@ -66,8 +71,10 @@ def as_index(value: Expr) -> Expr:
                 results[node] = node if node.type is INDEX else Cast(INDEX, node)
             case Select(condition):
                 results[node] = index.select(condition, *operands)
-            case Intrinsic(op=op):
+            case Intrinsic(op=Op.UNSAFE_PROMISE_CLAMPED as op):
                 results[node] = Intrinsic(INDEX, op, tuple(operands))
+            case Intrinsic():
+                results[node] = operands[0]
             case Mul():
                 results[node] = _product(*operands)
             case _:
@@ -78,15 +85,32 @@ def as_index(value: Expr) -> Expr:
 def _lifted_operands(node: Expr) -> tuple[Expr, ...]:
     if node.type is not INT32:
         return ()
-    if isinstance(node, Intrinsic):
-        return node.args if node.op is Op.UNSAFE_PROMISE_CLAMPED else ()
+    if isinstance(node, Intrinsic) and node.op is Op.UNSAFE_PROMISE_CLAMPED:
+        return node.args
     # Arithmetic on data alone stays int32, whose vectors are half as wide.
     is_linear = type(node) in (Add, Sub) or (
         type(node) is Mul and Const in map(type, node.children)
     )
     if node.has & Has.READ and not is_linear and not _has_bare_coordinate(node):
         return ()
+    if isinstance(node, Intrinsic):
+        return _as_arithmetic(node)
     return node.children[-2:] if type(node) in INDEX_ARITHMETIC or type(node) is Select else ()
+
+
+def _as_arithmetic(node: Intrinsic) -> tuple[Expr, ...]:
+    """The arithmetic, if any, that a shift or mask of a coordinate stands for."""
+    match node.op, node.args:
+        case Op.SHR, (a, Const(value=bits)) if 0 <= bits < 31:
+            return (Div(a, Const(INT32, 1 << bits)),)
+        case Op.SHL, (a, Const(value=bits)) if 0 <= bits <= _LONGEST_SHIFT and _scalings(a) == 0:
+            return (Mul(a, Const(INT32, 1 << bits)),)
+        case Op.BITWISE_AND, (a, Const(value=mask)) | (Const(value=mask), a) if abs(mask) < 1 << 30:
+            if mask >= 0 and mask & mask + 1 == 0:
+                return (Mod(a, Const(INT32, mask + 1)),)
+            if mask & -mask == -mask:
+                return (Mul(Div(a, Const(INT32, -mask)), Const(INT32, -mask)),)
+    return ()
 
 
 def _product(a: Expr, b: Expr) -> Expr:
@@ -100,10 +124,10 @@ def _product(a: Expr, b: Expr) -> Expr:
 def _has_bare_coordinate(node: Expr) -> bool:
     """Whether a loop's coordinate reaches this int32 other than through a read."""
     if isinstance(node, Cast):
-        return node.value.type is INDEX and any(var.high == FARTHEST for var in node.vars)
+        return node.value.type is INDEX and any(map(is_coordinate, node.vars))
     if type(node) in INDEX_ARITHMETIC or type(node) is Select:
         return any(map(_has_bare_coordinate, node.children[-2:]))
-    return False
+    return isinstance(node, Intrinsic) and any(map(_has_bare_coordinate, node.args))
 
 
 @noted
@@ -116,6 +140,8 @@ def _scalings(node: Expr) -> int:
             return 0 if abs(number) <= _LARGEST_OFFSET else 2
         case Var():
             return 0
+        case Intrinsic(op=Op.SHR | Op.BITWISE_AND, args=(a, Const())) if _as_arithmetic(node):
+            return _scalings(a)
         case Cast(value=inner) if inner.type is INDEX:
             return 0
         case Mul(a, Const(value=scale)) | Mul(Const(value=scale), a) if (

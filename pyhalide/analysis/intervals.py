@@ -60,6 +60,9 @@ class Interval(NamedTuple):
             (index.less_equal(self.low, other.low), index.less_equal(other.high, self.high))
         )
 
+    def intersection(self, other: Interval) -> Interval:
+        return Interval(index.maximum(self.low, other.low), index.minimum(self.high, other.high))
+
     def mirrored(self) -> Interval:
         return Interval(index.subtract(0, self.high), index.subtract(0, self.low))
 

@@ -6,7 +6,7 @@ lands inside its storage, whatever the regions that were chosen.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from pyhalide import graph, ir
 from pyhalide.analysis import index
@@ -28,14 +28,22 @@ class Touches:
         self._bounds: dict[tuple[Scope, bool], IndexBounds] = {}
 
     def reads(self, nest: Nest, array: Array, scope: Scope) -> Box:
-        if scope.stage is nest:
-            return self._footprint(nest, scope.level + 1, stores=False).reads(array)
-        return self.over(
-            self._footprint(nest, 0, stores=False).reads(array), nest.production, scope
-        )
+        return self._touched(nest, scope, lambda footprint: footprint.reads(array), stores=False)
 
     def writes(self, nest: Nest, scope: Scope) -> Box:
-        return self.over(self._footprint(nest, 0, stores=True).writes(), nest.production, scope)
+        return self._touched(nest, scope, Footprint.writes, stores=True)
+
+    def _touched(
+        self, nest: Nest, scope: Scope, pick: Callable[[Footprint], Box], stores: bool
+    ) -> Box:
+        if scope.stage is nest:
+            return pick(self._footprint(nest, scope.level + 1, stores))
+        if not nest.accesses.wild:
+            return self.over(pick(self._footprint(nest, 0, stores)), nest.production, scope)
+        # Loops are bounded by index arithmetic alone, so the part that involves data goes last.
+        domain = nest.iteration.box(0, stores=stores)
+        sides = self.over(tuple(domain.values()), nest.production, scope)
+        return pick(nest.accesses.over(dict(zip(domain, sides, strict=True))))
 
     def of(self, production: Production, scope: Scope) -> Iterator[tuple[Nest, Box]]:
         """Each stage that writes or reads a production's cells, and where."""

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from pyhalide import ir
 from pyhalide.analysis import index
-from pyhalide.analysis.coordinates import coordinate_var
+from pyhalide.analysis.coordinates import coordinate_var, is_coordinate
 from pyhalide.analysis.intervals import EVERYTHING, Box, Interval, hull
 from pyhalide.analysis.linear import Linear, difference, linear
 from pyhalide.analysis.simplify import is_index_bound
@@ -164,5 +164,5 @@ def _excesses(condition: Expr) -> list[Linear]:
 def _holds_data(node: Expr) -> bool:
     """Whether an index is converted from a value that changes from point to point."""
     if isinstance(node, ir.Cast) and node.type is INDEX:
-        return bool(node.has & Has.READ) or any(var.type is INDEX for var in node.vars)
+        return bool(node.has & Has.READ) or any(map(is_coordinate, node.vars))
     return any(map(_holds_data, node.children))

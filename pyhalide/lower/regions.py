@@ -9,7 +9,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from pyhalide.analysis.intervals import Box, box_hull, hull
+from pyhalide.analysis.intervals import Box, Interval, box_hull, hull
+from pyhalide.ir import Cast, find
 from pyhalide.lower import sliding
 from pyhalide.lower.explicit_bounds import bounds_checks, widened
 from pyhalide.lower.footprints import Domain, Footprint
@@ -29,9 +30,8 @@ class _Demand(NamedTuple):
 def infer_regions(plan: Plan, scope: Scope | None = None) -> None:
     """Gives each production in and under `scope` its regions, and each of its stages its loops."""
     scope = scope or plan.root
-    members = _members(scope)
-    domain: Domain = scope.stage.iteration.box(scope.level + 1) if scope.stage else {}
-    demands = _propagate(plan, scope, members, domain, lambda _, region: region)
+    members, domain = _members(scope, scope.productions), _domain(scope)
+    demands = _propagate(plan, scope, members, domain)
     for production in scope.productions:
         production.window = demands[production].region
         sliding.choose_slides(plan, production)
@@ -53,10 +53,15 @@ def infer_regions(plan: Plan, scope: Scope | None = None) -> None:
                     infer_regions(plan, inner)
 
 
-def _members(scope: Scope) -> list[Production]:
-    """The scope's productions and all that consume them within it, consumers first."""
-    found = set(scope.productions)
-    pending = list(scope.productions)
+def _domain(scope: Scope) -> Domain:
+    """What the stage that owns a scope covers in one iteration of it."""
+    return scope.stage.iteration.box(scope.level + 1) if scope.stage else {}
+
+
+def _members(scope: Scope, productions: list[Production]) -> list[Production]:
+    """Some productions and all that consume them within a scope, consumers first."""
+    found = set(productions)
+    pending = list(productions)
     while pending:
         for consumer in pending.pop().consumers:
             if consumer is not scope.stage and consumer.production not in found:
@@ -70,7 +75,7 @@ def _propagate(
     scope: Scope,
     members: list[Production],
     domain: Domain,
-    trim: Callable[[Production, Box], Box],
+    trim: Callable[[Production, Box], Box] = lambda _, region: region,
 ) -> dict[Production, _Demand]:
     """Needs within one iteration of `scope`, in which the stage that owns it covers `domain`."""
     footprints: dict[Nest, Footprint] = {}
@@ -83,6 +88,8 @@ def _propagate(
         if request := plan.interface.requests.get(array):
             boxes.append(box_of(request))
         required = box_hull(boxes)
+        if any(consumer.accesses.wild for consumer in production.consumers):
+            required = _confined(plan, production, required, scope)
         region = box = trim(production, _bounded(plan, production, required, scope))
         domains: list[Domain] = []
         for nest in reversed(production.stages):
@@ -94,6 +101,23 @@ def _propagate(
                 box = tuple(pair[0] if d in pure else hull(pair) for d, pair in sides)
         demands[production] = _Demand(required, region, domains)
     return demands
+
+
+def _confined(plan: Plan, production: Production, required: Box, scope: Scope) -> Box:
+    """Holds a box that moves by float arithmetic within what the loops further out require.
+
+    Allocation does not reason about floats, so this is what bounds the box's travels.
+    """
+    counters = {outer.counter.var for outer in scope.outwards()}
+    casts = (cast for side in required for end in side for cast in find(end, Cast))
+    if all(counters.isdisjoint(cast.vars) for cast in casts):
+        return required
+    stores = {other.store for other in plan.productions}
+    outer = next((one for one in scope.outwards() if one is not scope and one in stores), plan.root)
+    if outer not in production.required_within:
+        demands = _propagate(plan, outer, _members(outer, [production]), _domain(outer))
+        production.required_within[outer] = demands[production].required
+    return tuple(map(Interval.intersection, required, production.required_within[outer]))
 
 
 def _bounded(plan: Plan, production: Production, required: Box, scope: Scope) -> Box:
