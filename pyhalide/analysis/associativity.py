@@ -1,6 +1,7 @@
 """Recognises updates that fold values into a cell with an associative operator.
 
-Float sums and products count, although they round differently in another order.
+Float sums and products count, although they round differently in another order, and so do float
+minima and maxima, although which NaN or which zero survives depends on it.
 """
 
 from __future__ import annotations
@@ -8,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from pyhalide import graph, ir
 from pyhalide.ir import Op
@@ -27,6 +28,9 @@ class Reduction:
 
     `merged` is that result, in terms of the Vars `earlier` and `later`. A run over no points, from
     `identities`, changes nothing when it is merged in.
+
+    Where the last of equal keys wins, no key is an identity. Then `is_flagged` is set, and a run
+    has one more element than the Func: a bool that each point sets.
     """
 
     identities: tuple[ir.Expr, ...]
@@ -34,6 +38,7 @@ class Reduction:
     later: tuple[ir.Var, ...]
     merged: tuple[ir.Expr, ...]
     is_commutative: bool
+    is_flagged: bool
 
     def merge(self, earlier: Sequence[ir.Expr], later: Sequence[ir.Expr]) -> tuple[ir.Expr, ...]:
         values = dict(zip(self.earlier + self.later, (*earlier, *later), strict=True))
@@ -49,6 +54,7 @@ def reduction_in(array: ir.Array, update: graph.Definition) -> Reduction | None:
         return None
     cells = [ir.Call(array, update.args, k) for k in range(len(array.types))]
     earlier, later = (tuple(ir.Var(name, type_) for type_ in array.types) for name in "ab")
+    has_run = ir.Var("has_run", ir.BOOL)
     identities, merged, is_commutative = [], [], True
     for k, value in enumerate(update.values):
         operator = _operator_in(value, cells[k], recursive)
@@ -59,16 +65,19 @@ def reduction_in(array: ir.Array, update: graph.Definition) -> Reduction | None:
             identities.append(ir.const(value.type, 0))
             merged.append(earlier[k])
         elif contest := _contest_in(update.values, k, cells, recursive):
-            key, operator = contest
-            challenger, holder = later[key], earlier[key]
-            wins = ir.LT(challenger, holder) if operator is ir.Min else ir.LT(holder, challenger)
+            key, operator, ties_win = contest
+            pair = (later[key], earlier[key]) if operator is ir.Min else (earlier[key], later[key])
+            wins = ir.And(has_run, ir.LE(*pair)) if ties_win else ir.LT(*pair)
             identity = _identity(operator, value.type) if k == key else ir.const(value.type, 0)
             identities.append(identity)
             merged.append(ir.Select(wins, later[k], earlier[k]))
             is_commutative &= k == key  # which of two equal keys wins shows in the other elements
         else:
             return None
-    return Reduction(tuple(identities), earlier, later, tuple(merged), is_commutative)
+    is_flagged = any(has_run in value.vars for value in merged)
+    if is_flagged:
+        identities, later = [*identities, ir.FALSE], (*later, has_run)
+    return Reduction(tuple(identities), earlier, later, tuple(merged), is_commutative, is_flagged)
 
 
 def commutes(array: ir.Array, update: graph.Definition) -> bool:
@@ -112,31 +121,41 @@ def _operator_in(value: ir.Expr, cell: ir.Expr, recursive: set[ir.Expr]) -> _Ope
 
 def _contest_in(
     values: Sequence[ir.Expr], k: int, cells: Sequence[ir.Expr], recursive: set[ir.Expr]
-) -> tuple[int, _Operator] | None:
-    """If element `k` is replaced whenever a strictly better key appears: the key, and Min or Max."""
-    choice = _replacement_in(values[k], cells[k], recursive)
-    if choice is None:
+) -> tuple[int, _Operator, bool] | None:
+    """If element `k` goes with the best key so far: the key, Min or Max, and whether ties win."""
+    rule = _replacement_in(values[k], cells[k], recursive)
+    if rule is None:
         return None
-    wins, _ = choice
-    for operator, challenger, holder in ((ir.Min, wins.a, wins.b), (ir.Max, wins.b, wins.a)):
+    for operator, challenger, holder in (
+        (ir.Min, rule.low, rule.high),
+        (ir.Max, rule.high, rule.low),
+    ):
         if holder in cells and challenger not in recursive:
             key = cells.index(holder)
             extrema = (operator(holder, challenger), operator(challenger, holder))
-            is_kept = _replacement_in(values[key], holder, recursive) == (wins, challenger)
-            if is_kept or values[key] in extrema:
-                return key, operator
+            selects = [
+                _Replacement(rule.low, rule.high, ties, challenger) for ties in (False, True)
+            ]
+            if values[key] in extrema or _replacement_in(values[key], holder, recursive) in selects:
+                return key, operator, rule.ties_win
     return None
 
 
-def _replacement_in(
-    value: ir.Expr, cell: ir.Expr, recursive: set[ir.Expr]
-) -> tuple[ir.LT, ir.Expr] | None:
-    """The strict comparison on which `value` replaces `cell`, and the replacement."""
-    match value:
-        case ir.Select(ir.LT() as wins, new, old) if old is cell and new not in recursive:
-            return wins, new
-        case ir.Select(ir.LE(a, b), old, new) if old is cell and new not in recursive:
-            return (ir.LT(b, a), new) if a.type.is_integer else None  # NaN tells these apart
+class _Replacement(NamedTuple):
+    """A cell becomes `new` if `low` is less than `high`, or with `ties_win`, equal to it."""
+
+    low: ir.Expr
+    high: ir.Expr
+    ties_win: bool
+    new: ir.Expr
+
+
+def _replacement_in(value: ir.Expr, cell: ir.Expr, recursive: set[ir.Expr]) -> _Replacement | None:
+    if isinstance(value, ir.Select) and isinstance(test := value.condition, (ir.LT, ir.LE)):
+        if value.b is cell and value.a not in recursive:
+            return _Replacement(test.a, test.b, isinstance(test, ir.LE), value.a)
+        if value.a is cell and value.b not in recursive:
+            return _Replacement(test.b, test.a, isinstance(test, ir.LT), value.b)
     return None
 
 

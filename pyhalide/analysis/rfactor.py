@@ -71,7 +71,8 @@ def rfactor(
     rvars = {axis: domain.rvar(axis) for axis in leaves}
 
     new_vars = tuple(kept.values())
-    cells = ir.Array(name, array.types, array.dimensions + len(kept), context.location)
+    types = tuple(identity.type for identity in reduction.identities)
+    cells = ir.Array(name, types, array.dimensions + len(kept), context.location)
     start = graph.Definition(args + new_vars, reduction.identities, location=context.location)
     start_schedule = default_schedule(name, start, args + new_vars, ())
 
@@ -81,13 +82,13 @@ def rfactor(
 
     partial = rewrite_reads(domain.rewrite(update, rvars, kept), read_partial)
     partial = replace(partial, args=partial.args + new_vars)
+    if reduction.is_flagged:
+        has_run = ir.Or(ir.Call(cells, partial.args, len(array.types)), ir.TRUE)
+        partial = replace(partial, values=(*partial.values, has_run))
     partial_loops = [_in_partial(loop, kept) for loop in schedule.loops]
 
     site = args + tuple(rvars[axis].var for axis in kept)
-    components = range(len(array.types))
-    merged = reduction.merge(
-        [ir.Call(array, args, k) for k in components], [ir.Call(cells, site, k) for k in components]
-    )
+    merged = reduction.merge(_cell(array, args), _cell(cells, site))
     walked = tuple(rvars[axis] for axis in leaves if axis in kept)
     merge = graph.Definition(args, merged, walked, location=context.location)
     scattered = [var for var, arg in zip(args, update.args, strict=True) if var is not arg]
@@ -111,6 +112,10 @@ def rfactor(
         graph.Stage(partial, partial, replace(schedule, loops=tuple(partial_loops))),
         graph.Stage(stage.written, merge, replace(schedule, loops=tuple(merge_loops))),
     )
+
+
+def _cell(array: ir.Array, site: tuple[ir.Expr, ...]) -> list[ir.Expr]:
+    return [ir.Call(array, site, component) for component in range(len(array.types))]
 
 
 def _root(var: ir.Var) -> Axis:
@@ -278,7 +283,7 @@ def _factor(split: graph.Split) -> ir.Expr:
 
 
 def _fold(kind: type[ir.Binary], a: ir.Expr, b: ir.Expr) -> ir.Expr:
-    """`kind(a, b)`, with constants folded so that constant extents stay so. Divisors are positive."""
+    """`kind(a, b)`, folded so that constant extents stay constant. Divisors are positive."""
     if isinstance(a, ir.Const) and isinstance(b, ir.Const):
         value = _ON_CONSTANTS[kind](a.value, b.value)
         if ir.INT32.min <= value <= ir.INT32.max:

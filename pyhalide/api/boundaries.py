@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from pyhalide.api.buffer import Buffer
-from pyhalide.api.casts import cast
 from pyhalide.api.choices import clamp, likely, max, min, select
 from pyhalide.api.context import refuse
 from pyhalide.api.expr import Expr
@@ -74,7 +73,7 @@ def _is_outside(x: Var, side: Range) -> Expr:
 def _unless_inside(x: Var, side: Range, offset: Expr) -> Expr:
     """`x` within the range, and elsewhere the coordinate at `offset` into it."""
     outside = clamp(offset + side.min, side.min, side.min + side.extent - 1)
-    return select(_is_outside(x, side), outside, likely(_nearest(x, side)))
+    return Expr(select(_is_outside(x, side), outside, likely(_nearest(x, side))))
 
 
 def repeat_edge(f: Any, bounds: Ranges | None = None) -> Func:
@@ -113,7 +112,7 @@ def mirror_interior(f: Any, bounds: Ranges | None = None) -> Func:
 
 
 def constant_exterior(f: Any, exterior: Any, bounds: Ranges | None = None) -> Func:
-    """Gives `exterior`, cast to the source's type, outside the bounds: 9 9 | 0 1 2 | 9 9."""
+    """Gives `exterior` outside the bounds: 9 9 | 0 1 2 | 9 9."""
     source, args, sides = _resolve("constant_exterior", f, bounds)
     site = [_nearest(x, sides[d]) if d in sides else x for d, x in enumerate(args)]
     values, constants = components_of(_read(source, site)), components_of(exterior)
@@ -127,7 +126,6 @@ def constant_exterior(f: Any, exterior: Any, bounds: Ranges | None = None) -> Fu
     result = Func("constant_exterior")
 
     def padded(value: Expr, constant: Any) -> Expr:
-        constant = cast(value.type(), constant)
         for condition in outside:
             value = select(condition, constant, likely(value))
         return value

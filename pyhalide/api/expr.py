@@ -187,7 +187,7 @@ class Operand:
 
 
 class Expr(Operand):
-    """A scalar expression. `Expr()` is undefined, and stands for "no value" where that is allowed."""
+    """A scalar expression. `Expr()` is undefined, and means "none" where that is allowed."""
 
     __slots__ = ("_value",)
     _value: ir.Expr | None

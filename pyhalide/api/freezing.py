@@ -95,7 +95,8 @@ class _Reach:
     def mentioned_by(self, source: Source) -> list[Source]:
         if not isinstance(source, (ArraySource, ParamSource)):
             return []
-        owners = by_symbol(source.sources | {source})
+        held = source.all_sources if isinstance(source, FuncState) else source.sources
+        owners = by_symbol(held | {source})
         mentioned = []
         for node in ir.postorder(*(root for root in self.expressions(source) if root)):
             if isinstance(node, (ir.Call, ir.Shape)):

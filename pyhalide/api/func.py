@@ -71,10 +71,10 @@ class Stage(LoopDirectives):
         partial.declare(factored.array, factored.args)
         for stage in (factored.start, factored.partial):
             partial.add_stage(stage.definition, stage.schedule)
-        partial.sources, partial.is_used = func.sources, True
+        partial.sources, partial.is_used = func.all_sources, True
         if self._index in func.plan.trusted_atomics:
             partial.revise(trusted_atomics=frozenset({1}))
-        func.sources |= {partial}
+        func.revise(sources=func.plan.sources | {partial})
         merge = factored.merge
         func.revise_stage(self._index, definition=merge.definition, schedule=merge.schedule)
         return func_of(partial)
@@ -160,7 +160,7 @@ class Func(LoopDirectives, Realizable):
         return items[0]
 
     def _exprs(self, nodes: Sequence[ir.Expr]) -> list[Expr]:
-        return [wrap(node, sources=self._func.sources) for node in nodes]
+        return [wrap(node, sources=self._func.all_sources) for node in nodes]
 
     def args(self) -> list[Var]:
         return [Var(arg.name) for arg in self._func.args]

@@ -28,6 +28,10 @@ def _of_float(op: Op, node: ir.Expr) -> ir.Expr:
     return intrinsic(op, as_float(node))
 
 
+def _of_any_float(op: Op, node: ir.Expr) -> ir.Expr:
+    return arithmetic.cast(node.type if node.type.is_float else ir.FLOAT32, _of_float(op, node))
+
+
 def _of_float32(op: Op, node: ir.Expr) -> ir.Expr:
     if node.type is not ir.FLOAT32:
         refuse(
@@ -67,7 +71,7 @@ sqrt = _function(
 )
 floor = _function(Op.FLOOR, _of_float, "The greatest whole number that is no greater, as a float.")
 ceil = _function(Op.CEIL, _of_float, "The least whole number that is no less, as a float.")
-round = _function(Op.ROUND, _of_float, "The nearest whole number, as a float. Ties go to even.")
+round = _function(Op.ROUND, _of_any_float, "The nearest whole number, as a float. Ties go to even.")
 trunc = _function(Op.TRUNC, _of_float, "The whole part, as a float.")
 sin = _function(Op.SIN, _of_float, "The sine.")
 cos = _function(Op.COS, _of_float, "The cosine.")

@@ -7,8 +7,8 @@ from typing import Any
 
 from pyhalide import ir
 from pyhalide.api import choices
-from pyhalide.api.context import refuse
-from pyhalide.api.expr import Expr, wrap
+from pyhalide.api.context import default_name, refuse
+from pyhalide.api.expr import Expr, node_of, wrap
 from pyhalide.api.func import Func
 from pyhalide.api.references import FuncRef
 from pyhalide.api.sources import DomainSource, params_in
@@ -19,17 +19,16 @@ class _Reduction:
     """The operand of a reduction, as the body of a new Func."""
 
     def __init__(self, kind: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
-        explicit = "rdom" in keywords or (
-            len(arguments) + ("expr" in keywords) > 1
-            and isinstance(arguments[0], RDom)
-            and not isinstance(arguments[-1] if len(arguments) == 2 else None, str)
-        )
+        # In sum(r) and sum(r, "name") the RDom is the operand.
+        operands = len([argument for argument in arguments if not isinstance(argument, str)])
+        if "rdom" not in keywords and operands + ("expr" in keywords) < 2:
+            arguments = (None, *arguments)
 
         def bind(rdom: Any, expr: Any, name: str = kind) -> tuple[Any, Expr, str]:
-            return rdom, Expr(expr), name
+            return rdom, wrap(node_of(expr), expr), name
 
-        rdom, operand, name = bind(*(arguments if explicit else (None, *arguments)), **keywords)
-        if explicit and not isinstance(rdom, RDom):
+        rdom, operand, name = bind(*arguments, **keywords)
+        if rdom is not None and not isinstance(rdom, RDom):
             raise TypeError(f"Expected an RDom, not {type(rdom).__name__}.")
         self.domain = _domain(kind, operand, rdom)
         sources = operand._sources | self.domain.sources | {self.domain}
@@ -37,7 +36,7 @@ class _Reduction:
         nodes = ir.postorder(operand._node, self.domain.predicate)
         free = [node for node in nodes if isinstance(node, ir.Var) and node not in bound]
         # The RVars of another domain are free here, and become pure Vars of the new Func.
-        own = {var: var if is_pure_var(var) else var_named(var.name) for var in free}
+        own = {var: var if is_pure_var(var) else var_named(default_name("v")) for var in free}
         self.value = wrap(ir.substitute(operand._node, dict(own)), sources=sources)
         self.coordinates = [wrap(var, sources=sources) for var in self.domain.symbols()]
         self.args = [Var(var.name) for var in own.values()]
@@ -106,7 +105,7 @@ def _best(
 
 
 def argmin(*args: Any, **keywords: Any) -> tuple[Expr, ...]:
-    """argmin([rdom,] expr[, name]): the coordinates of the first least value, and then the value."""
+    """argmin([rdom,] expr[, name]): the coordinates of the first least value, and the value."""
     reduction = _Reduction("argmin", args, keywords)
     return _best(reduction, reduction.value.type().max(), lambda value, best: value < best)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from pyhalide import ir
@@ -63,14 +62,18 @@ def read_input(source: ArraySource, key: Any, kind: str) -> Expr:
     return wrap(ir.Call(source.array, site), *subscripts, sources=frozenset((source,)))
 
 
-@dataclass(frozen=True, eq=False)
-class PendingUpdate:
+class PendingUpdate(Operand):
     """`f[x] + operand` while f is undefined. Assigning it to f first fills f with `start`."""
 
-    reference: FuncRef
-    apply: Callable[[Any, Any], Any]
-    operand: Any
-    start: int
+    def __init__(
+        self, reference: FuncRef, apply: Callable[[Any, Any], Any], operand: Any, start: int
+    ) -> None:
+        self.reference, self.apply, self.operand, self.start = reference, apply, operand, start
+        self._sources = sources_of(reference, operand)
+
+    @property
+    def _node(self) -> ir.Expr:
+        return node_of(self.apply(Expr(self.reference), self.operand))
 
 
 def _accumulating(apply: Callable[[Any, Any], Any], start: int) -> Callable[[FuncRef, Any], Any]:
@@ -168,6 +171,4 @@ def is_tuple(value: object) -> bool:
 
 def components_of(value: Any) -> tuple[Any, ...]:
     """The elements of a Tuple, or the one value that is not a Tuple."""
-    if isinstance(value, PendingUpdate):
-        value = value.apply(Expr(value.reference), value.operand)
     return tuple(value) if is_tuple(value) else (value,)

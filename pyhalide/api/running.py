@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from pyhalide import engines, graph, ir
+from pyhalide.api.advice import advice_on
 from pyhalide.api.buffer import Buffer, buffer_over, storage_of
-from pyhalide.api.context import default_name, explain
+from pyhalide.api.context import default_name, explain, warn
 from pyhalide.api.freezing import Snapshot, freeze
 from pyhalide.api.parameters import ImageSource
 from pyhalide.api.sources import Source
@@ -62,6 +63,8 @@ class Frozen:
     def executable(self, variant: Variant) -> Executable:
         executable = self.executables.get(variant)
         if executable is None:
+            for advice in () if self.executables else advice_on(self.snapshot):
+                warn(advice)
             executable = self.executables[variant] = engines.executable_for(self.pipeline(variant))
         return executable
 

@@ -144,7 +144,7 @@ class LoopDirectives:
 
     def _invariant(self, value: ExprLike, role: str) -> ir.Expr:
         node = invariant_int32(value, f"In schedule for {self._func.name}, {role}")
-        self._func.sources |= sources_of(value)
+        self._func.revise(sources=self._func.plan.sources | sources_of(value))
         return node
 
     @directive
@@ -240,7 +240,7 @@ class LoopDirectives:
         factor: ExprLike | None = None,
         tail: TailStrategy = TailStrategy.Auto,
     ) -> Self:
-        """Unrolls a loop of constant extent, or splits off `factor` iterations and unrolls those."""
+        """Unrolls a loop of constant extent, or splits off `factor` iterations of it to unroll."""
         copies = var if factor is None else self._split_off(var, factor, tail)
         return self._mark(copies, ir.LoopKind.UNROLLED)
 

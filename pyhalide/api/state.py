@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from pyhalide import graph, ir
 from pyhalide.api.context import refuse
-from pyhalide.api.sources import ArraySource, Source
+from pyhalide.api.sources import NO_SOURCES, ArraySource, Source, Sources
 
 if TYPE_CHECKING:
     from pyhalide.api.running import Runner
@@ -72,6 +72,7 @@ class Plan:
     wrappings: tuple[Wrapping, ...] = ()
     trusted_atomics: frozenset[int] = frozenset()  # stages whose atomic() needs no proof
     log: tuple[Directive, ...] = ()
+    sources: Sources = NO_SOURCES  # those that only the schedule mentions
 
 
 class FuncState(ArraySource):
@@ -97,6 +98,10 @@ class FuncState(ArraySource):
 
     def symbols(self) -> tuple[ir.Array, ...]:
         return (self.cells,) if self.cells else ()
+
+    @property
+    def all_sources(self) -> Sources:
+        return self.sources | self.plan.sources
 
     def declare(self, array: ir.Array, args: tuple[ir.Var, ...]) -> None:
         self.cells, self.args = array, args

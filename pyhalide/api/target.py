@@ -9,7 +9,7 @@ import re
 import struct
 import sys
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from pyhalide import engines
 from pyhalide.api.context import explain, refuse
@@ -36,7 +36,8 @@ _TUNE_NAMES = """
 """
 
 if TYPE_CHECKING:
-    TargetFeature = TargetProcessorTune = Any
+    TargetFeature: TypeAlias = Any
+    TargetProcessorTune: TypeAlias = Any
 else:
     TargetFeature = Enum("TargetFeature", _FEATURE_NAMES, start=0, module=__name__)
     TargetProcessorTune = Enum("TargetProcessorTune", _TUNE_NAMES, start=0, module=__name__)
