@@ -16,7 +16,7 @@ cdef extern from "<pthread.h>" nogil:
 
 cdef enum:
     NO_WORKING_MEMORY = -1  # the site of that failure
-    TURNS_BETWEEN_POLLS = 256
+    TURNS_BETWEEN_POLLS = 64
 
 # A program starts with this. The values of its constants follow, and then its instructions.
 # Register 0 points to the vector registers. The arguments come next, and then the constants.

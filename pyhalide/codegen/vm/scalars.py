@@ -129,8 +129,9 @@ class Scalars:
                 low_bit = (ir.Cast(ir.UINT8, value), ir.const(ir.UINT8, 1))
                 return ir.Intrinsic(ir.UINT8, Op.BITWISE_AND, low_bit)
             case ir.Cast(type_, value):
-                same_kind = type_.is_float == value.type.is_float
-                return value if same_kind and type_.bytes == value.type.bytes else None
+                integers = type_.is_integer and value.type.is_integer
+                same_bits = type_ is value.type or (integers and type_.bytes == value.type.bytes)
+                return value if same_bits else None
             case ir.Div() | ir.Mod():
                 return without_division(node)
             case ir.Shuffle():

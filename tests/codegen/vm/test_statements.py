@@ -163,6 +163,10 @@ def test_what_is_not_flat_or_is_float16_is_refused():
         run(ir.Store(OUT, at(0), ir.Call(SOURCE.array, (at(0),))), arrays())
     with pytest.raises(RunError, match="cannot compute with float16"):
         run(ir.Store(OUT, at(0), i32(ir.Cast(ir.FLOAT16, ir.Load(SOURCE, at(0))))), arrays())
+    half = ir.Reinterpret(ir.FLOAT16, ir.Cast(ir.UINT16, ir.Load(SOURCE, at(0))))
+    bits = ir.Reinterpret(ir.UINT16, ir.Cast(ir.BFLOAT16, half))
+    with pytest.raises(RunError, match="cannot compute with bfloat16"):
+        run(ir.Store(OUT, at(0), i32(bits)), arrays())
 
 
 @pytest.mark.parametrize("kind", [SERIAL, STRIP])

@@ -203,6 +203,18 @@ def test_sums_of_products(type_, width, rows, planes, shared):
     assert "contract" in check(loop(6, step, first=2), arrays)
 
 
+def test_a_sum_of_no_products_touches_nothing():
+    source, out, arrays = pair(ir.FLOAT32, 10)
+    steps = ir.Var("steps", ir.INDEX)
+
+    def store(k, x):
+        cell, product = at(x, 1 << 45), ir.Mul(ir.Load(source, x), ir.Load(source, k))
+        return ir.Store(out, cell, ir.Add(ir.Load(out, cell), product))
+
+    body = loop(steps, lambda k: loop(8, lambda x: store(k, x), STRIP))
+    assert "contract" in check(body, arrays, {steps: 0})
+
+
 def test_clamped_and_divided_indices():
     source, out, arrays = pair(ir.FLOAT32, 700)
 
