@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from pyhalide import graph, ir
-from pyhalide.api.context import checked_name, default_name, refuse
+from pyhalide.api.context import checked_name, default_name, expect, refuse
 from pyhalide.api.expr import Operand, number_of
 from pyhalide.api.references import read_input, subscripts_of
 from pyhalide.api.storage import Storage, allocate, type_of
@@ -112,7 +112,7 @@ class Buffer:
 
     @staticmethod
     def make_with_shape_of(src: Buffer, name: str = "") -> Buffer:
-        old = src._storage
+        old = expect(Buffer, src)._storage
         return buffer_over(_name(name), old.type, graph.View(np.zeros_like(old.data), old.mins))
 
     @property
@@ -126,7 +126,7 @@ class Buffer:
         return self._held is not None
 
     def same_as(self, other: Buffer) -> bool:
-        return self._held is other._held
+        return self._held is expect(Buffer, other)._held
 
     def name(self) -> str:
         return self._storage.name
@@ -258,7 +258,7 @@ class Buffer:
 
     def copy_from(self, other: Buffer) -> None:
         """Copies the elements at the coordinates that both have."""
-        if (self.type(), self.dimensions()) != (other.type(), other.dimensions()):
+        if (self.type(), self.dimensions()) != (expect(Buffer, other).type(), other.dimensions()):
             refuse(f"Can't copy {other!r} into {self!r}.", "Their types and ranks must be equal.")
         shared = []
         for a, b in ((self.dim(d), other.dim(d)) for d in range(self.dimensions())):

@@ -8,11 +8,13 @@ import sys
 import warnings
 from collections.abc import Iterator
 from types import FrameType
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
 from pyhalide.errors import DefinitionError
 from pyhalide.graph import Entry
 from pyhalide.ir import Location
+
+T = TypeVar("T")
 
 _API_FOLDER = os.path.dirname(__file__) + os.sep
 _uses_of_name: dict[str, Iterator[int]] = {}
@@ -64,6 +66,12 @@ def unique_name(name: str) -> str:
     """f, f$1, f$2, ..."""
     uses = _count_use(checked_name(name))
     return f"{name}${uses}" if uses else name
+
+
+def expect(kind: type[T], value: object) -> T:
+    if not isinstance(value, kind):
+        raise TypeError(f"Expected {kind.__name__}, not {type(value).__name__}.")
+    return value
 
 
 def checked_name(name: object) -> str:

@@ -206,8 +206,8 @@ class Expr(Operand):
     def type(self) -> Type:
         return public_type(self._node.type)
 
-    def same_as(self, other: Expr) -> bool:
-        return self._value is other._value
+    def same_as(self, other: ExprLike) -> bool:
+        return self._value is Expr(other)._value
 
     def __bool__(self) -> bool:
         text = text_of(self._value) if self._value else "(undefined)"

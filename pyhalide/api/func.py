@@ -5,30 +5,24 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
-from pyhalide import graph, ir
+from pyhalide import ir
 from pyhalide.analysis.rfactor import rfactor
 from pyhalide.api.buffer import Buffer
 from pyhalide.api.context import caller, checked_name, default_name, explain, refuse, unique_name
 from pyhalide.api.definitions import define
-from pyhalide.api.expr import Expr, ExprLike, is_undefined, wrap
+from pyhalide.api.expr import Expr, wrap
+from pyhalide.api.layout import LayoutDirectives, pure_var
 from pyhalide.api.levels import LoopLevel, state_of
-from pyhalide.api.parameters import Dimension, ImageParam, OutputImageParam, set_estimates
+from pyhalide.api.parameters import ImageParam, OutputImageParam
 from pyhalide.api.references import FuncRef
 from pyhalide.api.running import Realizable, Runner
 from pyhalide.api.scheduling import LoopDirectives, directive, listed
 from pyhalide.api.state import FuncState, Placement, Wrapping
 from pyhalide.api.types import Type, public_type, value_type
-from pyhalide.api.variables import PLACEHOLDER, Ranges, RVar, Var, VarOrRVar, loop_name
+from pyhalide.api.variables import PLACEHOLDER, RVar, Var, VarOrRVar, loop_name
 from pyhalide.errors import ScheduleError
-
-
-def _pure_var(var: object) -> ir.Var:
-    if not isinstance(var, Var):
-        raise TypeError(f"Expected a Var, not {type(var).__name__}.")
-    return var._node
 
 
 class Stage(LoopDirectives):
@@ -62,7 +56,7 @@ class Stage(LoopDirectives):
         pairs = [(r, v)] if v is not None else r if preserved is None else preserved
         if not isinstance(pairs, Sequence):
             raise TypeError("rfactor() takes an RVar and a Var, or a list of such pairs.")
-        kept = [(loop_name(rvar), _pure_var(var)) for rvar, var in pairs]
+        kept = [(loop_name(rvar), pure_var(var)) for rvar, var in pairs]
         func = self._func
         earlier = sum(entry.name == "rfactor" for entry in func.plan.log)
         name = f"{func.name}_intm" + (f"${earlier}" if earlier else "")
@@ -80,7 +74,7 @@ class Stage(LoopDirectives):
         return func_of(partial)
 
 
-class Func(LoopDirectives, Realizable):
+class Func(LayoutDirectives, Realizable):
     """A stage of a pipeline: a function over integer coordinates, defined by `f[x, y] = value`.
 
     Later assignments are updates. Directives on the Func apply to the loops of its first
@@ -291,102 +285,6 @@ class Func(LoopDirectives, Realizable):
         added = (Wrapping(c, wrapper._func, location=context.location) for c in consumers)
         func.revise(wrappings=(*wrappings, *added))
         return wrapper
-
-    # Its bounds and layout.
-
-    def _dimension(self, var: Var, purpose: str) -> int:
-        context, node = self._context(), _pure_var(var)
-        if node not in self._func.args:
-            context.refuse(
-                f"could not find var {node.name} to {purpose}: {node.name} is not one of the pure "
-                f"variables of {self.name()}.",
-                f"Name one of them. Vars: {' '.join(arg.name for arg in self._func.args)}",
-            )
-        return self._func.args.index(node)
-
-    def _positive(self, value: ExprLike, role: str) -> ir.Expr:
-        node = self._invariant(value, role)
-        if isinstance(node, ir.Const) and node.value <= 0:
-            self._context().refuse(f"{role} is {node.value}.", "It must be positive.")
-        return node
-
-    def _add_bound(self, var: Var, **fields: Any) -> Func:
-        bound = graph.Bound(self._dimension(var, "bound"), location=caller(), **fields)
-        self._func.revise(bounds=(*self._func.plan.bounds, bound))
-        return self
-
-    @directive
-    def bound(self, var: Var, min: ExprLike, extent: ExprLike) -> Func:
-        """Computes exactly this range of a dimension. Needing more is an error."""
-        low = None if is_undefined(min) else self._invariant(min, "the min of a bound")
-        return self._add_bound(
-            var, min=low, extent=self._invariant(extent, "the extent of a bound")
-        )
-
-    @directive
-    def bound_extent(self, var: Var, extent: ExprLike) -> Func:
-        """Computes exactly this many points of a dimension, from the first that is needed."""
-        return self.bound(var, Expr(), extent)
-
-    @directive
-    def align_bounds(self, var: Var, modulus: ExprLike, remainder: ExprLike = 0) -> Func:
-        """Widens a dimension until its min and its end are `remainder` modulo `modulus`."""
-        step = self._positive(modulus, "the modulus of an alignment")
-        phase = self._invariant(remainder, "the remainder of an alignment")
-        if isinstance(step, ir.Const) and isinstance(phase, ir.Const):
-            phase = ir.const(ir.INT32, phase.value % step.value)
-        else:
-            phase = ir.Mod(phase, step)
-        return self._add_bound(var, modulus=step, remainder=phase)
-
-    @directive
-    def align_extent(self, var: Var, modulus: ExprLike) -> Func:
-        """Widens a dimension until its extent is a multiple of `modulus`."""
-        return self._add_bound(var, modulus=self._positive(modulus, "the modulus of an alignment"))
-
-    def _lay_out(self, dimension: int, **fields: Any) -> Func:
-        storage = (
-            replace(entry, location=caller(), **fields) if entry.dimension == dimension else entry
-            for entry in self._func.plan.storage
-        )
-        self._func.revise(storage=tuple(storage))
-        return self
-
-    @directive
-    def fold_storage(self, dim: Var, extent: ExprLike, fold_forward: bool = True) -> Func:
-        """Stores a dimension modulo `extent`. The direction of travel is inferred."""
-        dimension = self._dimension(dim, "fold the storage of")
-        return self._lay_out(dimension, fold=self._positive(extent, "the extent of a fold"))
-
-    @directive
-    def align_storage(self, dim: Var, alignment: ExprLike) -> Func:
-        """Pads the storage of a dimension to a multiple of `alignment` elements."""
-        dimension = self._dimension(dim, "align the storage of")
-        return self._lay_out(dimension, alignment=self._positive(alignment, "an alignment"))
-
-    @directive
-    def reorder_storage(self, *order: Any, dims: Sequence[Var] = ()) -> Func:
-        """Lays these dimensions out in the order given, innermost first."""
-        wanted = [self._dimension(v, "reorder the storage of") for v in (*listed(order), *dims)]
-        if len(set(wanted)) < len(wanted):
-            self._context().refuse(
-                "call to reorder_storage references a Var twice.", "Name each dimension once."
-            )
-        entries = {entry.dimension: entry for entry in self._func.plan.storage}
-        moved = iter(wanted)
-        self._func.revise(
-            storage=tuple(entries[next(moved) if d in wanted else d] for d in entries)
-        )
-        return self
-
-    def set_estimate(self, var: Var, min: ExprLike, extent: ExprLike) -> Func:
-        """Records the typical range of a dimension. It has no effect on what runs."""
-        Dimension(self._func, self._dimension(var, "estimate")).set_estimate(min, extent)
-        return self
-
-    def set_estimates(self, estimates: Ranges) -> Func:
-        set_estimates(self._func, estimates)
-        return self
 
 
 def _declared(

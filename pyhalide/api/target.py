@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from pyhalide import engines
-from pyhalide.api.context import explain, refuse
+from pyhalide.api.context import expect, explain, refuse
 from pyhalide.api.types import VALUE_TYPES, Enum, Type
 from pyhalide.errors import RunError
 
@@ -169,7 +169,7 @@ class Target:
 
     @staticmethod
     def validate_target_string(name: str) -> bool:
-        return Target()._parse(name)
+        return Target()._parse(expect(str, name))
 
     def to_string(self) -> str:
         tune = [] if self.processor_tune is _Tune.TuneGeneric else [_spelling(self.processor_tune)]
@@ -223,7 +223,7 @@ class Target:
         return (self.os, self.arch, self.bits) == _host_machine() and not self.has_gpu_feature()
 
     def supports_type(self, type: Type) -> bool:
-        return type._type.element in VALUE_TYPES
+        return expect(Type, type)._type.element in VALUE_TYPES
 
     def natural_vector_size(self, type: Type) -> int:
         """How many values of a type fill a vector register."""
@@ -232,6 +232,7 @@ class Target:
                 "natural_vector_size cannot be used on a Target with Unknown values.",
                 "Start from hl.get_host_target().",
             )
+        type = expect(Type, type)
         names = {feature.name for feature in self._features if self.arch is TargetArch.X86}
         wide = {name for name in names if name.startswith("AVX512")}
         if wide if type.is_float() else wide - {"AVX512", "AVX512_KNL"}:

@@ -8,7 +8,7 @@ import operator
 from typing import TYPE_CHECKING, Any
 
 from pyhalide import ir
-from pyhalide.api.context import refuse
+from pyhalide.api.context import expect, refuse
 
 if TYPE_CHECKING:
     from pyhalide.api.expr import Expr
@@ -116,6 +116,7 @@ class Type:
 
     def can_represent(self, other: Type) -> bool:
         """Whether every value of `other` is a value of this type."""
+        other = expect(Type, other)
         return self.lanes() == other.lanes() and holds(self._type.element, other._type.element)
 
     def is_max(self, value: int) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 
 from pyhalide import graph, ir
 from pyhalide.api.arithmetic import describe
-from pyhalide.api.context import checked_name, default_name, refuse
+from pyhalide.api.context import checked_name, default_name, expect, refuse
 from pyhalide.api.expr import Expr, ExprLike, Operand, invariant_int32, node_of, sources_of, wrap
 from pyhalide.api.printing import text_of
 from pyhalide.api.sources import NO_SOURCES, DomainSource
@@ -53,7 +53,7 @@ class Var(Operand):
         return self._var.name
 
     def same_as(self, other: Var) -> bool:
-        return self._var is other._var
+        return self._var is expect(Var, other)._var
 
     def implicit_index(self) -> int:
         return implicit_index(self.name())
@@ -226,7 +226,7 @@ class RDom(Operand):
         return self._domain is not None
 
     def same_as(self, other: RDom) -> bool:
-        return self._domain is other._domain
+        return self._domain is expect(RDom, other)._domain
 
     def where(self, predicate: ExprLike) -> None:
         """Keeps only the points at which `predicate` holds. It may use the update's pure Vars."""

@@ -188,3 +188,13 @@ def test_a_dropped_pipeline_frees_its_funcs_and_inputs():
     del data, r, total
     gc.collect()
     assert [reference() for reference in watched] == [None, None]
+
+
+@pytest.mark.parametrize("engine", ["algorithm", "reference", "vm"])
+@pytest.mark.parametrize("stride", [3, hl.Param(hl.Int(32), 3)], ids=["constant", "param"])
+def test_a_new_output_has_the_strides_that_are_demanded(engine, stride):
+    f = hl.lambda_func(x, y, x + 10 * y)
+    f.output_buffer().dim(0).set_stride(stride).dim(1).set_stride(1)
+    result = f.realize([2, 3], engine=engine)
+    assert [result.dim(d).stride() for d in range(2)] == [3, 1]
+    assert np.asarray(result).tolist() == [[0, 1], [10, 11], [20, 21]]
