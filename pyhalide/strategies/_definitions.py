@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 
 from pyhalide.graph import Region
-from pyhalide.ir import INT32, Type
+from pyhalide.ir import INT32, UINT32, Type
 from pyhalide.strategies._choices import Choices
 from pyhalide.strategies._formulas import Formula, Palette, Source, subscript
 from pyhalide.strategies._reductions import MAX_COUNT, draw_inline_reduction, draw_update
@@ -31,6 +31,9 @@ _BOUNDARIES = (
     "mirror_interior",
 )
 
+# By rank: the reads for each point, past which nothing more is added. It keeps the reference quick.
+_MOST_READS = (100, 60, 22, 9)
+
 # Extents to choose from, by rank and then dimension. They lie around the split factors.
 _SMALL_SIZES = (
     (),
@@ -48,27 +51,38 @@ _LARGE_SIZES = (
 
 @dataclass(frozen=True)
 class Scope:
-    """Limits on what is drawn. The fields are the arguments of `strategies.pipelines`."""
+    """Limits on what is drawn. `strategies.pipelines` explains the first three.
+
+    `chain_percent` of the programs are plain chains of stencils, scheduled to slide. Windows that
+    feed one another are the hardest part of lowering, and would otherwise be rare.
+    """
 
     max_funcs: int = 7
     approximate_math: bool = True
     large: bool = False
+    chain_percent: int = 30
 
 
-def draw_definitions(choices: Choices, scope: Scope) -> Program:
-    return _Author(choices, scope).program()
+def draw_definitions(choices: Choices, scope: Scope, is_chain: bool = False) -> Program:
+    return _Author(choices, scope, is_chain).program()
 
 
 class _Author:
     """Writes a paragraph of source for each name, and keeps those that the outputs need."""
 
-    def __init__(self, choices: Choices, scope: Scope) -> None:
+    def __init__(self, choices: Choices, scope: Scope, is_chain: bool) -> None:
         self.choices, self.scope = choices, scope
         style = choices.part("style")
         self.rank = style.weighted({1: 7, 2: 10, 3: 2, 0: 1})
         self.type = style.weighted(TYPE_WEIGHTS)
-        self.update_percent = style.pick((0, 25, 25, 60))
-        irregular, ornate = style.pick((0, 10, 25, 50)), style.pick((0, 20, 70))
+        self.update_percent = style.pick((0, 0, 20, 20, 60))
+        self.func_percent = style.pick((20, 40, 40, 70))
+        irregular, ornate = style.pick((0, 0, 12, 25, 50)), style.pick((0, 0, 20, 70))
+        self.variety = 0 if is_chain else 1  # scales the chance of Tuples, other types and ranks
+        if is_chain:
+            self.rank, self.type = style.pick((1, 1, 2)), UINT32
+            self.func_percent, self.update_percent = 50, style.pick((0, 0, 0, 20))
+            irregular, ornate = style.pick((0, 0, 8, 20)), 0
         self.palette = Palette(irregular, ornate, scope.approximate_math)
         self.paragraphs: dict[str, list[str]] = {}
         self.unbound: list[Image] = []
@@ -87,7 +101,9 @@ class _Author:
         funcs = []
         for number in range(self.scope.max_funcs):
             part = choices.part(f"f{number}")
-            if number == self.scope.max_funcs - 1 or part.chance(45):
+            if number == self.scope.max_funcs - 1 or part.chance(
+                self._while_light(self.func_percent)
+            ):
                 funcs.append(self._func(part, f"f{number}"))
         outputs, supplied = self._outputs(choices.part("outputs"), funcs)
 
@@ -130,7 +146,7 @@ class _Author:
             return
         box = self._box(choices, rank)
         if choices.chance(50):
-            self.paragraphs[name] = [*declaration, f"{name}.set({image.filled(box)})"]
+            self.paragraphs[name] = [*declaration, *image.bound(box)]
         else:
             self.paragraphs[name] = [f"{name} = {image.filled(box)}"]
         if edge == "clamp":
@@ -148,12 +164,15 @@ class _Author:
 
     def _func(self, choices: Choices, name: str) -> Source:
         args, palette = _VARS[: self._rank(choices)], self.palette
-        types = [self._type(choices) for _ in range(choices.weighted({1: 14, 2: 2, 3: 1}))]
+        types = [
+            self._type(choices)
+            for _ in range(choices.weighted({1: 14, 2: 2 * self.variety, 3: self.variety}))
+        ]
         lines, values = [f'{name} = hl.Func("{name}")'], []
         for component, type_ in enumerate(types):
             part = choices.part(f"value{component}")
             result = Formula(part, palette, args).draw(type_)
-            if component == 0 and part.chance(self.update_percent // 3):
+            if component == 0 and part.chance(self._while_light(self.update_percent // 3)):
                 domain, reduction = draw_inline_reduction(part, palette, f"r_{name}", args, type_)
                 lines += domain
                 result = blend(part, [reduction, result][: part.between(1, 2)], type_)
@@ -164,7 +183,7 @@ class _Author:
         self.touched[name] = []
         for number in range(3):
             part = choices.part(f"update{number}")
-            if part.chance(self.update_percent // (1, 3, 8)[number]):
+            if part.chance(self._while_light(self.update_percent // (1, 3, 8)[number])):
                 update = draw_update(part, palette, f"r{number}_{name}", func, args)
                 lines, func = lines + update.lines, update.func
                 self.touched[name] += update.touched.items()
@@ -200,11 +219,17 @@ class _Author:
             outputs.append(Output(func.name, func.types, shared))
         return tuple(outputs), supplied
 
+    def _while_light(self, percent: int) -> int:
+        return percent if self.palette.reads < _MOST_READS[self.rank] else 0
+
     def _rank(self, choices: Choices) -> int:
-        return choices.weighted({1: 4, 2: 4, 0: 1, 3: 1}) if choices.chance(12) else self.rank
+        """Mostly that of the pipeline. A higher one multiplies the size of a region."""
+        if self.scope.large or not choices.chance(12 * self.variety):
+            return self.rank
+        return choices.weighted({1: 4, 2: 4, 0: 1, 3: int(self.rank > 1)})
 
     def _type(self, choices: Choices) -> Type:
-        return choices.weighted(TYPE_WEIGHTS) if choices.chance(30) else self.type
+        return choices.weighted(TYPE_WEIGHTS) if choices.chance(30 * self.variety) else self.type
 
     def _box(self, choices: Choices, rank: int) -> list[tuple[int, int]]:
         extents = (9, 40, 100) if self.scope.large else (1, 2, 3, 5, 6, 8, 12)

@@ -21,11 +21,15 @@ _LARGE_FACTORS = (4, 8, 16, 3, 8, 16, 32, 7, 2, 64)
 
 
 def draw_program(choices: Choices, scope: Scope) -> Program:
-    program = draw_definitions(choices.part("define"), scope)
-    return program.with_schedule(schedule_program(choices.part("schedule"), program))
+    is_chain = choices.part("chain").chance(scope.chain_percent)
+    program = draw_definitions(choices.part("define"), scope, is_chain)
+    schedule = schedule_program(choices.part("schedule"), program, True, is_chain)
+    return program.with_schedule(schedule)
 
 
-def schedule_program(choices: Choices, program: Program, overcompute: bool = True) -> Schedule:
+def schedule_program(
+    choices: Choices, program: Program, overcompute: bool, slides: bool = False
+) -> Schedule:
     """A schedule that names only the Funcs that the program's script has variables for."""
     variables = program.define()
     snapshot = internals.frozen(variables["pipeline"])
@@ -36,7 +40,7 @@ def schedule_program(choices: Choices, program: Program, overcompute: bool = Tru
         for array, output in zip(snapshot.outputs, program.outputs, strict=True):
             model.func_of[array].region = output.region
     sizes = max((output.region.extents for output in program.outputs), key=len)
-    draft = Draft(overcompute)
+    draft = Draft(overcompute, slides)
     draft.params = {name: value for name, value in program.int_params if value > 0}
     if max(sizes, default=0) > 30:
         draft.factors = _LARGE_FACTORS

@@ -53,7 +53,8 @@ class Palette:
 
     `irregular` is the percentage of coordinates that are more than a shift, and `ornate` that of
     formulas with operators beyond sums. Windows slide only over regular reads, so many pipelines
-    have nothing else. `stretches` counts down the reads that may still multiply a region's size.
+    have nothing else. `stretches` counts down the reads that may still multiply a region's size,
+    and `reads` is roughly the number made so far for each point.
     """
 
     irregular: int
@@ -62,6 +63,7 @@ class Palette:
     sources: list[Source] = field(default_factory=list)
     params: list[Value] = field(default_factory=list)
     stretches: int = 2
+    reads: int = 0
 
 
 class Formula:
@@ -162,7 +164,10 @@ class Formula:
             centre = choices.shuffled(centre)
         centre = [self._distort(at) for at in centre]
         taps = choices.weighted({1: 3, 2: 6, 3: 2})
-        spread = choices.weighted({(0, 1, -1): 3, (0, 1, -1, 2, -2): 2, (0, 1, -3, 4): 1})
+        spread = choices.weighted(
+            {(0, 1, -1): 3, (0, 1, -1, 2, -2): 2, (0, 1, -3, 4): int(source.rank == 1)}
+        )
+        self.palette.reads += taps * 3 ** len(self.rvars)
         cells = ([shifted(at, choices.pick(spread)) for at in centre] for _ in range(taps))
         return list(dict.fromkeys(self._read(source, cell) for cell in cells))
 
@@ -172,7 +177,7 @@ class Formula:
     def _distort(self, at: str) -> str:
         choices, palette = self.choices, self.palette
         if not choices.chance(palette.irregular):
-            return f"3 - ({at})" if choices.chance(8) else at
+            return f"3 - ({at})" if choices.chance(6) else at
         k, other, stretch = choices.between(0, 4), self._place(), int(palette.stretches > 0)
         forms = {
             f"{k} - ({at})": 4,

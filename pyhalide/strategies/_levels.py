@@ -46,6 +46,11 @@ class _Placer:
         self.loop_percent = style.pick((20, 45, 45, 70))
         self.slide_percent = style.pick((20, 50, 90))
         self.level_weights = style.pick([(2, 2, 6), (0, 1, 12), (3, 4, 3)])
+        self.follow_percent = style.pick((0, 60))
+        if draft.slides:
+            self.loop_percent, self.slide_percent = style.pick((10, 25, 45)), 90
+            self.level_weights, self.follow_percent = (1, 0, 16), style.pick((40, 90))
+        self.latest: Loop | None = None  # the compute level that was chosen last
         self.budget = max(_MIN_BUDGET, _MAX_RECOMPUTATION * math.prod(sizes))
         self.whole_run = Windows(model)
         self.copies: Counter[Func] = (
@@ -88,11 +93,16 @@ class _Placer:
                 return default
         if choice == "inside":
             weights = {at: _level_weight(func.uses[0], loop) for at, loop in enumerate(levels)}
-            for loop in levels[choices.weighted(weights) :: -1]:
+            follows = self.latest in levels and choices.chance(self.follow_percent)
+            start = (
+                levels.index(self.latest) if self.latest and follows else choices.weighted(weights)
+            )
+            for loop in levels[start::-1]:
                 sites = list(dict.fromkeys(_around(use, loop) for use in func.uses))
                 points = _points(sites) * math.prod(self._extents(func, sites))
                 if points * self._work_per_point(func) <= self.budget:
                     self._add(func, "compute_at", loop)
+                    self.latest = loop
                     return loop, sites
         self.draft.directives.append(func.directive("compute_root"))
         return None, [()]
@@ -120,7 +130,7 @@ class _Placer:
         return options[store]
 
     def _bound(self, choices: Choices, func: Func, compute: Loop | None) -> None:
-        if not func.args or not choices.chance(25):
+        if not func.args or not choices.chance(15 if self.draft.slides else 25):
             return
         d = choices.between(0, len(func.args) - 1)
         name, whole = func.args[d].name, self.whole_run.required(func, d)
@@ -193,9 +203,10 @@ class _Placer:
         """An upper bound on the extent of `func` that one iteration of `level` needs."""
         window = Windows(self.model, level.func).computed(func, dimension)
         travel = 0.0
-        for use in func.uses if window.var else ():
-            inside = use[len(_around(use, level)) :]
-            own = [o for o in inside if o.func == level.func and window.var in o.roots]
+        host = next(each for each in self.model.funcs if each.name == level.func)
+        for stage in host.stages:
+            inside = takewhile(lambda loop: loop.name != level.name, stage.loops)
+            own = [loop for loop in inside if window.var in loop.roots]
             if any(loop.extent is None or loop.stride == math.inf for loop in own):
                 return math.inf
             travel = max(travel, sum(loop.stride * ((loop.extent or 1) - 1) for loop in own))

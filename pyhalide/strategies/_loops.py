@@ -24,6 +24,7 @@ class Draft:
     """A schedule being drawn. `params` has the values of Params that could serve as factors."""
 
     overcompute: bool = True
+    slides: bool = False  # favour sliding windows, and several on one loop
     factors: tuple[int, ...] = (2, 4, 3, 2, 4, 3, 5, 8, 1)
     params: Mapping[str, int] = field(default_factory=dict)
     directives: list[Directive] = field(default_factory=list)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -57,6 +57,10 @@ class Image(NamedTuple):
         code = {"L": "Q", "l": "q"}.get(self.type.dtype.char, self.type.dtype.char)
         return f'noise("{code}", {where}, seed={self.seed}{step})'
 
+    def bound(self, box: Iterable[tuple[int, int]] | None) -> list[str]:
+        """Lines that bind it to its ImageParam, which in Halide does not keep the array alive."""
+        return [f"{self.name}_data = {self.filled(box)}", f"{self.name}.set({self.name}_data)"]
+
 
 class Output(NamedTuple):
     name: str
@@ -91,6 +95,15 @@ class Program:
 
     def with_schedule(self, schedule: Schedule) -> Program:
         return replace(self, schedule=schedule)
+
+    def with_sizes(self, sizes: Sequence[int]) -> Program:
+        """The same program with other output extents. It must not be one that supplies buffers."""
+        if self.supplies_buffers:
+            raise ValueError(
+                "The schedule of a program that supplies buffers relies on their size."
+            )
+        region = Region((0,) * len(sizes), tuple(sizes))
+        return replace(self, outputs=tuple(each._replace(region=region) for each in self.outputs))
 
     def with_input_boxes(self, boxes: Mapping[str, Box]) -> Program:
         """The same program with its unbound inputs fixed to these (min, extent) pairs."""
@@ -129,7 +142,7 @@ class Program:
             by_size = "sizes" if len(self.outputs) == 1 else self._buffers()
             target = "outputs" if self.supplies_buffers else by_size
             lines.append(f"pipeline.infer_input_bounds({target})")
-        lines += [f"{image.name}.set({image.filled(image.box)})" for image in self.unbound]
+        lines += [line for image in self.unbound for line in image.bound(image.box)]
         return "\n".join(lines)
 
 
@@ -143,6 +156,14 @@ class Instance:
     @property
     def pipeline(self) -> Any:
         return self.variables["pipeline"]
+
+    def resized(self, sizes: Sequence[int]) -> Instance:
+        """Binds the same pipeline for other output extents, with no need to compile it again."""
+        program = self.program.with_sizes(sizes)
+        for image in program.unbound:
+            self.variables[image.name].reset()
+        execute(program._binding(), self.variables)
+        return Instance(program, self.variables)
 
     def input_boxes(self) -> dict[str, Box]:
         """The sizes that the unbound inputs were given."""

@@ -9,10 +9,12 @@ import argparse
 import json
 import random
 import re
+import signal
 import sys
 import time
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from pyhalide.strategies._choices import Recorded
@@ -22,16 +24,20 @@ from pyhalide.strategies.schedule import Code
 from tests.random import checks
 from tests.random.checks import Failure
 from tests.random.child import Child, Crashed
+from tests.random.mutate import draw_mutant
 from tests.random.peer import compare_with_halide
 from tests.random.shrink import shrink
 
 VERSION = 1
+PATIENCE = {"reference": 1, "passes": 4, "optional": 4}  # seconds of processor time
 SHARES = {
     "reference": (0.5, "on the reference; all run on the algorithm and the vm"),
     "native": (0.2, "on native"),
     "passes": (0.05, "on the reference after each pass"),
     "optional": (0.02, "on the reference with each optional pass left out"),
     "halide": (0.0, "on real Halide"),
+    "mutants": (0.2, "with a schedule that is edited, and so may be refused"),
+    "chains": (0.3, "that are chains of sliding windows"),
     "large": (0.15, "with outputs too large for the reference"),
 }
 
@@ -56,9 +62,9 @@ class State:
         return cls(**saved | {name: Counter(saved[name]) for name in ("checks", "reached")})
 
     def save(self, path):
-        partial = path.with_suffix(".partial")
-        partial.write_text(json.dumps(vars(self), indent=1, sort_keys=True))
-        partial.replace(path)
+        draft = path.with_suffix(".partial")
+        draft.write_text(json.dumps(vars(self), indent=1, sort_keys=True))
+        draft.replace(path)
 
 
 def features(program):
@@ -72,10 +78,45 @@ def features(program):
     return found
 
 
+def other_sizes(program, engine):
+    """A fast engine takes far longer to compile than to run, so it gets several sizes."""
+    sizes = program.outputs[0].region.extents
+    if program.supplies_buffers or not sizes or engine == "reference":
+        return []
+    steps = ((1, -2, 3), (-3, 1, 1), (10, 7, 2), (24, 0, 0))
+    return [tuple(max(a + b, 1) for a, b in zip(sizes, step, strict=False)) for step in steps]
+
+
+class _TooSlow(BaseException):
+    pass
+
+
+def examine(program, check):
+    """A word for the outcome, and any Failure. A slow run of the reference is given up."""
+
+    def give_up(*_):
+        raise _TooSlow
+
+    signal.signal(signal.SIGVTALRM, give_up)
+    try:
+        signal.setitimer(signal.ITIMER_VIRTUAL, PATIENCE.get(check, 0))
+        if check == "passes":
+            failure = checks.passes_keep_the_result(program)
+        elif check == "optional":
+            failure = checks.optional_passes_are_optional(program)
+        else:
+            failure = checks.engines_agree(program, [check], other_sizes(program, check))
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+    except _TooSlow:
+        return "too slow", None
+    return "failed" if failure else "agreed", failure
+
+
 class Campaign:
     def __init__(self, folder, shares, ours, halide, most_scripts=2):
         self.folder, self.shares, self.most_scripts = folder, shares, most_scripts
         self.ours, self.halide = ours, halide
+        self.is_mutant = False
         self.path = folder / "state.json"
         self.state = State.load(self.path) if self.path.exists() else State()
 
@@ -85,9 +126,15 @@ class Campaign:
         chosen = {name for name in SHARES if dice.random() < self.shares[name]}
         if "large" in chosen:
             chosen -= {"reference", "passes", "optional"}
-        scope = Scope(approximate_math="halide" not in chosen, large="large" in chosen)
+        scope = Scope(
+            approximate_math="halide" not in chosen,
+            large="large" in chosen,
+            chain_percent=99 * ("chains" in chosen),
+        )
+        self.is_mutant = "mutants" in chosen and "halide" not in chosen
+        draw = partial(draw_mutant if self.is_mutant else draw_program, scope=scope)
         choices = Recorded(seed)
-        program = draw_program(choices, scope)
+        program = draw(choices)
         self.state.programs += 1
         self.state.reached.update(features(program))
         for check in ("reference", "vm", "native", "passes", "optional", "halide"):
@@ -95,7 +142,8 @@ class Campaign:
                 outcome, failure = self._examine(check, program)
                 self.state.checks[f"{check} {outcome}"] += 1
                 if failure:
-                    self._record(seed, choices.recording, scope, check, failure)
+                    self._record(seed, choices.recording, draw, check, failure)
+                if outcome in ("failed", "refused a mutant"):
                     return
 
     def _examine(self, check, program):
@@ -103,17 +151,14 @@ class Campaign:
             if check == "halide":
                 outcome, failure = compare_with_halide(self.halide, program, self.ours.call)
                 return outcome.partition(":")[0], failure
-            if check == "passes":
-                failure = self.ours.call(checks.passes_keep_the_result, program)
-            elif check == "optional":
-                failure = self.ours.call(checks.optional_passes_are_optional, program)
-            else:
-                failure = self.ours.call(checks.engines_agree, program, [check])
+            outcome, failure = self.ours.call(examine, program, check)
+            if self.is_mutant and failure and failure.is_refusal:
+                return "refused a mutant", None
+            return outcome, failure
         except Crashed as crash:
-            failure = Failure(check, str(crash), "")
-        return "failed" if failure else "agreed", failure
+            return "failed", Failure(check, str(crash), "")
 
-    def _record(self, seed, recording, scope, check, failure):
+    def _record(self, seed, recording, draw, check, failure):
         seeds = self.state.failures.setdefault(failure.signature, [])
         seeds.append(seed)
         if len(seeds) > self.most_scripts:
@@ -124,11 +169,13 @@ class Campaign:
             return found and found.signature == failure.signature
 
         trials = 0 if "no answer" in failure.kind else 100 if check in ("native", "halide") else 400
-        program = shrink(recording, lambda choices: draw_program(choices, scope), fails, trials)
-        report = str((trials and self._examine(check, program)[1]) or failure)
-        if trials and check in ("reference", "vm", "native") and not scope.large:
-            first = self._examine("passes", program)[1]
-            report += f"\nPass by pass: {first.signature if first else 'all right'}"
+        program = shrink(recording, draw, fails, trials)
+        failure = (trials and self._examine(check, program)[1]) or failure
+        program = program.with_sizes(failure.sizes) if failure.sizes else program
+        report = str(failure)
+        if trials and check in ("reference", "vm", "native"):
+            outcome, first = self._examine("passes", program)
+            report += f"\nPass by pass: {first.signature if first else outcome}"
         path = self.folder / f"seed_{seed}.py"
         path.write_text(re.sub(r"(?m)^", "# ", report.strip()) + f"\n{program}")
         print(f"{path}: {failure.signature}", flush=True)

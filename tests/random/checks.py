@@ -12,6 +12,7 @@ import numpy as np
 from pyhalide.api import internals
 from pyhalide.engines.bounds import BoundsQuery
 from pyhalide.engines.outputs import crop, new_output
+from pyhalide.errors import HalideError
 from pyhalide.lower import STRIP_PASSES, VECTOR_PASSES, lower, lowering_steps
 from pyhalide.reference import run_program
 from pyhalide.reference.faults import Fault
@@ -25,6 +26,8 @@ class Failure(NamedTuple):
     where: str
     kind: str
     detail: str
+    is_refusal: bool = False  # an error of the kind that an illegal schedule should get
+    sizes: tuple | None = None  # of the outputs, if not the program's own
 
     @property
     def signature(self):
@@ -34,9 +37,9 @@ class Failure(NamedTuple):
         return f"{self.signature}\n{self.detail}"
 
 
-def engines_agree(program, engines):
-    """Each of `engines` gives the bits that the algorithm does."""
-    return _check(program, lambda instance: _on_engines(instance, engines))
+def engines_agree(program, engines, other_sizes=()):
+    """Each of `engines` gives the bits that the algorithm does, at `other_sizes` too."""
+    return _check(program, lambda instance: _on_engines(instance, engines), other_sizes)
 
 
 def passes_keep_the_result(program):
@@ -65,20 +68,21 @@ def difference(expected, got):
     return None
 
 
-def _check(program, runs):
-    where = "building"
-    try:
-        instance = program.build()
-        where = "algorithm"
-        expected = instance.run(engine="algorithm")
-        where = "lowering"
-        for name, run in runs(instance):
-            where = name
-            if found := difference(expected, run()):
-                return Failure(where, "wrong value", found)
+def _check(program, runs, other_sizes=()):
+    instance = None
+    for sizes in (None, *other_sizes):
+        where = "building"
+        try:
+            instance = instance.resized(sizes) if instance else program.build()
+            where = "algorithm"
+            expected = instance.run(engine="algorithm")
             where = "lowering"
-    except Exception as error:
-        return _failure(where, error)
+            for where, run in runs(instance):
+                if found := difference(expected, run()):
+                    return Failure(where, "wrong value", found, sizes=sizes)
+                where = "lowering"
+        except Exception as error:
+            return _failure(where, error)._replace(sizes=sizes)
     return None
 
 
@@ -89,7 +93,9 @@ def _failure(where, error):
     frame = traceback.extract_tb(error.__traceback__)[-1]
     gist = " ".join(re.sub(r"<.*?>\S*|\S*[\d_$.]\S*|\b[xyz][io]*\b", "", str(error)).split()[:6])
     place = f"{Path(frame.filename).stem}.{frame.name}"
-    return Failure(where, f"{type(error).__name__} in {place}: {gist}", detail)
+    return Failure(
+        where, f"{type(error).__name__} in {place}: {gist}", detail, isinstance(error, HalideError)
+    )
 
 
 def _on_engines(instance, engines):

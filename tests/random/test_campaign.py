@@ -16,7 +16,7 @@ from tests.random import campaign, checks
 from tests.random.child import Child, Crashed
 from tests.random.shrink import shrink
 
-VM_ONLY = ["--reference=0", "--native=0", "--passes=0", "--optional=0", "--large=0"]
+VM_ONLY = ["--reference=0", "--native=0", "--passes=0", "--optional=0", "--mutants=0"]
 
 
 def draw(choices):
@@ -68,6 +68,7 @@ def test_a_crash_is_written_out_as_a_shrunk_script_that_runs(tmp_path):
         def call(self, _, program, *args):
             if ".split(" in str(program):
                 raise Crashed("exit status -11")
+            return "agreed", None
 
     run = campaign.Campaign(tmp_path, dict.fromkeys(campaign.SHARES, 0), CrashesOnSplits(), None, 1)
     for seed in range(8):
