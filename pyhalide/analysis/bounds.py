@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from pyhalide.analysis import index
-from pyhalide.analysis.intervals import EVERYTHING, Interval, hull
+from pyhalide.analysis.intervals import Interval, choice, product, quotient, remainder
 from pyhalide.analysis.linear import Linear, linear, seniority
-from pyhalide.analysis.ranges import at_most, value_range
+from pyhalide.analysis.ranges import value_range
 from pyhalide.analysis.simplify import is_index_bound
 from pyhalide.ir import (
     EQ,
@@ -157,67 +157,3 @@ class IndexBounds:
         interval = self._of_sum(total)
         self._regroupings -= 1
         return interval
-
-
-def _is_point(interval: Interval) -> bool:
-    return interval.low is interval.high
-
-
-def _sign(interval: Interval) -> int:
-    """1 if it holds nothing negative, else -1 if nothing positive, and 0 if that is not known."""
-    return 1 if at_most(0, interval.low) else -1 if at_most(interval.high, 0) else 0
-
-
-def _magnitude(interval: Interval) -> Expr:
-    return index.maximum(interval.high, index.subtract(0, interval.low))
-
-
-def product(a: Interval, b: Interval) -> Interval:
-    if _is_point(a) and not isinstance(b.low if _is_point(b) else None, Const):
-        a, b = b, a
-    if _is_point(b) and (isinstance(b.low, Const) or a.is_bounded) and (sign := _sign(b)):
-        return Interval(*(index.multiply(end, b.low) for end in a[::sign]))
-    if not (a.is_bounded and b.is_bounded):
-        return Interval(index.ZERO, EVERYTHING.high) if _sign(a) == _sign(b) == 1 else EVERYTHING
-    if _sign(a) == _sign(b) == 1:
-        return Interval(*map(index.multiply, a, b))
-    return hull(Interval.point(index.multiply(x, y)) for x in a for y in b)
-
-
-def quotient(a: Interval, b: Interval) -> Interval:
-    if _is_point(b) and (isinstance(b.low, Const) or a.is_bounded):
-        ends = [index.divide(end, b.low) for end in a]
-        return Interval(*ends[::sign]) if (sign := _sign(b)) else hull(map(Interval.point, ends))
-    if not a.is_bounded:
-        return EVERYTHING
-    anything = Interval(
-        index.ZERO if _sign(a) == _sign(b) == 1 else index.subtract(0, _magnitude(a)), _magnitude(a)
-    )
-    if not b.is_bounded:
-        return anything
-    excludes_zero = index.any_of((index.less(0, b.low), index.less(b.high, 0)))
-    corners = hull(Interval.point(index.divide(x, y)) for x in a for y in b)
-    return choice(Interval.point(excludes_zero), corners, anything)
-
-
-def remainder(a: Interval, b: Interval) -> Interval:
-    if _is_point(a) and _is_point(b):
-        return Interval.point(index.modulo(a.low, b.low))
-    top = index.maximum(index.add(_magnitude(b), -1), 0)
-    return Interval(index.ZERO, index.minimum(top, a.high) if _sign(a) == 1 else top)
-
-
-def choice(condition: Interval, a: Interval, b: Interval) -> Interval:
-    surely, possibly = condition
-    if not (a.is_bounded and b.is_bounded) and not isinstance(
-        surely if surely is possibly else None, Const
-    ):
-        return hull((a, b))
-    otherwise = (
-        b
-        if surely is possibly
-        else Interval(
-            *(index.select(possibly, *ends) for ends in zip(hull((a, b)), b, strict=True))
-        )
-    )
-    return Interval(*(index.select(surely, *ends) for ends in zip(a, otherwise, strict=True)))

@@ -132,7 +132,7 @@ def _has_bare_coordinate(node: Expr) -> bool:
 
 @noted
 def _scalings(node: Expr) -> int:
-    """How many times an int32 multiplies coordinates and Params; 2 or more if it is anything else."""
+    """How many times over an int32 scales coordinates and Params; 2 if it is anything else."""
     if node.type is not INT32 or node.has & Has.READ:
         return 2
     match node:
@@ -154,7 +154,7 @@ def _scalings(node: Expr) -> int:
 
 
 def compares_coordinates(a: Expr, b: Expr) -> bool:
-    """Whether a comparison is of positions in an image, such as `x + 1 < width`, and not of data."""
+    """Whether a comparison is of positions, such as `x + 1 < width`, and not of data."""
     return (
         a.type is INT32
         and max(_scalings(a), _scalings(b)) < 2

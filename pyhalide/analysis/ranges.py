@@ -49,7 +49,7 @@ _Openable = Min | Max | Select | Div
 
 @noted
 def value_range(node: Expr) -> Range:
-    """The least and greatest value of an integer, in any lane, even if it is computed from poison."""
+    """The least and greatest value of an integer, in any lane, even one computed from poison."""
     kind, type_ = type(node), node.type
     if not type_.is_integer:
         return 0, 0

@@ -8,9 +8,9 @@ from functools import reduce
 
 from pyhalide import ir
 from pyhalide.analysis import index
-from pyhalide.analysis.bounds import IndexBounds, choice, product, quotient
-from pyhalide.analysis.coordinates import as_index
-from pyhalide.analysis.intervals import EVERYTHING, Interval
+from pyhalide.analysis.bounds import IndexBounds
+from pyhalide.analysis.coordinates import FARTHEST, as_index
+from pyhalide.analysis.intervals import EVERYTHING, Interval, choice, product, quotient
 from pyhalide.analysis.ranges import value_range
 from pyhalide.analysis.simplify import make
 from pyhalide.ir import FLOAT64, INDEX, Const, Expr, Op, Type, Var
@@ -18,7 +18,7 @@ from pyhalide.ir import FLOAT64, INDEX, Const, Expr, Op, Type, Var
 Contents = Callable[[ir.Call], Interval | None]
 
 _WIDEST_ENUMERABLE = 16  # bits; a wider integer that is bounded only by its type is unbounded
-_FARTHEST_FLOAT = 2.0**40
+_HUGE = 1 << 62
 
 _ROUNDINGS = frozenset((Op.FLOOR, Op.CEIL, Op.ROUND, Op.TRUNC))
 _NEARLY_INCREASING = frozenset((Op.EXP, Op.FAST_EXP, Op.LOG, Op.FAST_LOG))
@@ -70,30 +70,21 @@ class ValueBounds(IndexBounds):
     def _fitted(self, exact: Interval, node: Expr) -> Interval:
         """What is left of an exact result once it is held in the node's type."""
         type_ = node.type
-        if isinstance(node, (ir.Extremum, ir.Select)) or type_ is INDEX:
-            return exact
-        if type_.min <= value_range(exact.low)[0] and value_range(exact.high)[1] <= type_.max:
-            return exact
-        if (
-            isinstance(node, ir.Cast)
-            and node.value.type.is_integer
-            and node.value.type is not INDEX
+        least, most = value_range(exact.low)[0], value_range(exact.high)[1]
+        if _cannot_overflow(node) or (
+            max(type_.min, -_HUGE) <= least and most <= min(type_.max, _HUGE)
         ):
-            source = node.value.type
-            is_poison_otherwise = False
-            if type_.min <= source.min and source.max <= type_.max:
-                return exact
-        else:
-            is_poison_otherwise = isinstance(node, ir.Cast) and node.value.type.is_float
-            is_poison_otherwise |= not type_.wraps and not isinstance(node, ir.Intrinsic)
+            return exact
         whole = _of_type(type_)
-        if is_poison_otherwise and self._contents:
-            return Interval(*(index.clamp(end, *whole) for end in exact))
+        if exact.is_bounded and type_.bits < 64:
+            whole = Interval.between(type_.min, type_.max)
+        if (exact.has_low and least < -_HUGE) or (exact.has_high and most > _HUGE):
+            return whole  # the bounds themselves could overflow
+        if self._contents and _overflows_to_poison(node):
+            return Interval(*(index.clamp(end, *_of_type(type_)) for end in exact))
         if not exact.is_bounded:
             return whole
-        fits = Interval.between(max(type_.min, -(1 << 62)), min(type_.max, 1 << 62)).contains(exact)
-        if not whole.is_bounded:
-            whole = Interval.between(type_.min, type_.max) if type_.bits < 64 else whole
+        fits = Interval.between(max(type_.min, -_HUGE), min(type_.max, _HUGE)).contains(exact)
         return choice(Interval.point(fits), exact, whole)
 
     def _of_integer(self, node: Expr) -> Interval | None:
@@ -150,6 +141,18 @@ class ValueBounds(IndexBounds):
             case ir.Intrinsic(op=op, args=(operand, *_)):
                 return _of_function(op, self.of(operand))
         return None
+
+
+def _cannot_overflow(node: Expr) -> bool:
+    if isinstance(node, ir.Cast) and (source := node.value.type).is_integer:
+        return node.type is INDEX or node.type.min <= source.min <= source.max <= node.type.max
+    return isinstance(node, (ir.Extremum, ir.Select))
+
+
+def _overflows_to_poison(node: Expr) -> bool:
+    if isinstance(node, ir.Cast):
+        return node.value.type.is_float or (node.value.type is INDEX and not node.type.wraps)
+    return not node.type.wraps and not isinstance(node, ir.Intrinsic)
 
 
 def _of_type(type_: Type) -> Interval:
@@ -261,11 +264,11 @@ def _truncated(floats: Interval) -> Interval:
     """Bounds on a cast to an integer. They are never poison, nor empty, even for NaN."""
 
     def truncate(end: Expr) -> Expr:
-        near = make(ir.Min(make(ir.Cast(FLOAT64, end)), ir.const(FLOAT64, _FARTHEST_FLOAT)))
-        near = make(ir.Max(near, ir.const(FLOAT64, -_FARTHEST_FLOAT)))
+        near = make(ir.Min(make(ir.Cast(FLOAT64, end)), ir.const(FLOAT64, FARTHEST)))
+        near = make(ir.Max(near, ir.const(FLOAT64, -FARTHEST)))
         if isinstance(near, Const):
             return index.constant(int(near.value))
-        return index.clamp(ir.Cast(INDEX, near), -int(_FARTHEST_FLOAT), int(_FARTHEST_FLOAT))
+        return index.clamp(ir.Cast(INDEX, near), -FARTHEST, FARTHEST)
 
     low, high = (
         far if _is_infinite(end) else truncate(end)

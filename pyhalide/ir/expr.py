@@ -114,8 +114,8 @@ class Cast(_Operation):
     Between integers it keeps the low bits, for bool too; an index that does not fit int32 has
     overflowed. To a float it rounds once, ties to even. From a float to an integer it truncates,
     and gives poison if that does not fit. The fast engines then convert through int32 (int64 for
-    uint32 and 64-bit types), take that type's minimum for what does not fit there either, and keep
-    the low bits.
+    uint32 and 64-bit types), take that type's minimum for what fits neither it nor the result,
+    and keep the low bits.
     """
 
     type: Type

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import product
 
 from pyhalide import graph, ir
 from pyhalide.analysis import index
@@ -12,58 +13,50 @@ from pyhalide.analysis.simplify import make
 from pyhalide.errors import ScheduleError
 from pyhalide.ir import Array, AssertStmt, Expr, Message, Stmt
 from pyhalide.lower.allocation import Touches
-from pyhalide.lower.interface import box_of
+from pyhalide.lower.interface import Interface, box_of
 from pyhalide.lower.plan import Nest, Plan
 
 
 def argument_checks(plan: Plan) -> Iterator[Stmt]:
-    """Params are in range, buffers meet their constraints, and the schedule's factors are positive."""
+    """Params are in range, buffers meet their constraints, and the schedule's factors are valid."""
     pipeline, interface = plan.pipeline, plan.interface
     for param in pipeline.params:
-        for limit, word in ((param.min, "at least"), (param.max, "at most")):
-            if limit is not None:
-                value = interface.value(limit)
-                holds = (
-                    ir.LE(value, param.var)
-                    if limit is param.min and word == "at least"
-                    else ir.LE(param.var, value)
-                )
-                message = Message(
-                    f"{{0}}: Parameter {{1}} is {{2}} but must be {word} {{3}}.",
-                    (param.location, param.var.name),
-                )
-                yield AssertStmt(make(holds), message, (param.var, value))
-    for constraint in pipeline.constraints:
-        shape, wanted = constraint.shape, interface.index(constraint.value)
-        template = (
-            f"{{0}}: Constraint violated: {{1}}.{shape.field}.{shape.dimension} ({{2}}) == {{3}}."
-        )
-        if shape.array in interface.buffers:
-            actual = interface.var_of(shape)
-            yield AssertStmt(
-                index.equal(actual, wanted),
-                Message(template, (constraint.location, shape.array)),
-                (actual, wanted),
-            )
-    for array, buffers in interface.buffers.items():
-        if (
-            array.dimensions
-            and array not in pipeline.strided
-            and not _has_stride_constraint(pipeline, array)
-        ):
-            message = Message("Constraint violated: {0}.stride.0 ({1}) == 1.", (array,))
-            yield from (
-                AssertStmt(index.equal(b.strides[0], 1), message, b.strides[:1]) for b in buffers
-            )
+        yield from _range_checks(interface, param)
+    for constraint in (*pipeline.constraints, *_unit_strides(pipeline)):
+        yield from _constraint_checks(interface, constraint)
     for func in dict.fromkeys(production.func.array for production in plan.productions):
         for entry, what, factor in _factors(pipeline.func_of[func]):
             yield _is_positive(entry, f"The {what} of {func}", interface.index(factor))
 
 
-def _has_stride_constraint(pipeline: graph.Pipeline, array: Array) -> bool:
-    return any(
-        constraint.shape is ir.Shape(array, "stride", 0) for constraint in pipeline.constraints
+def _range_checks(interface: Interface, param: graph.Param) -> Iterator[Stmt]:
+    var, template = param.var, "{0}: Parameter {1} is {3} but must be {2} {4}."
+    for limit, words in ((param.min, "at least"), (param.max, "at most")):
+        if limit is not None:
+            value = interface.value(limit)
+            holds = ir.LE(var, value) if words == "at most" else ir.LE(value, var)
+            message = Message(template, (param.location, var.name, words))
+            yield AssertStmt(make(holds), message, (var, value))
+
+
+def _unit_strides(pipeline: graph.Pipeline) -> Iterator[graph.Constraint]:
+    constrained = {constraint.shape for constraint in pipeline.constraints}
+    for array in (*pipeline.inputs, *pipeline.outputs):
+        stride = ir.Shape(array, "stride", 0)
+        if array.dimensions and array not in pipeline.strided and stride not in constrained:
+            yield graph.Constraint(stride, ir.const(ir.INT32, 1), location=array.location)
+
+
+def _constraint_checks(interface: Interface, constraint: graph.Constraint) -> Iterator[Stmt]:
+    shape, wanted = constraint.shape, interface.index(constraint.value)
+    message = Message(
+        "{0}: Constraint violated: {1}.{2}.{3} ({4}) == {5}.",
+        (constraint.location, shape.array, shape.field, shape.dimension),
     )
+    actual = [interface.var_of(shape)]
+    if shape.field == "stride":
+        actual = [buffer.strides[shape.dimension] for buffer in interface.buffers[shape.array]]
+    return (AssertStmt(index.equal(var, wanted), message, (var, wanted)) for var in actual)
 
 
 def _factors(func: graph.Func) -> Iterator[tuple[graph.Entry, str, Expr]]:
@@ -102,7 +95,7 @@ def coordinate_checks(plan: Plan, touches: Touches) -> Iterator[Stmt]:
             if within_reach.contains(side) is not ir.TRUE:
                 (side,) = touches.over((side,), production, plan.root)
                 message = Message(
-                    "Func {0} is needed from {2} to {3} in dimension {1}, far outside the range of int32.",
+                    "Func {0} is needed from {2} to {3} in dimension {1}, far outside int32.",
                     (production.func.array, dimension),
                 )
                 yield AssertStmt(within_reach.contains(side), message, side)
@@ -132,30 +125,26 @@ class _OutsideBuffer(Message):
         return super().render(where, *values)
 
 
-def buffer_checks(plan: Plan, touched: dict[Array, list[tuple[Nest, Box]]]) -> Iterator[Stmt]:
+_OUTSIDE_BUFFER = (
+    "{0} buffer {1} is accessed at {6} in dimension {2}.\n"
+    "{3}: Func {4}{5} {7} to {8} there, and the buffer holds {9} to {10}.\n"
+    "Pass a larger buffer, or use a boundary condition or a guarded tail."
+)
+
+
+def buffer_checks(plan: Plan, touched: dict[Array, list[tuple[Nest, Box]]]) -> Iterable[Stmt]:
     """Each buffer holds all that is touched of it."""
-    seen: set[Expr] = set()
+    checks: dict[Expr, Stmt] = {}
     for array in (*plan.pipeline.outputs, *plan.pipeline.inputs):
-        for buffer in plan.interface.buffers[array]:
-            role, verb = ("Output", "accesses") if buffer.is_output else ("Input", "reads")
-            template = (
-                f"{role} buffer {{0}} is accessed at {{5}} in dimension {{1}}.\n"
-                f"{{2}}: Func {{3}}{{4}} {verb} {{6}} to {{7}} there, and the buffer holds {{8}} to {{9}}.\n"
-                "Pass a larger buffer, or use a boundary condition or a guarded tail."
-            )
-            for nest, box in touched[array]:
-                reader, location = nest.body.reader_of(array)
-                within = (
-                    "" if reader is nest.body.func else f", inlined into {nest.body.func.name},"
-                )
-                is_empty = box_is_empty(box)
-                for dimension, (side, held) in enumerate(zip(box, box_of(buffer), strict=True)):
-                    fits = held.contains(side)
-                    if (
-                        holds := fits if fits is ir.TRUE else index.any_of((fits, is_empty))
-                    ) not in seen:
-                        seen.add(holds)
-                        message = _OutsideBuffer(
-                            template, (array, dimension, location, reader.array, within)
-                        )
-                        yield AssertStmt(holds, message, (*side, *held))
+        for buffer, (nest, box) in product(plan.interface.buffers[array], touched[array]):
+            role, verb = ("Output", " accesses") if buffer.is_output else ("Input", " reads")
+            reader, location = nest.body.reader_of(array)
+            if reader is not nest.body.func:
+                verb = f", inlined into {nest.body.func.name},{verb}"
+            is_empty = box_is_empty(box)
+            for dimension, (side, held) in enumerate(zip(box, box_of(buffer), strict=True)):
+                subjects = role, array, dimension, location, reader.array, verb
+                holds = index.any_of((held.contains(side), is_empty))
+                message = _OutsideBuffer(_OUTSIDE_BUFFER, subjects)
+                checks.setdefault(holds, AssertStmt(holds, message, (*side, *held)))
+    return checks.values()

@@ -12,6 +12,7 @@ from pyhalide.analysis import index
 from pyhalide.analysis.linear import Linear, difference, linear
 from pyhalide.analysis.simplify import replace, resimplify
 from pyhalide.ir import Array, Expr, Has, Memory, Stmt, Var
+from pyhalide.lower.declarations import storage_message
 from pyhalide.lower.interface import memory_for
 
 _SHORT_LOOP = 1 << 14
@@ -35,7 +36,7 @@ class _Layout:
 
 
 def _scaled(slot: Linear, stride: Expr) -> Linear:
-    """slot * stride, multiplied out far enough for neighbours and unrolled copies to share a base."""
+    """slot * stride, multiplied out so that neighbours and unrolled copies share a base."""
     if isinstance(stride, ir.Const):
         return slot.times(stride.value)
     near: dict[Expr, int] = {
@@ -125,15 +126,8 @@ class _Flattener:
             for n in range(len(array.types))
         ]
         self.layouts[array] = layouts
-        sides = "".join(
-            f", from {{{4 + 2 * d}}} for {{{5 + 2 * d}}} in dimension {d}"
-            for d in range(array.dimensions)
-        )
-        message = ir.Message(
-            f"{{0}}: Out of memory: could not allocate {{3}} bytes for {{1}}, which Func {{2}} reads{sides}.",
-            (array.location, array, ", ".join(reader.name for reader in realize.readers)),
-        )
-        box = tuple(end for side in zip(realize.mins, realize.extents, strict=True) for end in side)
+        problem = "Out of memory: could not allocate {3} bytes for {1}."
+        message, box = storage_message(realize, problem, "Compute it further in, or ask for less.")
         return (ir.Allocate(layout.memory, size, message, box) for layout in layouts)
 
     def stores(self, provide: ir.Provide) -> list[Stmt]:

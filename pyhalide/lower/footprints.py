@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from pyhalide import ir
 from pyhalide.analysis import index
-from pyhalide.analysis.coordinates import coordinate_var, is_coordinate
+from pyhalide.analysis.coordinates import FARTHEST, coordinate_var, is_coordinate
 from pyhalide.analysis.intervals import EVERYTHING, Box, Interval, hull
 from pyhalide.analysis.linear import Linear, difference, linear
 from pyhalide.analysis.simplify import is_index_bound
+from pyhalide.analysis.solve import solved
 from pyhalide.analysis.values import Contents, ValueBounds
 from pyhalide.errors import DefinitionError
-from pyhalide.ir import INDEX, Array, Expr, Has, Var
+from pyhalide.ir import INDEX, INT32, Array, Expr, Has, Var
 from pyhalide.lower.inlining import Body
 
 Domain = Mapping[Var, Interval]
@@ -23,98 +24,105 @@ _Spread = dict[Expr, tuple[int, int]]
 
 
 class Accesses:
-    """Where one stage touches each array."""
+    """Where one stage touches each array.
+
+    `wild` are its coordinates that keep within their bounds only if the data behind them is sound.
+    """
 
     def __init__(self, body: Body, contents: Contents) -> None:
-        self.body, self._contents = body, contents
-        self._vars = frozenset(body.axes.values())
-        self._reads = {
+        self.body, self.contents = body, contents
+        self.vars = frozenset(body.axes.values())
+        self.reads = {
             array: _spreads([call.coordinates for call in calls])
             for array, calls in body.calls.items()
         }
-        self._writes = _spreads([body.args])
-        self._limits = [excess for c in index.conjuncts(body.predicate) for excess in _excesses(c)]
-        self.wild = self._wild_coordinates()
+        self.writes = _spreads([body.args])
+        self.limits = [excess for c in index.conjuncts(body.predicate) for excess in _excesses(c)]
+        self.wild = frozenset(self._wild_coordinates())
 
     def over(self, domain: Domain) -> Footprint:
-        return Footprint(self, ValueBounds(self._narrowed(domain), self._contents))
+        return Footprint(self, domain)
 
-    def _narrowed(self, domain: Domain) -> Domain:
-        """`domain`, less the ends of each Var's range that the predicate rules out."""
-        narrowed, bounds = dict(domain), ValueBounds(domain, self._contents)
-        for excess in self._limits:
-            for var, k in excess.terms.items():
-                if (
-                    isinstance(var, Var)
-                    and var in domain
-                    and var not in (rest := excess.without(var).expr()).vars
-                ):
-                    if not (others := bounds.of(rest)).has_low:
-                        continue
-                    most = index.divide(index.subtract(0, others.low), abs(k))
-                    low, high = narrowed[var]
-                    if k > 0:
-                        narrowed[var] = Interval(low, index.minimum(high, most))
-                    else:
-                        narrowed[var] = Interval(index.maximum(low, index.subtract(0, most)), high)
-        return narrowed
-
-    def _wild_coordinates(self) -> frozenset[Expr]:
-        """Coordinates that stay within their bounds only if the data they come from is sound."""
+    def _wild_coordinates(self) -> Iterator[Expr]:
         sites = [
-            (array, call.coordinates) for array, calls in self.body.calls.items() for call in calls
+            (call.array, call.coordinates) for calls in self.body.calls.values() for call in calls
         ]
-        sites.append((self.body.func.array, self.body.args))
-        from_data = {
-            c: (array, d) for array, site in sites for d, c in enumerate(site) if _holds_data(c)
-        }
-        if not from_data:
-            return frozenset()
         anywhere = {
-            var: Interval(coordinate_var("low"), coordinate_var("high")) for var in self._vars
+            var: Interval(coordinate_var("low"), coordinate_var("high")) for var in self.vars
         }
-        inferred, certain = ValueBounds(anywhere, self._contents), ValueBounds(anywhere)
-        for coordinate, (array, dimension) in from_data.items():
-            if not inferred.of(coordinate).is_bounded:
-                reader, location = self.body.reader_of(array)
-                raise DefinitionError(
-                    f"{location}: Func {reader.name} accesses {array} in an unbounded way in dimension "
-                    f"{dimension}, so no buffer is large enough. Its coordinate there is {coordinate}.\n"
-                    "Clamp the coordinate, or compute it in a type of at most 16 bits."
-                )
-        return frozenset(c for c in from_data if inferred.of(c) != certain.of(c))
+        inferred, certain = ValueBounds(anywhere, self.contents), ValueBounds(anywhere)
+        for array, site in (*sites, (self.body.func.array, self.body.args)):
+            for dimension, coordinate in enumerate(site):
+                if _holds_data(coordinate):
+                    if not inferred.of(coordinate).is_bounded:
+                        raise _unbounded(self.body, array, dimension, coordinate)
+                    if inferred.of(coordinate) != certain.of(coordinate):
+                        yield coordinate
+
+
+def _unbounded(body: Body, array: Array, dimension: int, coordinate: Expr) -> DefinitionError:
+    reader, location = body.reader_of(array)
+    return DefinitionError(
+        f"{location}: Func {reader.name} accesses {array} in an unbounded way in dimension "
+        f"{dimension}, so no buffer is large enough. The coordinate, {coordinate}, could be "
+        f"anything from {INT32.min} to {INT32.max}.\n"
+        "Clamp it, or compute it in a type of at most 16 bits."
+    )
 
 
 class Footprint:
     """Where one stage touches each array as its Vars range over one domain."""
 
-    def __init__(self, accesses: Accesses, bounds: ValueBounds) -> None:
-        self._accesses, self._bounds = accesses, bounds
+    def __init__(self, accesses: Accesses, domain: Domain) -> None:
+        self._accesses = accesses
+        self._bounds = ValueBounds(_narrowed(domain, accesses.limits), accesses.contents)
 
     def reads(self, array: Array) -> Box:
-        return tuple(map(self._interval, self._accesses._reads[array]))
+        return tuple(map(self._interval, self._accesses.reads[array]))
 
     def writes(self) -> Box:
-        return tuple(map(self._interval, self._accesses._writes))
+        return tuple(map(self._interval, self._accesses.writes))
 
     def _interval(self, spread: _Spread) -> Interval:
         sides = []
         for base, (least, greatest) in spread.items():
-            low, high = self._bounds.of(base)
-            if _holds_data(base):  # an empty interval would excuse the access from every check
-                high = index.maximum(low, high)
-            for excess in self._accesses._limits:
-                # A predicate on the coordinate itself, such as x + r < width, bounds it directly.
-                if (limit := difference(base, 0).plus(excess, -1).expr()).vars.isdisjoint(
-                    self._accesses._vars
-                ) and not limit.has & Has.READ:
-                    high = index.minimum(high, limit)
-                elif (limit := linear(base).plus(excess).expr()).vars.isdisjoint(
-                    self._accesses._vars
-                ) and not limit.has & Has.READ:
-                    low = index.maximum(low, limit)
+            low, high = self._of_data(base) if _holds_data(base) else self._of_index(base)
             sides.append(Interval(index.add(low, least), index.add(high, greatest)))
         return hull(sides) if len(sides) > 1 else sides[0]
+
+    def _of_index(self, coordinate: Expr) -> Interval:
+        """A predicate on the coordinate itself, such as x + r < width, bounds it directly."""
+        low, high = self._bounds.of(coordinate)
+        for excess in self._accesses.limits:
+            most, least = (linear(coordinate).plus(excess, sign).expr() for sign in (-1, 1))
+            if most.vars.isdisjoint(self._accesses.vars):
+                high = index.minimum(high, most)
+            elif least.vars.isdisjoint(self._accesses.vars):
+                low = index.maximum(low, least)
+        return Interval(low, high)
+
+    def _of_data(self, coordinate: Expr) -> Interval:
+        """Finite, and never empty: that would excuse the access from every check."""
+        found = self._bounds.of(coordinate)
+        low = found.low if found.has_low else index.constant(-FARTHEST)
+        return Interval(low, index.maximum(low, found.high if found.has_high else FARTHEST))
+
+
+def _narrowed(domain: Domain, limits: Sequence[Linear]) -> Domain:
+    """`domain`, less the ends of each Var's range at which one of `limits` must be positive."""
+    narrowed, bounds = dict(domain), ValueBounds(domain)
+    for excess in limits:
+        for var in (var for var in domain if var in excess.terms):
+            rest = excess.without(var).expr()
+            if var in rest.vars or not bounds.of(rest).has_low:
+                continue
+            least = linear(bounds.of(rest).low).plus(linear(var), excess.terms[var])
+            solution, (low, high) = solved(least, var), narrowed[var]
+            if solution and solution.is_upper:
+                narrowed[var] = Interval(low, index.minimum(high, solution.limit))
+            elif solution:
+                narrowed[var] = Interval(index.maximum(low, solution.limit), high)
+    return narrowed
 
 
 class FuncContents:

@@ -11,10 +11,11 @@ from pyhalide.analysis import index
 from pyhalide.analysis.coordinates import as_index, coordinate_var
 from pyhalide.analysis.intervals import Interval
 from pyhalide.analysis.simplify import make, replace, resimplify, simplify
-from pyhalide.errors import DefinitionError, ScheduleError
+from pyhalide.errors import ScheduleError
 from pyhalide.ir import INT32, Array, Call, Expr, Has, Intrinsic, LoopKind, Op, Select, Var
 from pyhalide.ir.expansions import expand
 from pyhalide.lower.interface import Interface
+from pyhalide.lower.undef import without_undef
 
 # These keep their names until bounds are inferred, since their expansions would hide their ranges.
 _EXPANDED_LATER = frozenset(
@@ -87,7 +88,7 @@ class Definitions:
         *exprs, predicate = self._inline(self._convert(func, definition), inlined)
         args, values = exprs[: len(definition.args)], exprs[len(definition.args) :]
         if any(expr.has & Has.UNDEF for expr in exprs):
-            args, values, defined = _without_undef(args, values, definition)
+            args, values, defined = without_undef(args, values, definition)
             predicate = index.all_of((predicate, defined))
         domain = {
             self._coordinate(r.var): Interval.starting(
@@ -163,7 +164,8 @@ class Definitions:
         for func in self._pipeline.funcs:
             for entry in func.schedule.wrappers:
                 if entry.consumer in self._callers and entry not in self._wrappers_used:
-                    problem = f'Cannot wrap "{func.name}" in "{entry.consumer}" because "{entry.consumer}" does not call "{func.name}".'
+                    f, g = f'"{func.name}"', f'"{entry.consumer}"'
+                    problem = f"Cannot wrap {f} in {g} because {g} does not call {f}."
                     raise ScheduleError(
                         entry.explain(
                             problem, f"Name a Func whose own definition reads {func.name}."
@@ -203,7 +205,7 @@ class Definitions:
 
 
 def _select_with_hint(node: Select, condition: Expr, a: Expr, b: Expr) -> Expr:
-    """Moves a `likely` from a side of a Select to its condition, where partitioning looks for it."""
+    """Moves a `likely` from a side of a Select to its condition, where partitioning looks."""
     if index.is_likely(node.a) != index.is_likely(node.b):
         if index.is_likely(node.b):
             condition, a, b = index.negate(condition), b, a
@@ -217,43 +219,15 @@ def _check_inlined(func: graph.Func) -> None:
         LoopKind.VECTORIZED: "vectorize",
         LoopKind.UNROLLED: "unroll",
     }
-    remedy = f"Give {func.name} loops of its own with compute_root() or compute_at(), or drop this directive."
+    remedy = f"Give {func.name} loops with compute_root() or compute_at(), or drop this directive."
     if store := func.schedule.store:
         raise ScheduleError(
             store.explain(f"Func {func.name} has a storage level, but is inlined.", remedy)
         )
     for loop in func.stages[0].schedule.loops:
         if verb := verbs.get(loop.kind):
-            problem = f"Cannot {verb} dimension {loop.axis} of function {func.name} because the function is scheduled inline."
-            raise ScheduleError(loop.explain(problem, remedy))
-
-
-def _without_undef(
-    args: list[Expr], values: list[Expr], definition: graph.Definition
-) -> tuple[list[Expr], list[Expr], Expr]:
-    """Arguments and values, and the condition for storing. A value that is never stored is undef."""
-    parts: dict[Expr, tuple[Expr, Expr]] = {}  # the value where it is defined, and where that is
-    for node in ir.postorder(*args, *values, enter=lambda node: node.has & Has.UNDEF):
-        children = [parts.get(child, (child, ir.TRUE)) for child in node.children]
-        defined = index.all_of(where for _, where in children) if children else ir.FALSE
-        if isinstance(node, Select) and children[0][1] is ir.TRUE:
-            (condition, _), (a, where_a), (b, where_b) = children
-            value = (
-                b if where_a is ir.FALSE else a if where_b is ir.FALSE else Select(condition, a, b)
+            problem = (
+                f"Cannot {verb} dimension {loop.axis} of function {func.name} "
+                "because the function is scheduled inline."
             )
-            sides = (condition, where_a), (index.negate(condition), where_b)
-            parts[node] = value, index.any_of(map(index.all_of, sides))
-        elif defined is ir.FALSE:
-            parts[node] = Intrinsic(node.type, Op.UNDEF, ()), defined
-        else:
-            parts[node] = resimplify(node, [value for value, _ in children]), defined
-    places, stored = (
-        [parts.get(expr, (expr, ir.TRUE)) for expr in exprs] for exprs in (args, values)
-    )
-    conditions = {where for _, where in stored} - {ir.FALSE} or {ir.FALSE}
-    if len(conditions) > 1:
-        problem = "The values of this Tuple are undef under different conditions."
-        raise DefinitionError(definition.explain(problem, "Select them all on the same condition."))
-    defined = index.all_of((*conditions, *(where for _, where in places)))
-    safe_args = [ir.const(INT32, 0) if where is ir.FALSE else arg for arg, where in places]
-    return safe_args, [value for value, _ in stored], defined
+            raise ScheduleError(loop.explain(problem, remedy))

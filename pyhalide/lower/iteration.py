@@ -24,7 +24,7 @@ _MOST_COPIES = 1 << 14  # lanes of a vector, or copies of an unrolled body
 _LONGEST_LOOP = 1 << 62
 
 _SHIFTS = (Tail.SHIFT_INWARDS, Tail.SHIFT_INWARDS_AND_BLEND)
-_CONCURRENT = (LoopKind.PARALLEL, LoopKind.VECTORIZED)
+CONCURRENT = (LoopKind.PARALLEL, LoopKind.VECTORIZED)
 
 
 class Spare(enum.Enum):
@@ -197,8 +197,8 @@ class Iteration:
         name = self._body.func.name
         raise ScheduleError(
             loop.explain(
-                f"Can only {verb} for loops over a constant extent, of at most {_MOST_COPIES}, but the "
-                f"loop over {loop.axis} of {name} has extent {self._extents[loop.axis]}.",
+                f"Can only {verb} for loops over a constant extent, of at most {_MOST_COPIES}, but "
+                f"the loop over {loop.axis} of {name} has extent {self._extents[loop.axis]}.",
                 f"Give {verb} a factor, or fix the extent with {name}.bound().",
             )
         )
@@ -254,7 +254,7 @@ class Iteration:
         return Spare.MASK if spare is Spare.MASK_LOADS else spare
 
     def _overlaps_concurrently(self) -> bool:
-        return any(loop.kind in _CONCURRENT for loop in self._overlapping_loops())
+        return any(loop.kind in CONCURRENT for loop in self._overlapping_loops())
 
     def _overlapping_loops(self) -> list[graph.Loop]:
         """The loops in which a shifted tail makes two iterations visit one point."""

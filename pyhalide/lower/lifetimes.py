@@ -1,4 +1,4 @@
-"""Shortens the lives of allocations: to nothing if they are never read, or else to their last use."""
+"""Shortens the life of each allocation: to its last use, or to nothing if it is never read."""
 
 from __future__ import annotations
 

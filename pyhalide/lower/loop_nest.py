@@ -14,7 +14,7 @@ from pyhalide.lower.regions import infer_regions
 
 
 def loop_nest(pipeline: graph.Pipeline) -> str:
-    """The loops that the schedule asks for. A comment says where a window could not slide, and why."""
+    """The loops that the schedule asks for. A comment says why a window could not slide."""
     plan = place_funcs(pipeline)
     infer_regions(plan)
     return "".join(f"{line}\n" for line in _inside(plan, plan.root, ()))

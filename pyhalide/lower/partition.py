@@ -6,7 +6,6 @@ fixed limit gives the position. The iterations at the edges share one copy of th
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 from pyhalide import ir
@@ -15,6 +14,7 @@ from pyhalide.analysis.bounds import IndexBounds
 from pyhalide.analysis.intervals import Interval
 from pyhalide.analysis.linear import Linear, difference, linear
 from pyhalide.analysis.simplify import is_index_bound, make, resimplify
+from pyhalide.analysis.solve import solved
 from pyhalide.ir import INDEX, Const, Expr, For, Has, LoopKind, Partition, Stmt, Var
 
 _COPIED = (LoopKind.VECTORIZED, LoopKind.UNROLLED)
@@ -37,7 +37,7 @@ def _within(stmt: Stmt) -> Stmt:
     return result
 
 
-def _is_short(loop: For) -> bool:
+def is_short(loop: For) -> bool:
     """Whether a loop is better treated as part of the body of the loop around it."""
     if not (isinstance(loop.extent, Const) and isinstance(loop.min, Const)):
         return False
@@ -50,7 +50,7 @@ def _partitioned(loop: For) -> Stmt | None:
     if (
         loop.partition is Partition.NEVER
         or loop.kind in _COPIED
-        or (_is_short(loop) and not is_forced)
+        or (is_short(loop) and not is_forced)
     ):
         return None
     interior = _Interior(loop)
@@ -115,7 +115,7 @@ class _Interior:
         self.short = {
             stmt.var: Interval.starting(stmt.min, stmt.extent)
             for stmt in inner
-            if isinstance(stmt, For) and _is_short(stmt)
+            if isinstance(stmt, For) and is_short(stmt)
         }
         self.unknown = frozenset(stmt.var for stmt in inner) - self.short.keys()
         self.is_innermost = all(
@@ -162,12 +162,12 @@ class _Interior:
         return resimplify(original, children)
 
     def _require(self, excess: Linear) -> bool:
-        """Narrows the interior to where `excess` <= 0 throughout an iteration, if that can be solved."""
+        """Narrows the interior to where `excess` <= 0 throughout an iteration, if it can."""
         whole = excess.expr()
         if whole.has & Has.READ or not self.unknown.isdisjoint(whole.vars):
             return False
         terms, constant = linear(self.worst_case.of(whole).high)
-        if _solved(Linear(terms, constant), self.loop.var) is None:
+        if solved(Linear(terms, constant), self.loop.var) is None:
             return False
         key = Linear(terms, 0).expr()
         self.limits[key] = max(constant, self.limits.get(key, constant))
@@ -179,35 +179,10 @@ class _Interior:
         lows: list[Expr] = []
         highs: list[Expr] = []
         for key, constant in self.limits.items():
-            solution = _solved(linear(key).shifted(constant), self.loop.var)
+            solution = solved(linear(key).shifted(constant), self.loop.var)
             assert solution is not None
             (highs if solution.is_upper else lows).append(solution.limit)
         return lows, highs
-
-
-@dataclass(frozen=True)
-class _Solution:
-    limit: Expr
-    is_upper: bool
-
-
-def _solved(excess: Linear, var: Var) -> _Solution | None:
-    """`excess` <= 0, as a limit on `var`."""
-    while True:
-        moving = [atom for atom in excess.terms if var in atom.vars]
-        if len(moving) != 1:
-            return None
-        (atom,) = moving
-        k = excess.terms[atom]
-        most = index.divide(excess.without(atom).times(-1).expr(), abs(k))
-        limit = most if k > 0 else index.subtract(0, most)
-        if atom is var:
-            return _Solution(limit, is_upper=k > 0)
-        if not (isinstance(atom, ir.Div) and isinstance(atom.b, Const)):
-            return None
-        divisor = atom.b.value
-        excess = difference(atom.a, index.multiply(limit, divisor))
-        excess = excess.shifted(1 - divisor) if k > 0 else excess.times(-1)
 
 
 def _without_lanes(body: Stmt, counters: set[Var]) -> Stmt:

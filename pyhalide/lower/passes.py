@@ -16,6 +16,7 @@ from pyhalide.lower.interleave import interleave_stores
 from pyhalide.lower.lifetimes import free_early, remove_dead_allocations
 from pyhalide.lower.partition import partition_loops
 from pyhalide.lower.strips import form_strips, keep_short_loops_whole
+from pyhalide.lower.trim import trim_loops
 from pyhalide.lower.unroll import unroll_loops
 from pyhalide.lower.vectorize import vectorize_loops
 
@@ -43,6 +44,7 @@ _SCALAR_PASSES = (
     Pass(expand_composites),
     Pass(remove_dead_allocations, optional=True),
     Pass(free_early, optional=True),
+    Pass(trim_loops, optional=True),
     Pass(partition_loops, optional=True),  # before anything copies a body
     Pass(drop_hints),
 )

@@ -78,8 +78,9 @@ def _sites(plan: Plan, func: graph.Func, readers: list[Nest]) -> dict[Scope, lis
         scope = _find(plan, level, reader.scopes[-1])
         if scope is None:
             problem = (
-                f'Func "{func.name}" is computed at an invalid location: {reader.body.func.name} reads '
-                f"it ({reader.body.stage.definition.location}) outside any loop {level.loop} of {level.func}."
+                f'Func "{func.name}" is computed at an invalid location: {reader.body.func.name} '
+                f"reads it ({reader.body.stage.definition.location}) outside any loop "
+                f"{level.loop} of {level.func}."
             )
             raise ScheduleError(level.explain(problem, _legal_sites(func, readers)))
         sites.setdefault(scope, []).append(reader)
@@ -121,7 +122,10 @@ def _store_scope(plan: Plan, func: graph.Func, compute: Scope) -> Scope:
         )
     store = _find(plan, level, compute)
     if store is None:
-        problem = f'Func "{func.name}" is stored at an invalid location: it is computed outside any loop {level.loop} of {level.func}.'
+        problem = (
+            f'Func "{func.name}" is stored at an invalid location: it is computed outside any '
+            f"loop {level.loop} of {level.func}."
+        )
         raise ScheduleError(
             level.explain(
                 problem, "Store it at the loop where it is computed, or at one around that."
@@ -131,8 +135,9 @@ def _store_scope(plan: Plan, func: graph.Func, compute: Scope) -> Scope:
         scope.shares_storage = True
         if scope.loop.kind not in (LoopKind.SERIAL, LoopKind.UNROLLED):
             problem = (
-                f'Func "{func.name}" is stored outside the {scope.loop.kind.value} loop over {scope.loop.axis} of '
-                f"{scope.owner.body.func.name} but is computed within it. This is a potential race condition."
+                f'Func "{func.name}" is stored outside the {scope.loop.kind.value} loop over '
+                f"{scope.loop.axis} of {scope.owner.body.func.name} but is computed within it. "
+                "This is a potential race condition."
             )
             remedy = f"Use {func.name}.store_at({_spelled(scope)}), or make that loop serial."
             raise ScheduleError(level.explain(problem, remedy))

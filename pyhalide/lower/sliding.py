@@ -97,7 +97,7 @@ def _check_outer_slide(plan: Plan, production: Production, scope: Scope, moved: 
 
 
 def _tails(plan: Plan, production: Production, dimension: int) -> tuple[int, bool]:
-    """The least extent at which nothing is stored before a region, and whether nothing is past it."""
+    """The least extent at which nothing is stored before a region, and if nothing is past it."""
     least_extent, stays_inside = 1, True
     for nest in production.stages:
         if dimension not in nest.body.pure:

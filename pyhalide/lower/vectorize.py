@@ -25,7 +25,7 @@ class _LanesDisagree(Exception):
 
 
 def _unroll_narrow_vectors(program: Stmt) -> Stmt:
-    """Of vectorized loops inside one another, the widest gets the lanes and the others are unrolled."""
+    """Of nested vectorized loops, the widest gets the lanes and the others are unrolled."""
 
     def choose(node: Any) -> Any:
         if not (_is_vectorized(node) and node.body.has & Has.VECTORIZED_LOOP):
@@ -86,7 +86,7 @@ def _vectorized(loop: For) -> Stmt:
 
 
 def _when_all_lanes_run(loop: For) -> tuple[Expr, Stmt]:
-    """A condition under which the guard around the body can be left out, and the body without it."""
+    """A condition under which the body needs no guard, and the body without it."""
     match loop.body:
         case ir.IfThenElse(condition, then, ir.NOTHING):
             ends = Interval.starting(loop.min, loop.extent)

@@ -41,6 +41,17 @@ def test_alignment_turns_an_unrolled_upsample_into_dense_loads():
     assert {load.index.stride.value for load in vector_loads(out)} == {1}
 
 
+def test_a_triangular_reduction_walks_only_its_triangle():
+    r, out = hl.RDom([(0, 100)]), hl.Func()
+    r.where((r.x <= x) & (r.x > 2))
+    out[x] = 0
+    out[x] += r.x
+    body = program_after(out, "trim_loops").body
+    (inner,) = (loop for loop in ir.find(body, ir.For) if loop.var.name.endswith(r.x.name()))
+    assert isinstance(inner.body, ir.Store)
+    assert stores(out, [6])[out.name()] == 6 + 1 + 2 + 3
+
+
 def test_a_chain_holds_two_allocations_at_a_time():
     funcs = [hl.Func() for _ in range(6)]
     funcs[0][x] = x

@@ -1,0 +1,69 @@
+"""The statement at the heart of a stage's loops, which computes one point."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pyhalide import ir
+from pyhalide.analysis import index
+from pyhalide.analysis.simplify import make, resimplify
+from pyhalide.ir import Array, Call, Expr, Has, Stmt
+from pyhalide.lower.interface import box_of
+from pyhalide.lower.iteration import CONCURRENT, Spare
+from pyhalide.lower.plan import Nest, Plan
+
+
+def provide(plan: Plan, nest: Nest) -> Stmt:
+    body, array, point = nest.body, nest.production.array, _Point(plan, nest)
+    site = point.confined(body.func.array, body.args, [point.value(arg) for arg in body.args])
+    values = [point.value(value) for value in body.values]
+    mask, is_real = _mask(nest, Spare.MASK, Spare.MASK_STORES), _mask(nest, Spare.BLEND)
+    for component, value in enumerate(values):
+        if is_real is not ir.TRUE and not value.has & Has.UNDEF:
+            values[component] = ir.Select(is_real, value, Call(array, site, component, mask))
+    store = ir.Provide(array, site, tuple(values), mask, body.stage.definition.location)
+
+    # The rest of the predicate reads nothing, and is among the guards further out.
+    conditions = (point.value(c) for c in index.conjuncts(body.predicate) if c.has & Has.READ)
+    stmt = make(ir.IfThenElse(index.all_of(conditions), store))
+    schedule = body.stage.schedule
+    may_collide = any(loop.is_ordered and loop.kind in CONCURRENT for loop in schedule.loops)
+    return ir.Atomic(stmt) if schedule.atomic and may_collide else stmt
+
+
+def _mask(nest: Nest, *spares: Spare) -> Expr:
+    conditions = (c for spare in spares for c in nest.iteration.conditions[spare])
+    return index.likely(index.all_of(conditions))
+
+
+class _Point:
+    """A stage's expressions at the point that its loops have reached."""
+
+    def __init__(self, plan: Plan, nest: Nest) -> None:
+        self._buffers, self._nest = plan.interface.buffers, nest
+        self._values: dict[Expr, Expr] = dict(nest.iteration.point.items())
+        self._load_mask = _mask(nest, Spare.MASK, Spare.MASK_LOADS)
+
+    def value(self, expr: Expr) -> Expr:
+        placed: Expr = ir.transform(expr, self._place, lambda node: node.children, self._values)
+        return placed
+
+    def _place(self, node: Expr, children: list[Expr]) -> Expr:
+        if not isinstance(node, Call):
+            placed: Expr = resimplify(node, children)
+            return placed
+        source = self._nest.sources.get(node.array)
+        site = self.confined(node.array, node.coordinates, children[:-1])
+        return Call(source.array if source else node.array, site, node.component, self._load_mask)
+
+    def confined(
+        self, array: Array, written: Sequence[Expr], placed: Sequence[Expr]
+    ) -> tuple[Expr, ...]:
+        """Garbage must not lead outside storage, so a coordinate that it could spoil is clamped."""
+        wild = self._nest.accesses.wild
+        if wild.isdisjoint(written):
+            return tuple(placed)
+        buffers = self._buffers.get(array)
+        held = box_of(buffers[0]) if buffers else self._nest.sources[array].allocated
+        sides = zip(written, placed, held, strict=True)
+        return tuple(index.clamp(at, *side) if source in wild else at for source, at, side in sides)
