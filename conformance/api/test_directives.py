@@ -59,8 +59,8 @@ SCHEDULES = {
         "for x; g"
     ),
     "f.compute_at(g, y); source.store_at(g, y).compute_at(f, x)": (
-        "produce g; for y; store source; produce f; for y; for x; produce source; (for y; for x; "
-        ")source; consume source; f; consume f; for x; g"
+        "produce g; for y; store source; produce f; for y; for x; produce source; "
+        "(for y; )(for x; )source; consume source; f; consume f; for x; g"
     ),
     "f.compute_root().reorder_storage(y, x).align_storage(y, 8)": (
         "produce f; for y; for x; f; consume f; produce g; for y; for x; g"
