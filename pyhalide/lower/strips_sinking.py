@@ -84,10 +84,7 @@ class _Sinker:
         self.axis, self.most = axis, most
 
     def block(self, body: Stmt, guard: Expr) -> Stmt:
-        body = inline_lets(body)
-        for stmt in ir.statements(body):
-            if isinstance(stmt, ir.Allocate):
-                body = self.privatized(body, stmt)
+        body = self.privatized(inline_lets(body))
         pieces: list[Stmt] = []
         for is_run, group in groupby(ir.statements(body), key=is_straight):
             stmts = list(group)
@@ -144,17 +141,21 @@ class _Sinker:
             raise _Immovable
         return from_zero(loop) if var in loop.min.vars else loop
 
-    def privatized(self, body: Stmt, allocation: ir.Allocate) -> Stmt:
-        """`body`, with each iteration's accesses moved to its own part of the allocation."""
-        if not isinstance(allocation.size, ir.Const):
+    def privatized(self, body: Stmt) -> Stmt:
+        """A Block, with each iteration's accesses moved to its own part of what it allocates."""
+        sizes = {s.memory: s.size for s in ir.statements(body) if isinstance(s, ir.Allocate)}
+        if not sizes:
+            return body
+        if not all(isinstance(size, ir.Const) for size in sizes.values()):
             raise _Immovable
-        part = index.multiply(index.subtract(self.axis.var, self.axis.min), allocation.size)
+        iteration = index.subtract(self.axis.var, self.axis.min)
 
         def move(node: ir.Node) -> ir.Node:
-            if not (isinstance(node, ir.Load | ir.Store) and node.memory is allocation.memory):
+            if not (isinstance(node, ir.Load | ir.Store) and node.memory in sizes):
                 return node
             if node.index.type is not INDEX:
                 raise _Immovable
+            part = index.multiply(iteration, sizes[node.memory])
             return node.with_children([index.add(node.index, part), *node.children[1:]])
 
         moved: Stmt = ir.transform(
