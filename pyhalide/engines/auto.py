@@ -11,20 +11,20 @@ from functools import cached_property
 
 from pyhalide.engines.shapes import evaluate_size
 from pyhalide.errors import RunError
-from pyhalide.graph import Arguments, Pipeline
+from pyhalide.graph import Arguments, Definition, Pipeline
 from pyhalide.ir import Var, postorder
 
 # Rough costs in seconds. They decide only when to compile, never a result.
 _COMPILE = 0.1
 _COMPILE_A_STAGE = 0.05
-_VM_OPERATION = 1e-10
+_VM_OPERATION = 2.5e-11  # for each lane
 
 
 class Ledger:
     """Weighs a pipeline's time on the vm against the time that compiling it would take."""
 
     def __init__(self, pipeline: Pipeline) -> None:
-        self._definitions = [stage.written for func in pipeline.funcs for stage in func.stages]
+        self._definitions = _as_written(pipeline)
         self._price = _COMPILE + _COMPILE_A_STAGE * len(self._definitions)
         self._last_requests: object = None
         self._foreseen = 0.0
@@ -42,16 +42,31 @@ class Ledger:
         return [sum(1 for _ in postorder(*each.expressions)) for each in self._definitions]
 
     def _foresee(self, arguments: Arguments) -> float:
-        """Takes each pure dimension to be about as long as one of the largest output's."""
-        largest = max((each.extents for each in arguments.requests.values()), key=math.prod)
-        extents = sorted(largest, reverse=True)
+        """Takes each pure dimension to be as long as that dimension of the largest output."""
+        extents = max((each.extents for each in arguments.requests.values()), key=math.prod)
         total = 0
         for definition, operations in zip(self._definitions, self._operations, strict=True):
             reduced = [each.var for each in definition.domain]
-            pure = sum(isinstance(arg, Var) and arg not in reduced for arg in definition.args)
-            points = math.prod(extents[:pure])
+            points = math.prod(
+                extent
+                for arg, extent in zip(definition.args, extents, strict=False)
+                if isinstance(arg, Var) and arg not in reduced
+            )
             for each in definition.domain:
                 with suppress(RunError):  # the run itself reports it better
                     points *= max(evaluate_size(each.extent, arguments), 0)
             total += operations * points
         return min(total, 1 << 62) * _VM_OPERATION
+
+
+def _as_written(pipeline: Pipeline) -> list[Definition]:
+    """The user's definitions. Those that a schedule derives from them repeat the same work."""
+    definitions = []
+    pending, seen = list(pipeline.outputs), set(pipeline.inputs)
+    while pending:
+        if (array := pending.pop()) not in seen:
+            seen.add(array)
+            for stage in pipeline.func_of[array].stages:
+                definitions.append(stage.written)
+                pending += (call.array for call in stage.written.calls)
+    return definitions

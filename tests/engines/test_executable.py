@@ -72,7 +72,9 @@ def test_auto_starts_on_the_vm_and_moves_once_that_has_cost_a_compile(compiler, 
     assert engines == ["vm"] * 4 + ["native"] * 4
 
 
-@pytest.mark.parametrize(("size", "steps", "is_large"), [(9, 9, False), (10**5, 10**5, True)])
+@pytest.mark.parametrize(
+    ("size", "steps", "is_large"), [(9, 9, False), (10**6, 9, False), (10**6, 10**6, True)]
+)
 def test_auto_foresees_a_large_run(size, steps, is_large):
     length, f = hl.Param(hl.Int(32), "length"), hl.Func("f")
     f[x] = hl.sum(x ^ hl.RDom([(0, length)]).x)
