@@ -48,8 +48,8 @@ _GCC_FLAGS = (
     "-fpredictive-commoning",  # keeps a scan's last value in a register
 )
 _STRICT = ("-ffp-contract=off",)
-# NaNs and infinities keep their meaning, so a comparison still guards a conversion to an integer.
-_RELAXED = ("-ffp-contract=fast", "-fassociative-math", "-fno-signed-zeros")
+# Reassociating too measured no faster, and undoes the range reduction in exp and sin.
+_RELAXED = ("-ffp-contract=fast",)
 
 
 class Compiler(NamedTuple):

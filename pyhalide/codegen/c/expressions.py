@@ -9,12 +9,25 @@ from typing import Any
 from pyhalide.codegen.c import scalars
 from pyhalide.codegen.c.legalize import Legalizer
 from pyhalide.codegen.c.memory import Access
-from pyhalide.codegen.c.nodes import Address
+from pyhalide.codegen.c.nodes import Address, Strided
 from pyhalide.codegen.c.registers import Vector
 from pyhalide.codegen.c.source import Body, literal, scalar_name
 from pyhalide.codegen.c.survey import carried_term_first
 from pyhalide.codegen.c.vectors import Vectors
-from pyhalide.ir import TRUE, Const, Expr, Has, Load, Memory, Shuffle, Store, Var, postorder
+from pyhalide.ir import (
+    INT32,
+    TRUE,
+    Cast,
+    Const,
+    Expr,
+    Has,
+    Load,
+    Memory,
+    Shuffle,
+    Store,
+    Var,
+    postorder,
+)
 
 Symbol = Var | Memory
 
@@ -101,6 +114,9 @@ class Expressions:
             return operands
         if isinstance(node, Load):
             return self._load(node, *operands)
+        if isinstance(node, Cast) and (widened := self._widened_load(node)):
+            operands = [widened]
+            node = Cast(node.type, Cast(widened.element.with_lanes(widened.lanes), node.value))
         if node.type.lanes > 1 or isinstance(node, Shuffle):
             return self._vectors.operation(node, operands)
         text = scalars.operation(self.body.unit, node, operands)
@@ -113,6 +129,16 @@ class Expressions:
         cell = f"{self.lookup(node.memory)}[{place}]{' != 0' * node.type.is_bool}"
         text = cell if node.mask is TRUE else f"{mask} ? {cell} : 0"
         return self.body.let(scalar_name(node.type), text)
+
+    def _widened_load(self, node: Cast) -> Vector | None:
+        """The operand in lanes as large as the result's, if it can be read straight into them."""
+        match node.value:
+            case Load(memory, Strided(_, Const(value=1)) as address, mask) if mask is TRUE:
+                bits = min(node.type.bits, 32) if node.type.is_float else node.type.bits
+                if memory.type.is_integer and 1 < memory.type.bits < bits:
+                    access = self._access(memory, address, self._values[address])
+                    return access.load_widened(INT32.with_bits(bits))
+        return None
 
     def _access(self, memory: Memory, address: Address, operands: list[Any]) -> Access:
         return Access(self._vectors, self.lookup(memory), memory.type, address, operands)

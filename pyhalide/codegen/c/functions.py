@@ -65,6 +65,7 @@ class Shared:
 
     unit: Unit
     locked: set[Memory]
+    indexed: set[Memory]
     legalizer: Legalizer = field(default_factory=Legalizer)
     sites: list[AssertStmt | Allocate] = field(default_factory=list)
 
@@ -84,7 +85,7 @@ class Function:
         )
         self._stack_bytes: int = parent._stack_bytes if parent else 0
         self._on_heap: set[Memory] = set()
-        self._small: set[Memory] = set()
+        self._in_registers: set[Memory] = set()
         self._may_poll = False
 
     def declarations(self, symbol: Symbol, value: str | Vector) -> list[tuple[str, str]]:
@@ -110,10 +111,10 @@ class Function:
         )
 
     def emit(self, block: Stmt) -> None:
-        stack_bytes, small = self._stack_bytes, set(self._small)
+        stack_bytes, in_registers = self._stack_bytes, set(self._in_registers)
         for stmt in statements(block):
             self._statement(stmt)
-        self._stack_bytes, self._small = stack_bytes, small
+        self._stack_bytes, self._in_registers = stack_bytes, in_registers
 
     def _statement(self, stmt: Stmt) -> None:
         values = self.values
@@ -163,7 +164,9 @@ class Function:
         counter, is_innermost = self.unit.fresh("n"), not loop.body.has & Has.LOOP
         self.values.bind(loop.var, counter)
         # A call in the loop would keep its accumulators out of registers.
-        polls = not (is_innermost or survey.accumulates(loop, self._small) or survey.is_brief(loop))
+        polls = not (
+            is_innermost or survey.stores_to(loop, self._in_registers) or survey.is_brief(loop)
+        )
         if is_innermost and self._may_poll:
             self.body.line(f"work += {stop} > {first} ? {stop} - {first} : 0;")
         outer, self._may_poll = self._may_poll, self._may_poll or polls
@@ -182,7 +185,7 @@ class Function:
         """Compile time grows faster than a function does, and functions compile side by side."""
         if not loop.body.has & Has.LOOP or len(self.body.lines) < _LONG_FUNCTION:
             return False
-        return not survey.is_brief(loop) and not survey.accumulates(loop, self._small)
+        return not survey.is_brief(loop) and not survey.stores_to(loop, self._in_registers)
 
     def _outline(self, loop: For) -> None:
         """Makes the loop a Task, with a closure of all that it uses."""
@@ -222,15 +225,19 @@ class Function:
         memory, name = stmt.memory, self.unit.fresh("m")
         element, size = scalar_name(memory.type), survey.most_bytes(stmt)
         self.values.bind(memory, name)
-        is_small = size <= _LARGEST_IN_REGISTERS
-        room = _STACK_BUDGET + _RESERVE * is_small - self._stack_bytes
+        fits_registers = size <= _LARGEST_IN_REGISTERS and memory not in self.shared.indexed
+        room = _STACK_BUDGET + _RESERVE * fits_registers - self._stack_bytes
         if size <= min(room, _LARGEST_ON_STACK):
             alignment = min(1 << (size - 1).bit_length(), 64)
             self._stack_bytes += -(-size // alignment) * alignment
-            if is_small:
-                self._small.add(memory)
-            count = size // memory.type.bytes
-            self.body.line(f"{element} {name}[{count}] __attribute__((aligned({alignment})));")
+            array = f"{element} {name}[{size // memory.type.bytes}]"
+            array += f" __attribute__((aligned({alignment})))"
+            # Schedules may compute on garbage. A compiler that knew could drop the clamps on it.
+            if fits_registers:
+                self._in_registers.add(memory)
+                self.body.line(f"{array} = {{0}};")
+            else:
+                self.body.line(f'{array}; __asm__ volatile("" : "=m"({name}));')
             return
         self._on_heap.add(memory)
         self.unit.define("allocate", _ALLOCATE)

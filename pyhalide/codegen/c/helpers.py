@@ -66,6 +66,13 @@ def extremum(unit: Unit, which: str, element: Type, width: int) -> str:
     return _inline(unit, f"{which}_{name}", name, f"{name} a, {name} b", body)
 
 
+def product(unit: Unit, mnemonic: str, element: Type, width: int) -> str:
+    """For AVX: a * b, where the caller knows that one instruction gives it."""
+    name = unit.type(element, width)
+    body = _unless_clang(_instruction(name, f"{mnemonic} %2, %1, %0", "a", "b"), "  return a * b;")
+    return _inline(unit, f"{mnemonic}_{name}", name, f"{name} a, {name} b", body)
+
+
 def root_or_rounding(unit: Unit, op: Op, element: Type, width: int) -> str:
     """SQRT, or one of ROUNDINGS."""
     name = unit.type(element, width)
@@ -128,13 +135,13 @@ def to_float(unit: Unit, source: Type, result: Type, width: int) -> str:
 
 
 def resizing(unit: Unit, element: Type, old_width: int, new_width: int) -> str:
-    """The first lanes of a register in one of another size. Any further lanes are arbitrary."""
+    """The first lanes of a register in one of another size. Any further lanes are 0."""
     old, new = unit.type(element, old_width), unit.type(element, new_width)
-    picks = commas(i if i < old_width else -1 for i in range(new_width))
+    picks = commas(min(i, old_width) for i in range(new_width))
     size = min(old_width, new_width) * element.bytes
     body = (
         "#if defined(__clang__) || __GNUC__ >= 12\n"
-        f"  return __builtin_shufflevector(a, a, {picks});\n"
+        f"  return __builtin_shufflevector(a, ({old}){{0}}, {picks});\n"
         "#else\n"
         f"  {new} r = {{0}}; __builtin_memcpy(&r, &a, {size}); return r;\n"
         "#endif"

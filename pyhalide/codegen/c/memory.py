@@ -46,6 +46,15 @@ class Access:
         value = self._load() if mask is None else self._load_masked(mask)
         return self.vectors.map(INT8, "({T})({0} != 0)", value) if self.is_bool else value
 
+    def load_widened(self, wider: Type) -> Vector:
+        """Dense integers in a wider type. Reading each piece's lanes apart saves shuffles."""
+        width = self.vectors.target.width(wider, self.lanes)
+        parts = [
+            self.vectors.convert_integers(self._load_dense(span.start, len(span)), wider)
+            for span in spans(self.lanes, width)
+        ]
+        return self.vectors.shuffle(parts, range(self.lanes))
+
     def store(self, value: Vector, mask: Vector | None) -> None:
         if self.is_bool:
             value = self.vectors.map(UINT8, "-{0}", self.vectors.convert_integers(value, UINT8))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pyhalide.codegen.c import ENTRY
 from pyhalide.codegen.c.functions import Function, Shared, slot_member
 from pyhalide.codegen.c.source import Unit
-from pyhalide.codegen.c.survey import locked_memory
+from pyhalide.codegen.c.survey import indexed_memory, locked_memory
 from pyhalide.codegen.c.target import Target
 from pyhalide.ir import Allocate, AssertStmt, Memory, Stmt, Var
 
@@ -32,7 +32,7 @@ class Source(NamedTuple):
 def emit(body: Stmt, arguments: Sequence[Var | Memory], interface: str, target: Target) -> Source:
     """`arguments` says what each Slot holds, and `interface` declares Slot and Context."""
     unit = Unit(target, interface)
-    shared = Shared(unit, locked_memory(body))
+    shared = Shared(unit, locked_memory(body), indexed_memory(body))
     function = Function(shared)
     parameters, slots = [], []
     for position, symbol in enumerate(arguments):

@@ -30,13 +30,21 @@ def spans(lanes: int, width: int) -> Iterator[range]:
     return (range(first, min(first + width, lanes)) for first in range(0, lanes, width))
 
 
-def _unzips(picks: Sequence[int]) -> bool:
-    """Whether 8 picks take every other lane of one register, and then of another."""
-    return (
-        picks[0] < 2
-        and picks[4] in (8, 9)
-        and all(picks[i] == picks[i & 4] + 2 * (i & 3) for i in range(8))
-    )
+def _within_halves(picks: dict[int, int], width: int) -> tuple[list[int], list[int]] | None:
+    """Splits a shuffle into one within each half of a register, and then one of its quarters."""
+    half, quarter = width // 2, width // 4
+    inner, places, free = list(range(width)), [0, 1, 2, 3], ([0, 1], [2, 3])
+    for n in range(4):
+        wanted = {i % quarter: lane for i, lane in picks.items() if i // quarter == n}
+        sides = {lane % width // half for lane in wanted.values()}
+        if not sides:
+            continue
+        if len(sides) > 1 or not free[min(sides)]:
+            return None
+        places[n] = free[min(sides)].pop(0)
+        for i, lane in wanted.items():
+            inner[places[n] * quarter + i] = lane
+    return (inner, places) if any(place // 2 != n // 2 for n, place in enumerate(places)) else None
 
 
 class Registers:
@@ -126,15 +134,16 @@ class Registers:
         return self.resize(piece, element, common, width)
 
     def _permute(self, element: Type, width: int, a: str, b: str, picks: dict[int, int]) -> str:
+        # AVX2 moves lanes between the halves of a register cheaply only 64 bits at a time.
+        is_narrow = self.target.has_avx and element.bytes * width == 32 and element.bytes < 8
+        if is_narrow and (a == b or element.bytes == 4) and (steps := _within_halves(picks, width)):
+            halves = Vector(element, width, width, (self._pick(element, a, b, steps[0]),))
+            quarters = self.reinterpret(halves, element.with_bits(64))
+            return self.reinterpret(self.shuffle([quarters], steps[1]), element).pieces[0]
         # Lanes that nobody wants carry on the pattern, so that it may be one instruction.
         first = picks.get(0, 0)
         step = picks.get(1, first + 1) - first
         filled = [picks.get(i, (first + i * step) % (2 * width)) for i in range(width)]
-        if self.target.has_avx and (element.bytes, width) == (4, 8) and _unzips(filled):
-            # Crossing between the halves of a register is cheap only for lanes of 64 bits.
-            halves = self._pick(element, a, b, [filled[i] for i in (0, 1, 4, 5, 2, 3, 6, 7)])
-            wide = self.reinterpret(Vector(element, 8, 8, (halves,)), element.with_bits(64))
-            return self.reinterpret(self.shuffle([wide], (0, 2, 1, 3)), element).pieces[0]
         return self._pick(element, a, b, filled)
 
     def _pick(self, element: Type, a: str, b: str, picks: Sequence[int]) -> str:

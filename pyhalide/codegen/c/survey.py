@@ -21,6 +21,7 @@ from pyhalide.ir import (
     Stmt,
     Store,
     find,
+    postorder,
     statements,
     substatements,
 )
@@ -71,12 +72,19 @@ def is_brief(loop: For) -> bool:
     return counts[loop] <= _BRIEF
 
 
-def accumulates(loop: For, candidates: set[Memory]) -> bool:
-    """Whether it stores to one of `candidates` at a fixed place, which could be a register."""
-    return bool(candidates) and any(
-        isinstance(stmt.index.base if isinstance(stmt.index, Ramp) else stmt.index, Const)
-        for stmt in substatements(loop)
-        if isinstance(stmt, Store) and stmt.memory in candidates
+def indexed_memory(body: Stmt) -> set[Memory]:
+    """What is read or written at a place that is not constant, and so cannot be in registers."""
+
+    def is_fixed(at: Expr) -> bool:
+        return all(isinstance(x, Const) for x in (at.children if isinstance(at, Ramp) else (at,)))
+
+    nodes = postorder(body, enter=lambda node: isinstance(node, Stmt) or node.has & Has.LOAD)
+    return {x.memory for x in nodes if isinstance(x, (Load, Store)) and not is_fixed(x.index)}
+
+
+def stores_to(loop: For, memories: set[Memory]) -> bool:
+    return bool(memories) and any(
+        isinstance(stmt, Store) and stmt.memory in memories for stmt in substatements(loop)
     )
 
 

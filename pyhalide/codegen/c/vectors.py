@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from pyhalide.analysis.ranges import value_range
 from pyhalide.codegen.c import helpers
 from pyhalide.codegen.c.registers import Registers, Vector
 from pyhalide.codegen.c.scalars import (
@@ -20,6 +21,7 @@ from pyhalide.ir import (
     INT8,
     INT32,
     LIBM_OPS,
+    UINT32,
     Broadcast,
     Cast,
     Comparison,
@@ -31,6 +33,7 @@ from pyhalide.ir import (
     Max,
     Min,
     Mod,
+    Mul,
     Not,
     Op,
     Ramp,
@@ -39,6 +42,25 @@ from pyhalide.ir import (
     Shuffle,
     Type,
 )
+
+
+def _multiplier(node: Mul) -> str | None:
+    """The x86 instruction for a product that gcc would spell out in shifts and adds."""
+    if node.type.is_float:
+        return None
+    if node.type.bits == 64:
+        ends = [end for factor in node.children for end in value_range(factor)]
+        for mnemonic, half in (("vpmuldq", INT32), ("vpmuludq", UINT32)):
+            if half.min <= min(ends) and max(ends) <= half.max:
+                return mnemonic
+        return None
+    match node:
+        case Mul(_, Broadcast(Const(value=by))) | Mul(Broadcast(Const(value=by))):
+            if node.type.bits == 16 and by.bit_count() > 1:
+                return "vpmullw"
+            if node.type.bits == 32 and by.bit_count() > 2:
+                return "vpmulld"
+    return None
 
 
 class Vectors(Registers):
@@ -73,6 +95,9 @@ class Vectors(Registers):
             case Min() | Max():
                 which = type(node).__name__.lower()
                 function = helpers.extremum(self.unit, which, element, operands[0].width)
+                return self.map(element, f"{function}({{0}}, {{1}})", *operands)
+            case Mul() if self.target.has_avx and (mnemonic := _multiplier(node)):
+                function = helpers.product(self.unit, mnemonic, element, operands[0].width)
                 return self.map(element, f"{function}({{0}}, {{1}})", *operands)
             case Div() if element.is_float:
                 return self.map(element, "{0} / {1}", *operands)

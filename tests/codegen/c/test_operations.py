@@ -46,6 +46,8 @@ def operations(a, b):
             yield call(op, a, b) if op in (Op.ATAN2, Op.LIBM_POW) else call(op, a)
         return
     yield ir.Mod(a, b)
+    yield ir.Mul(a, ir.const(type_, 107))
+    yield from (ir.Mul(ir.Cast(wide, a), ir.Cast(wide, b)) for wide in (ir.INT64, ir.UINT64))
     for divisor in (0, 3, 4, -1, -7, type_.min, type_.max):
         yield from (kind(a, ir.const(type_, divisor)) for kind in (ir.Div, ir.Mod))
     yield from (call(op, a, b) for op in (Op.BITWISE_AND, Op.BITWISE_OR, Op.BITWISE_XOR))
@@ -66,14 +68,14 @@ def expected(expr, arrays):
     data, poison = evaluate_arrays(expr, arrays)
     if not poison.any():
         return data
-    a, b = arrays.values()
     match expr:
         case ir.Cast():
             promised = truncated(evaluate_arrays(expr.value, arrays)[0], expr.type)
         case ir.Add() | ir.Sub() | ir.Mul():
-            promised = {ir.Add: np.add, ir.Sub: np.subtract, ir.Mul: np.multiply}[type(expr)](a, b)
+            wrapping = {ir.Add: np.add, ir.Sub: np.subtract, ir.Mul: np.multiply}[type(expr)]
+            promised = wrapping(*(evaluate_arrays(x, arrays)[0] for x in expr.children))
         case ir.Div():
-            promised = a  # the minimum over -1
+            promised = evaluate_arrays(expr.a, arrays)[0]  # the minimum over -1
         case ir.Intrinsic(op=Op.SHL | Op.SHR, args=(value, amount)):
             low_bits = call(Op.BITWISE_AND, amount, ir.const(expr.type, expr.type.bits - 1))
             promised, _ = evaluate_arrays(call(expr.op, value, low_bits), arrays)

@@ -130,6 +130,18 @@ def test_small_storage_is_on_the_stack_until_that_is_full():
     assert heap_bytes(100) >= 92 * 8000
 
 
+@pytest.mark.parametrize("is_indexed", [False, True])
+def test_unwritten_storage_holds_values_that_clamps_work_on(toolchain, is_indexed):
+    scratch, out = ir.Memory("scratch", ir.INDEX), ir.Memory("out", ir.INT32)
+    at = ir.Var("at", ir.INDEX, 0, 3)
+    garbage = ir.Load(scratch, at if is_indexed else ZERO)
+    clamped = ir.Max(ir.Min(garbage, add(at, 2)), add(at, 1))
+    stmt = ir.block(ir.Allocate(scratch, index(4)), increment(out, clamped), ir.Free(scratch))
+    values = {out: np.zeros(4, np.int32), at: 1}
+    toolchain.run(stmt, values)
+    assert values[out].tolist() in ([0, 0, 1, 0], [0, 0, 0, 1])
+
+
 def test_a_long_serial_loop_can_be_interrupted():
     cells = ir.Memory("cells", ir.FLOAT32)
     run = HOST.compile(loop(2**40, lambda _: loop(50, lambda i: increment(cells, i))), [cells])
