@@ -1,5 +1,7 @@
 """Halide's language and scheduling model in Python: `import pyhalide as hl`."""
 
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from pyhalide import _installation  # noqa: F401
 
 # isort: split
@@ -106,6 +108,21 @@ from pyhalide.api.types import BFloat, Bool, Float, Handle, Int, Type, TypeCode,
 from pyhalide.api.variables import Range, RDom, RVar, Var, vars
 from pyhalide.errors import DefinitionError, HalideError, RunError, ScheduleError
 
+if _TYPE_CHECKING:
+    from pyhalide.oracle import check, count_work, values_of
+else:
+
+    def __getattr__(name):
+        """The tools are built on the API, so each is imported when it is first asked for."""
+        from importlib import import_module
+
+        if name in ("oracle", "strategies"):
+            return import_module(f"pyhalide.{name}")
+        if name in ("check", "count_work", "values_of"):
+            return getattr(import_module("pyhalide.oracle"), name)
+        raise AttributeError(f"module 'pyhalide' has no attribute {name!r}")
+
+
 _ = Var("_")
 _0, _1, _2, _3, _4, _5, _6, _7, _8, _9 = map(Var.implicit, range(10))
 
@@ -171,11 +188,13 @@ __all__ = [
     "atanh",
     "cast",
     "ceil",
+    "check",
     "clamp",
     "cos",
     "cosh",
     "count_leading_zeros",
     "count_trailing_zeros",
+    "count_work",
     "div_round_to_zero",
     "erf",
     "exp",
@@ -242,5 +261,6 @@ __all__ = [
     "u64_sat",
     "undef",
     "unsafe_promise_clamped",
+    "values_of",
     "vars",
 ]

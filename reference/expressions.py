@@ -14,6 +14,9 @@ from pyhalide.reference.scalars import Operation, Scalar, operation
 
 Value = Any  # a Scalar, or a tuple of them
 
+# A node, the function that gives its value, its operands, and whether it reads memory.
+_Step = tuple[Expr, Operation, tuple[Expr, ...], int]
+
 
 def evaluate(expr: Expr, values: Mapping[Var, Value] | None = None) -> Value:
     """The value of an expression that reads no memory. It may be, or hold, Poison."""
@@ -24,21 +27,19 @@ def evaluate(expr: Expr, values: Mapping[Var, Value] | None = None) -> Value:
 
 
 class Evaluator:
-    """Evaluates each node once. One that reads nothing keeps its value until a Var in it changes."""
+    """Evaluates each node once. One that reads nothing is kept until a Var in it changes."""
 
     def __init__(self, read: Callable[[ir.Call | ir.Load], Operation] | None = None) -> None:
         self._read = read
         self._values: dict[Expr, Value] = {}
         self._users: dict[Var, list[Expr]] = {}
-        self._steps: dict[Expr, tuple[Expr, Operation, tuple[Expr, ...], int]] = {}
-        self._orders: dict[
-            tuple[Expr, ...], list[tuple[Expr, Operation, tuple[Expr, ...], int]]
-        ] = {}
+        self._steps: dict[Expr, _Step] = {}
+        self._orders: dict[tuple[Expr, ...], list[_Step]] = {}
 
     def bind(self, var: Var, value: Value) -> None:
         if type(value) is int and var.type.is_integer and not var.low <= value <= var.high:
             problem = f"{var.name} is {value}, outside its promised range {var.low} to {var.high}."
-            raise Fault("false_promise", var.name, (), ir.NOWHERE, problem)
+            raise Fault("false_promise", "", (), ir.NOWHERE, problem)
         for node in self._users.get(var, ()):
             self._values.pop(node, None)
         self._values[var] = value
@@ -53,8 +54,7 @@ class Evaluator:
                 values[node] = function(*map(values.__getitem__, operands))
         return [values[root] for root in roots]
 
-    def _step(self, node: Expr) -> tuple[Expr, Operation, tuple[Expr, ...], int]:
-        """A node, the function that gives its value, its operands, and whether it reads memory."""
+    def _step(self, node: Expr) -> _Step:
         if node not in self._steps:
             operands = node.children
             function: Operation
@@ -116,9 +116,10 @@ def _in_one_lane(node: Expr) -> Operation:
     decisive = int(isinstance(node, ir.Or)) if isinstance(node, ir.Logical) else None
 
     def apply(*operands: Scalar) -> Scalar:
-        if Poison not in map(type, operands):
-            return defined(*operands)
-        return decisive if decisive in operands else spread(node, type_, operands)
+        for operand in operands:
+            if type(operand) is Poison:
+                return decisive if decisive in operands else spread(node, type_, operands)
+        return defined(*operands)
 
     return apply
 

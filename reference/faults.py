@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from pyhalide.errors import RunError
-from pyhalide.ir import NOWHERE, Location
+from pyhalide.ir import NOWHERE, AssertStmt, Location
 
 FaultKind = Literal[
     "wrong_value",
@@ -16,13 +17,15 @@ FaultKind = Literal[
     "fold",
     "lifetime",
     "false_promise",
+    "crash",
 ]
 
 
 class Fault(RunError):
     """A program did something that has no meaning, at `coordinates` of the Func named `func`.
 
-    A cast out of range and an over-wide shift count as overflow.
+    A cast out of range and an over-wide shift count as overflow. Only `check` reports a wrong
+    value, or a crash: a pass or an engine that raised where it should have given an answer.
     """
 
     def __init__(
@@ -42,3 +45,14 @@ class Fault(RunError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Fault, (self.kind, self.func, self.coordinates, self.location, self.explanation)
+
+
+class Refusal(RunError):
+    """An assertion failed, so the program has declined to run on these arguments."""
+
+    def __init__(self, assertion: AssertStmt, values: Sequence[Any]) -> None:
+        super().__init__(assertion.message.render(*values))
+        self.assertion, self.values = assertion, values
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RunError, self.args

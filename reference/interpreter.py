@@ -6,41 +6,49 @@ Every loop runs in order. Those that need not are watched for races instead.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from pyhalide import graph, ir
-from pyhalide.errors import RunError
 from pyhalide.ir import LoopKind
 from pyhalide.reference.expressions import Evaluator, Value, in_each_lane, lanes_of
-from pyhalide.reference.faults import Fault
-from pyhalide.reference.poison import Origin, Poison, anything, candidates
+from pyhalide.reference.faults import Fault, Refusal
+from pyhalide.reference.poison import Origin, Poison, anything, candidates, ends
 from pyhalide.reference.races import READ, ConcurrentLoop
 from pyhalide.reference.scalars import Operation, Scalar
-from pyhalide.reference.storage import Address, Buffer, FlatBuffer, Storage
+from pyhalide.reference.storage import Address, Buffer, FlatBuffer, Storage, box_of
 
-_CONCURRENT = (LoopKind.PARALLEL, LoopKind.VECTORIZED, LoopKind.STRIP)
+CONCURRENT = (LoopKind.PARALLEL, LoopKind.VECTORIZED, LoopKind.STRIP)
+
+Key = ir.Memory | tuple[ir.Array, int]  # flat memory, or one component of an Array
 
 
 def run_program(program: ir.Program, arguments: graph.Arguments) -> None:
-    """Fills the outputs. Raises a Fault if the program has no meaning, and RunError if it refuses."""
+    """Fills the outputs. Raises a Fault if the run has no meaning, or the program's Refusal."""
     Machine(program, arguments).run_to_end()
 
 
 class Machine:
-    """The state of a running program."""
+    """The state of a running program. To watch one, override `run`, `read` or `write`.
 
-    def __init__(self, program: ir.Program, arguments: graph.Arguments) -> None:
+    With `fresh_outputs`, the outputs start as poison and not as what their buffers hold.
+    """
+
+    def __init__(
+        self, program: ir.Program, arguments: graph.Arguments, fresh_outputs: bool = False
+    ) -> None:
         self.program, self.arguments = program, arguments
         self.evaluator = Evaluator(self._reader)
-        self.storage: dict[ir.Memory | tuple[ir.Array, int], Storage] = {}
+        self.storage: dict[Key, Storage] = {}
         self.position: dict[ir.Var, int] = {}  # the counters of the loops that are running
         self.concurrent: list[ConcurrentLoop] = []
         self.is_atomic = False
         self.doubt: Poison | None = None  # set under a condition that is poison
-        self._bind_arguments()
+        self._running: list[ir.Stmt] = []
+        self._stored_in: dict[ir.Stmt, set[str]] = {}
+        self._bind_arguments(fresh_outputs)
 
-    def _bind_arguments(self) -> None:
+    def _bind_arguments(self, fresh_outputs: bool) -> None:
         for param in self.program.params:
             value = self.arguments.params[param]
             self.evaluator.bind(param, float(value) if param.type.is_float else int(value))
@@ -49,11 +57,11 @@ class Machine:
             self._bind_all((*request.mins, *request.extents), (*region.mins, *region.extents))
         for buffer in self.program.buffers:
             view = self.arguments.views[buffer.array][buffer.component]
-            flat = self.storage[buffer.memory] = FlatBuffer(
-                buffer.array.name, buffer.memory.type, view
-            )
-            self.storage[buffer.array, buffer.component] = Buffer(flat, view)
-            layout = (*view.mins, *view.data.shape, *flat.strides)
+            is_fresh = fresh_outputs and buffer.is_output
+            flat = FlatBuffer(_name(buffer.memory), buffer.memory.type, view, is_fresh)
+            self.storage[buffer.memory] = flat
+            self.storage[buffer.array, buffer.component] = Buffer(flat)
+            layout = (*view.mins, *view.data.shape, *flat.layout.strides)
             self._bind_all((*buffer.mins, *buffer.extents, *buffer.strides), layout)
 
     def _bind_all(self, symbols: Iterable[ir.Var], values: Iterable[int]) -> None:
@@ -61,90 +69,150 @@ class Machine:
             self.evaluator.bind(var, value)
 
     def run_to_end(self) -> None:
-        self.run_body(self.program.body)
+        try:
+            self.run_body(self.program.body)
+        except Fault as fault:
+            raise self._placed(fault) from None
         for buffer in self.program.buffers:
-            storage = self.storage[buffer.array, buffer.component]
-            if isinstance(storage, Buffer) and storage.flat.has_poison:
-                region = self.arguments.requests.get(buffer.array)
-                box = _box(*region) if region else storage.box
-                for backwards in itertools.product(*reversed(box)):
+            array, storage = buffer.array, self.storage[buffer.array, buffer.component]
+            if isinstance(storage, Buffer) and storage.flat.may_hold_poison:
+                region = self.arguments.requests.get(array)
+                for backwards in itertools.product(
+                    *(box_of(*region) if region else storage.box)[::-1]
+                ):
                     cell = backwards[::-1]
-                    self.observe(
-                        storage.read(cell), f"{buffer.array}{list(cell)}", buffer.array.name, cell
-                    )
+                    if isinstance(value := storage.read(cell), Poison):
+                        value.origin.settle(array.name, cell, array.location)
+                        raise value.origin.fault(f"{array}{list(cell)}")
 
     def run_body(self, body: ir.Stmt) -> None:
         """Runs a Block, at the end of which its declarations lapse."""
         stmts = ir.statements(body)
         for stmt in stmts:
-            _CASES[type(stmt)](stmt, self)
+            self.run(stmt)
         for stmt in stmts if body.has & ir.Has.ALLOCATION else ():
-            if isinstance(stmt, ir.Allocate) and stmt.memory in self.storage:
-                raise self.storage[stmt.memory].fault("lifetime", (), "is never freed.")
+            if isinstance(stmt, ir.Allocate) and not self.storage.pop(stmt.memory).is_freed:
+                name = _name(stmt.memory)
+                raise Fault("lifetime", name, (), _site(stmt)[1], f"{name} is never freed.")
             if isinstance(stmt, ir.Realize):
                 for component in range(len(stmt.array.types)):
                     del self.storage[stmt.array, component]
+
+    def run(self, stmt: ir.Stmt) -> None:
+        self._running.append(stmt)
+        _CASES[type(stmt)](stmt, self)
+        self._running.pop()
+
+    def iterations(self, loop: ir.For, counters: range) -> Iterable[int]:
+        """The order in which a loop runs. For a concurrent one, any other would do as well."""
+        return counters
 
     def values(self, *exprs: ir.Expr) -> list[Value]:
         return self.evaluator.values_of(exprs)
 
     def defined(self, what: str, *exprs: ir.Expr) -> list[Any]:
         """Values that decide what the program does, which poison must not."""
-        return [self.observe(value, what) for value in self.values(*exprs)]
-
-    def observe(self, value: Scalar, what: str, func: str = "", cell: Address = ()) -> Scalar:
-        if not isinstance(value, Poison):
-            return value
-        origin = value.origin
-        place = (origin.func, origin.coordinates) if origin.func else (func, cell)
-        explanation = f"{what} has no defined value, because {origin.cause}."
-        raise Fault(origin.kind, *place, origin.location, explanation)
-
-    def find(self, key: ir.Memory | tuple[ir.Array, int]) -> Storage:
-        if key not in self.storage:
-            name = key.name if isinstance(key, ir.Memory) else key[0].name
-            raise Fault(
-                "lifetime", name, (), ir.NOWHERE, f"{name} is used while it is not allocated."
-            )
-        return self.storage[key]
+        values = self.values(*exprs)
+        for value in values:
+            if isinstance(value, Poison):
+                raise value.origin.fault(what)
+        return values
 
     def _reader(self, node: ir.Call | ir.Load) -> Operation:
         key = node.memory if isinstance(node, ir.Load) else (node.array, node.component)
         return in_each_lane(
             node.type.lanes,
-            lambda *operands: self.read(self.find(key), operands[:-1], operands[-1]),
+            lambda *operands: self.read(self.storage[key], operands[:-1], operands[-1]),
         )
 
     def read(self, storage: Storage, address: tuple[Scalar, ...], mask: Scalar) -> Scalar:
         if not mask:
-            return anything(
-                Origin("uninitialized", f"a load from {storage.name} is masked off"), storage.type
-            )
+            cause = f"a load from {storage.name} is masked off"
+            return anything(Origin("uninitialized", cause), storage.type)
         storage.check(address)
-        for part in (*address, mask):
-            if isinstance(part, Poison):
-                return anything(part.origin, storage.type)
+        if doubt := _first_poison(*address, mask):
+            return anything(doubt.origin, storage.type)
         self._watch(storage, address, READ)
         return storage.read(address)
 
     def write(
         self, storage: Storage, address: tuple[Scalar, ...], value: Scalar, mask: Scalar
     ) -> None:
-        """If it is unsure where or whether a store happens, each cell that it could touch is lost."""
+        """If it is unsure where or whether a store happens, each cell it could touch is lost."""
         if not mask:
             return
         storage.check(address)
-        unsure = [part for part in (*address, mask, self.doubt) if isinstance(part, Poison)]
-        if unsure:
-            value = anything(unsure[0].origin, storage.type)
-        for cell in itertools.product(*map(candidates, address)) if unsure else (address,):
+        if doubt := _first_poison(*address, mask, self.doubt):
+            value = anything(doubt.origin, storage.type)
+        if isinstance(value, Poison) and not value.origin.is_settled:
+            at = storage.coordinates(tuple(ends(part)[0] for part in address))
+            value.origin.settle(storage.name, at, _site(self._running[-1])[1], self.position)
+        for cell in itertools.product(*map(candidates, address)) if doubt else (address,):
             self._watch(storage, cell, value)
             storage.write(cell, value)
 
     def _watch(self, storage: Storage, address: Address, value: Any) -> None:
-        for loop in self.concurrent[storage.age :]:
-            if problem := loop.clash((storage, storage.cell(address)), value, self.is_atomic):
+        for watch in self.concurrent[storage.age :]:
+            if storage.name not in self._names_stored(watch.loop):
+                break  # reads alone cannot race, in this loop or in those within it
+            if problem := watch.clash((storage, storage.cell(address)), value, self.is_atomic):
                 raise storage.fault("race", address, f"is in a race. {problem}")
+
+    def _names_stored(self, loop: ir.For) -> set[str]:
+        if loop not in self._stored_in:
+            self._stored_in[loop] = {_site(stmt)[0] for stmt in _stores_in(loop)}
+        return self._stored_in[loop]
+
+    def _placed(self, fault: Fault) -> Fault:
+        """Fills in what the fault lacks from the statement that was running, and says where."""
+        if not self._running:
+            return fault
+        stmt = self._running[-1]
+        owners = (store for outer in self._running[::-1] for store in _stores_in(outer)[-1:])
+        func, location = _site(stmt if isinstance(stmt, _DECLARING) else next(owners, stmt))
+        cell: Address = ()
+        if isinstance(stmt, ir.Provide) and not any(at.has & _MAY_FAULT for at in stmt.coordinates):
+            cell = tuple(ends(at)[0] for at in self.values(*stmt.coordinates))
+        task = f" while computing {func}{list(cell) if cell else ''}" if func else ""
+        counters = ", ".join(f"{var.name} = {at}" for var, at in self.position.items())
+        where = f"{task}, at {counters}" if counters else task
+        return Fault(
+            fault.kind,
+            *((fault.func, fault.coordinates) if fault.func else (func, cell)),
+            location if fault.location is ir.NOWHERE else fault.location,
+            f"{fault.explanation}\nThis happens{where}." if where else fault.explanation,
+        )
+
+
+_MAY_FAULT = ir.Has.READ | ir.Has.PROMISE
+_DECLARING = (ir.Realize, ir.ProducerConsumer, ir.Allocate, ir.Free)
+
+
+def _first_poison(*values: Scalar) -> Poison | None:
+    for value in values:
+        if type(value) is Poison:
+            return value
+    return None
+
+
+def _stores_in(root: ir.Stmt) -> list[ir.Stmt]:
+    return [stmt for stmt in ir.substatements(root) if isinstance(stmt, (ir.Provide, ir.Store))]
+
+
+def _name(memory: ir.Memory) -> str:
+    return (memory.array or memory).name
+
+
+def _site(stmt: ir.Stmt) -> tuple[str, ir.Location]:
+    """The Func that a statement acts on, and the user's line for it."""
+    match stmt:
+        case ir.Provide(array, location=location):
+            return array.name, location
+        case ir.Realize(array) | ir.ProducerConsumer(array):
+            return array.name, array.location
+        case ir.Store(memory) | ir.Allocate(memory) | ir.Free(memory):
+            return _name(memory), memory.array.location if memory.array else ir.NOWHERE
+    return "", ir.NOWHERE
 
 
 S = TypeVar("S", bound=ir.Stmt)
@@ -167,18 +235,17 @@ def _evaluate(node: ir.Evaluate, machine: Machine) -> None:
 
 @runs(ir.For)
 def _for(node: ir.For, machine: Machine) -> None:
-    start, extent = machine.defined(
-        f"A bound of the loop over {node.var.name}", node.min, node.extent
-    )
+    what = f"A bound of the loop over {node.var.name}"
+    start, extent = machine.defined(what, node.min, node.extent)
     watch = ConcurrentLoop(node)
-    if node.kind in _CONCURRENT:
+    if node.kind in CONCURRENT:
         machine.concurrent.append(watch)
-    for watch.iteration in range(start, start + extent):
-        machine.evaluator.bind(node.var, watch.iteration)
-        machine.position[node.var] = watch.iteration
+    for counter in machine.iterations(node, range(start, start + extent)):
+        machine.position[node.var] = watch.iteration = counter
+        machine.evaluator.bind(node.var, counter)
         machine.run_body(node.body)
     machine.position.pop(node.var, None)
-    if node.kind in _CONCURRENT:
+    if node.kind in CONCURRENT:
         machine.concurrent.pop()
 
 
@@ -197,8 +264,9 @@ def _if(node: ir.IfThenElse, machine: Machine) -> None:
 @runs(ir.AssertStmt)
 def _assert(node: ir.AssertStmt, machine: Machine) -> None:
     if not machine.defined("An assertion", node.condition)[0]:
-        machine.observe(machine.doubt, "The condition around an assertion")
-        raise RunError(node.message.render(*machine.defined("An assertion", *node.values)))
+        if machine.doubt:
+            raise machine.doubt.origin.fault("The condition around an assertion")
+        raise Refusal(node, machine.defined("An assertion", *node.values))
 
 
 @runs(ir.Atomic)
@@ -211,7 +279,7 @@ def _atomic(node: ir.Atomic, machine: Machine) -> None:
 @runs(ir.Realize)
 def _realize(node: ir.Realize, machine: Machine) -> None:
     array, what = node.array, f"The storage of {node.array}"
-    box = _box(machine.defined(what, *node.mins), machine.defined(what, *node.extents))
+    box = box_of(machine.defined(what, *node.mins), machine.defined(what, *node.extents))
     slots = machine.defined(what, *node.slots)
     folds = [count * folded for count, folded in zip(slots, node.folded, strict=True)]
     box = [
@@ -226,69 +294,42 @@ def _realize(node: ir.Realize, machine: Machine) -> None:
 @runs(ir.ProducerConsumer)
 def _produce(node: ir.ProducerConsumer, machine: Machine) -> None:
     what = f"The region of {node.array}"
-    box = _box(machine.defined(what, *node.mins), machine.defined(what, *node.extents))
+    box = box_of(machine.defined(what, *node.mins), machine.defined(what, *node.extents))
     for component in range(len(node.array.types)):
-        machine.find((node.array, component)).forget(box)
+        machine.storage[node.array, component].forget(box)
     machine.run_body(node.body)
 
 
 @runs(ir.Provide)
 def _provide(node: ir.Provide, machine: Machine) -> None:
-    array = node.array
-    address: tuple[Scalar, ...] = ()
-    try:
-        address = tuple(machine.values(*node.coordinates))
-        *values, mask = machine.values(*node.values, node.mask)
-        for component, (expr, value) in enumerate(zip(node.values, values, strict=True)):
-            if not expr.has & ir.Has.UNDEF:
-                for part in (value, *address, machine.doubt):
-                    _place(part, array.name, address, node.location)
-                machine.write(machine.find((array, component)), address, value, mask)
-    except Fault as fault:
-        place = (fault.func, fault.coordinates) if fault.func else (array.name, _known(address))
-        position = ", ".join(f"{var.name} = {at}" for var, at in machine.position.items())
-        explanation = (
-            f"{fault.explanation}\nThis is in {array}{f', at {position}' if position else ''}."
-        )
-        raise Fault(fault.kind, *place, node.location, explanation) from None
+    operands, rank = machine.values(*node.children), len(node.coordinates)
+    address, values, mask = tuple(operands[:rank]), operands[rank:-1], operands[-1]
+    for component, value in enumerate(values):
+        if not node.values[component].has & ir.Has.UNDEF:
+            machine.write(machine.storage[node.array, component], address, value, mask)
 
 
 @runs(ir.Allocate)
 def _allocate(node: ir.Allocate, machine: Machine) -> None:
     (size,) = machine.defined(f"The size of {node.memory}", node.size)
-    name = (node.memory.array or node.memory).name
     machine.storage[node.memory] = Storage(
-        name, node.memory.type, [range(size)], len(machine.concurrent)
+        _name(node.memory), node.memory.type, [range(size)], len(machine.concurrent)
     )
 
 
 @runs(ir.Free)
 def _free(node: ir.Free, machine: Machine) -> None:
-    machine.find(node.memory)
-    del machine.storage[node.memory]
+    storage = machine.storage[node.memory]
+    if storage.is_freed:
+        raise storage.fault("lifetime", (), "is freed twice.")
+    if isinstance(storage, FlatBuffer):
+        raise storage.fault("lifetime", (), "is freed, but it belongs to the caller.")
+    storage.is_freed = True
 
 
 @runs(ir.Store)
 def _store(node: ir.Store, machine: Machine) -> None:
     operands = machine.values(node.index, node.value, node.mask)
-    storage = machine.find(node.memory)
-    for index, value, mask in zip(
-        *(lanes_of(one, node.index.type.lanes) for one in operands), strict=True
-    ):
-        machine.write(storage, (index,), value, mask)
-
-
-def _box(mins: Sequence[int], extents: Sequence[int]) -> list[range]:
-    return [range(low, low + extent) for low, extent in zip(mins, extents, strict=True)]
-
-
-def _known(address: tuple[Scalar, ...]) -> Address:
-    return tuple(at.low if isinstance(at, Poison) else at for at in address)
-
-
-def _place(value: Scalar, func: str, address: tuple[Scalar, ...], location: ir.Location) -> None:
-    """The first definition that poison reaches is the one to blame for it."""
-    if isinstance(value, Poison) and value.origin.location is ir.NOWHERE:
-        value.origin.location = location
-        if not value.origin.func:
-            value.origin.func, value.origin.coordinates = func, _known(address)
+    lanes = (lanes_of(operand, node.index.type.lanes) for operand in operands)
+    for index, value, mask in zip(*lanes, strict=True):
+        machine.write(machine.storage[node.memory], (index,), value, mask)

@@ -7,23 +7,48 @@ that it could stand for, which is enough to tell whether an access stays inside 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from pyhalide import ir
-from pyhalide.reference.faults import FaultKind
+from pyhalide.reference.faults import Fault, FaultKind
 
 
 @dataclass
 class Origin:
-    """Why a value is undefined. The place is filled in by the statement where that first shows."""
+    """Why a value is undefined. The first store that it reaches fills in the rest."""
 
     kind: FaultKind
     cause: str
     func: str = ""
     coordinates: tuple[int, ...] = ()
     location: ir.Location = ir.NOWHERE
+    first_store: str = ""
+    is_settled: bool = False
+
+    def settle(
+        self,
+        func: str,
+        coordinates: tuple[int, ...],
+        location: ir.Location,
+        position: Mapping[ir.Var, int] | None = None,
+    ) -> None:
+        if self.is_settled:
+            return
+        self.location, self.is_settled = location, True
+        if not self.func:
+            self.func, self.coordinates = func, coordinates
+        if position is not None:
+            counters = ", ".join(f"{var.name} = {at}" for var, at in position.items())
+            self.first_store = f"{func}{list(coordinates)}{f', at {counters}' if counters else ''}"
+
+    def fault(self, subject: str) -> Fault:
+        """The fault of observing this poison in `subject`."""
+        explanation = f"{subject} has no defined value, because {self.cause}."
+        if self.first_store:
+            explanation += f"\nThat happens while computing {self.first_store}."
+        return Fault(self.kind, self.func, self.coordinates, self.location, explanation)
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from pyhalide import ir
@@ -18,29 +17,35 @@ class Access(NamedTuple):
     is_atomic: bool
 
     def __str__(self) -> str:
-        return "reads" if self.value is READ else "writes"
+        if self.value is READ:
+            return "reads it"
+        return f"writes {'garbage' if isinstance(self.value, Poison) else self.value} to it"
 
 
-@dataclass
 class ConcurrentLoop:
     """One run of a loop whose iterations may overlap in time, with what they have touched."""
 
-    loop: ir.For
-    iteration: int = 0
-    accesses: dict[Hashable, list[Access]] = field(default_factory=dict)
+    def __init__(self, loop: ir.For) -> None:
+        self.loop, self.iteration = loop, 0
+        self._accesses: dict[Hashable, list[Access]] = {}
 
     def clash(self, cell: Hashable, value: Any, is_atomic: bool) -> str | None:
         """Records an access. If it races with an earlier one, says how."""
         new = Access(self.iteration, value, is_atomic)
-        earlier = self.accesses.setdefault(cell, [])
+        earlier = self._accesses.setdefault(cell, [])
+        kin = []
         for old in earlier:
             if _race(old, new):
-                loop = f"the {self.loop.kind.value} loop over {self.loop.var.name}"
-                return f"Iteration {old.iteration} of {loop} {old} it, and iteration {new.iteration} {new} it."
-        # Iterations run in order here, so the first read, and the first two values written,
+                name = self.loop.var.name
+                return (
+                    f"In the {self.loop.kind.value} loop over {name}, iteration {old.iteration} "
+                    f"{old}, and iteration {new.iteration} {new}."
+                )
+            if old.is_atomic == is_atomic and (old.value is READ) == (value is READ):
+                kin.append(old.value)
+        # Iterations run one by one here, so the first read, and the first two values written,
         # stand for all the later ones.
-        kin = [old for old in earlier if old.is_atomic == is_atomic and str(old) == str(new)]
-        if len(kin) < 2 and not any(_alike(old.value, value) for old in kin):
+        if not kin or (len(kin) == 1 and not _alike(kin[0], value)):
             earlier.append(new)
         return None
 

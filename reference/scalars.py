@@ -48,6 +48,14 @@ def _overflow(type_: Type, cause: str) -> Poison:
     return anything(Origin("overflow", cause), type_)
 
 
+_SPELLINGS: dict[type, str] = {
+    ir.Add: "{} + {}",
+    ir.Sub: "{} - {}",
+    ir.Mul: "{} * {}",
+    ir.Div: "{} / {}",
+}
+
+
 def _exact(node: ir.Expr, function: Operation) -> Operation:
     """Integer arithmetic: the exact result if it fits, or else wrapped or poison."""
     type_ = node.type.element
@@ -58,7 +66,7 @@ def _exact(node: ir.Expr, function: Operation) -> Operation:
             return result
         if type_.wraps:
             return type_.wrap(result)
-        what = f"{type(node).__name__} of {' and '.join(map(str, args))}"
+        what = _SPELLINGS.get(type(node), "an index").format(*args)
         return _overflow(type_, f"{what} is {result}, which overflows {type_}")
 
     return apply

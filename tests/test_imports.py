@@ -25,8 +25,9 @@ CORE = {
 CORE["engines"] = set(CORE)
 CORE["api"] = set(CORE)
 CORE["__init__"] = set(CORE)
-TOOLS = ["strategies"]  # each may import the core, and the tools before it
+TOOLS = ["strategies", "oracle"]  # each may import the core, and the tools before it
 MAY_IMPORT = {**CORE, **{tool: {*CORE, *TOOLS[:n]} for n, tool in enumerate(TOOLS)}}
+MAY_IMPORT["__init__"] = {*CORE, *TOOLS}  # lazily, which a test below holds it to
 
 SOURCES = {
     Path("pyhalide", path.relative_to(base)): path

@@ -1,0 +1,163 @@
+"""Narrows a fault down to a pass, a Func and the fewest directives."""
+
+from __future__ import annotations
+
+import re
+import time
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import replace
+
+from pyhalide import graph, ir
+from pyhalide.errors import HalideError
+from pyhalide.oracle._answer import region_of
+from pyhalide.oracle._build import FAST_ENGINES, Build, PassCrashed, Probe
+from pyhalide.oracle._cases import Case
+from pyhalide.oracle._graphs import as_scheduled, ending_at, is_inlined, producers_first
+from pyhalide.oracle._report import Blame, Fault
+from pyhalide.oracle._subject import Subject
+from pyhalide.oracle._traces import traced_fault
+from pyhalide.oracle._trial import BOUNDS, REFERENCE, Trial, crash
+from pyhalide.strategies import Schedule
+
+PATIENCE = 60.0  # seconds to spend on dropping directives
+
+_UNVERIFIED = "The reference was left out, so the cause may lie in any pass before that."
+
+
+def blame_for_algorithm(fault: Fault) -> Fault:
+    return replace(fault, blame=Blame(fault.func, "algorithm", Schedule()))
+
+
+def blame_for_lowering(subject: Subject, pipeline: graph.Pipeline, error: PassCrashed) -> Fault:
+    """For a pass that fails, which takes no data to show."""
+    fault, probe = crash(pipeline, "", error), Probe("reference", error.passes)
+
+    def shows(other: graph.Pipeline) -> bool:
+        try:
+            Build(other).program(probe.passes)
+        except PassCrashed as again:
+            return again.passes == probe.passes and _is_same(crash(other, "", again), fault)
+        except HalideError:
+            pass
+        return False
+
+    for func in _with_loops(pipeline):
+        if shows(ending_at(pipeline, func.array)):
+            fault = replace(fault, func=func.name, location=func.array.location)
+            break
+    schedule, caveat = _fewest_directives(subject, pipeline, shows)
+    return replace(fault, blame=Blame(fault.func, probe.last_pass, schedule, caveat))
+
+
+def blame_for_run(
+    subject: Subject, trial: Trial, probe: Probe, fault: Fault, use_reference: bool
+) -> Fault:
+    """`probe` found `fault`. The result may be a truer account of it, from the reference."""
+    symptom = fault if probe.engine in FAST_ENGINES else None
+    if use_reference and probe.passes:
+        probe = _earliest(trial, probe)
+    is_of_engine = probe.engine in FAST_ENGINES
+    if probe.engine == "reference" and (probe.passes or fault.kind == "wrong_value"):
+        fault = traced_fault(trial, probe) or fault
+        if symptom and symptom.kind != fault.kind:
+            fault = replace(fault, explanation=f"{fault.explanation}\n{symptom.explanation}")
+    if is_of_engine or fault.kind == "crash":
+        fault = _in_first_func(trial, probe, fault)
+
+    def shows(other: graph.Pipeline) -> bool:
+        return _is_same(_attempt(other, trial.case, probe, use_reference), fault)
+
+    schedule, caveat = _fewest_directives(subject, trial.build.pipeline, shows)
+    if is_of_engine and not use_reference:
+        caveat = f"{_UNVERIFIED} {caveat}".strip()
+    after = probe.engine if is_of_engine else probe.last_pass
+    return replace(fault, blame=Blame(fault.func, after, schedule, caveat))
+
+
+def _earliest(trial: Trial, probe: Probe) -> Probe:
+    """The reference after the pass that spoils a right program, or else the engine itself."""
+    probes = [Probe("reference", probe.passes[: n + 1]) for n in range(len(probe.passes))]
+    if probe != probes[-1] and trial.attempt(probes[-1]) is None:
+        return probe
+    return probes[bisect_left(probes[:-1], True, key=lambda one: bool(trial.attempt(one)))]
+
+
+def _attempt(
+    pipeline: graph.Pipeline, case: Case, probe: Probe, use_reference: bool = True
+) -> Fault | None:
+    """The fault in a variation of the user's pipeline. One that is refused has none."""
+    try:
+        trial = Trial(Build(pipeline), case)
+        if probe is not BOUNDS and probe.engine in FAST_ENGINES:
+            needs_reference = use_reference and (
+                trial.build.first.body.has & ir.Has.PROMISE or trial.answer.tolerance.reason
+            )
+            if trial.attempt(BOUNDS) or trial.answer.fault:
+                return None
+            if needs_reference and trial.attempt(REFERENCE):
+                return None
+        return trial.attempt(probe)
+    except (HalideError, PassCrashed, KeyError):  # KeyError: it uses the shape of a lost output
+        return None
+
+
+def _is_same(found: Fault | None, wanted: Fault) -> bool:
+    """A wrong value may move, as when its Func is inlined. Derived Funcs are renumbered."""
+    if found is None or (found.kind, type(found.cause)) != (wanted.kind, type(wanted.cause)):
+        return False
+    names = {re.sub(r"\$\d+", "", fault.func) for fault in (found, wanted)}
+    return found.kind in ("wrong_value", "crash") or len(names) == 1
+
+
+def _with_loops(pipeline: graph.Pipeline) -> list[graph.Func]:
+    funcs = producers_first(as_scheduled(pipeline), *pipeline.outputs)
+    return [func for func in funcs if not is_inlined(pipeline, func)]
+
+
+def _in_first_func(trial: Trial, probe: Probe, fault: Fault) -> Fault:
+    """A fast engine cannot be watched, so each Func is made the output in turn."""
+    pipeline, case = trial.build.pipeline, trial.case
+    for func in _with_loops(pipeline):
+        if func.array in pipeline.outputs and not pipeline.outputs[1:]:
+            break
+        if tables := trial.answer.needed.get(func.array):
+            arguments = replace(case.arguments, requests={func.array: region_of(tables[0].box)})
+            found = _attempt(ending_at(pipeline, func.array), Case(arguments), probe)
+            if found and _is_same(found, fault) and fault.kind != "out_of_bounds":
+                explanations = dict.fromkeys((found.explanation, fault.explanation))
+                return replace(found, explanation="\n".join(explanations))
+    return fault
+
+
+def _fewest_directives(
+    subject: Subject, pipeline: graph.Pipeline, shows: Callable[[graph.Pipeline], bool]
+) -> tuple[Schedule | None, str]:
+    """Drops runs of directives, ever shorter, for as long as the fault stays."""
+    try:
+        schedule = subject.schedule()
+    except ValueError as error:
+        return None, f"The directives could not be narrowed down. {error}"
+
+    def still_shows(candidate: Schedule) -> bool:
+        try:
+            other = subject.rescheduled(candidate)
+        except (HalideError, ValueError):
+            return False
+        options = ("strided", "relaxed_floats", "large_buffers")
+        return shows(replace(other, **{name: getattr(pipeline, name) for name in options}))
+
+    deadline, length = time.monotonic() + PATIENCE, len(schedule.directives)
+    while length:
+        before, stop = schedule, len(schedule.directives)
+        while stop > 0:
+            if time.monotonic() > deadline:
+                return schedule, f"Fewer might do: the search stopped after {PATIENCE:.0f} seconds."
+            start, candidate = max(stop - length, 0), schedule
+            for at in reversed(range(start, stop)):
+                candidate = candidate.without(at)
+            if still_shows(candidate):
+                schedule = candidate
+            stop = start
+        length = 1 if length == 1 and schedule != before else length // 2
+    return schedule, ""

@@ -1,0 +1,147 @@
+"""A pipeline after any of the passes, lowered and compiled once for all sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from pyhalide import graph, ir
+from pyhalide import lower as lowering
+from pyhalide.engines.binding import Binding
+from pyhalide.engines.bounds import BoundsQuery
+from pyhalide.engines.outputs import new_output
+from pyhalide.errors import DefinitionError, RunError, ScheduleError
+from pyhalide.lower import Pass
+from pyhalide.oracle._cases import Case, RuledOut
+
+Passes = tuple[Pass, ...]
+Rewrite = Callable[[ir.Stmt], ir.Stmt] | Pass
+OwnPasses = Mapping[str, Rewrite | Sequence[Rewrite]]
+
+FIRST_PASS = "build_loop_nest"
+FAST_ENGINES = ("vm", "native")
+
+
+class Probe(NamedTuple):
+    """One way to run a pipeline: the program that `passes` make of the first, on `engine`."""
+
+    engine: str
+    passes: Passes = ()
+
+    @property
+    def last_pass(self) -> str:
+        return self.passes[-1].name if self.passes else FIRST_PASS
+
+    def __str__(self) -> str:
+        is_late = self.engine == "reference" and self.passes
+        return f"reference after {self.last_pass}" if is_late else self.engine
+
+
+class PassCrashed(Exception):
+    """The last of `passes` raised what is this error's cause, or made a program that is invalid."""
+
+    def __init__(self, passes: Passes) -> None:
+        self.passes = passes
+
+
+def passes_for(engine: str) -> Passes:
+    return tuple(lowering.STRIP_PASSES if engine == "vm" else lowering.VECTOR_PASSES)
+
+
+def with_own_passes(own: OwnPasses) -> dict[str, Passes]:
+    """Each fast engine's passes, with the user's after those that they name."""
+    known = [FIRST_PASS, *(step.name for e in FAST_ENGINES[::-1] for step in passes_for(e))]
+    added: dict[str, list[Pass]] = {}
+    for name, given in own.items():
+        if name not in known:
+            choices = ", ".join(dict.fromkeys(known))
+            raise ValueError(f"There is no pass called {name!r}. The passes are {choices}.")
+        added[name] = [*map(_as_pass, given if isinstance(given, Sequence) else [given])]
+    return {
+        engine: (
+            *added.get(FIRST_PASS, ()),
+            *(one for step in passes_for(engine) for one in (step, *added.get(step.name, ()))),
+        )
+        for engine in FAST_ENGINES
+    }
+
+
+def _as_pass(given: Rewrite) -> Pass:
+    if isinstance(given, Pass):
+        return given
+    if not callable(given):
+        raise TypeError(f"A pass is a function from a statement to a statement, not {given!r}.")
+
+    def run(body: ir.Stmt) -> ir.Stmt:
+        return given(body)
+
+    run.__name__ = getattr(given, "__name__", type(given).__name__)
+    return Pass(run)
+
+
+def apply_pass(step: Pass, program: ir.Program) -> ir.Program:
+    body = step.run(program if step.takes_program else program.body)
+    if not isinstance(body, ir.Stmt):
+        raise TypeError(f"The pass {step.name} must return a statement, not {type(body).__name__}.")
+    return program if body is program.body else replace(program, body=body)
+
+
+def compile_for(engine: str, program: ir.Program) -> Binding:
+    """Never from the disk cache, which would hide a change to a pass."""
+    from pyhalide.engines import native, vm
+
+    return Binding(program, (vm if engine == "vm" else native).compile_program(program))
+
+
+class Build:
+    def __init__(self, pipeline: graph.Pipeline) -> None:
+        self.pipeline = pipeline
+        self._programs: dict[Passes, ir.Program] = {}
+        self._bindings: dict[Probe, Binding] = {}
+
+    @property
+    def first(self) -> ir.Program:
+        return self.program(())
+
+    def program(self, passes: Passes) -> ir.Program:
+        """Raises the usual error for a schedule that is refused, and PassCrashed for any other."""
+        if passes not in self._programs:
+            before = self.program(passes[:-1]) if passes else None
+            try:
+                after = (
+                    apply_pass(passes[-1], before) if before else lowering.lower(self.pipeline, ())
+                )
+                if after is not before:
+                    ir.validate(after)
+            except (ScheduleError, DefinitionError):
+                raise
+            except Exception as error:
+                raise PassCrashed(passes) from error
+            self._programs[passes] = after
+        return self._programs[passes]
+
+    def binding(self, probe: Probe) -> Binding:
+        if probe not in self._bindings:
+            self._bindings[probe] = compile_for(probe.engine, self.program(probe.passes))
+        return self._bindings[probe]
+
+    def arguments(self, case: Case) -> graph.Arguments:
+        """With the user's output buffers, or else new ones that are large enough for the tails."""
+        inputs = case.arguments
+        outputs: Any = case.destinations
+        if outputs is None:
+            try:
+                touched = self._touched(inputs)
+                outputs = {
+                    array: new_output(self.pipeline, array, touched.get(array), inputs)
+                    for array in self.pipeline.outputs
+                }
+            except RunError as error:
+                raise RuledOut(str(error)) from None
+        return replace(inputs, views={**inputs.views, **outputs})
+
+    @cached_property
+    def _touched(self) -> BoundsQuery:
+        return BoundsQuery(self.first, self.pipeline.outputs)

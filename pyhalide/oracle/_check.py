@@ -1,0 +1,258 @@
+"""`check`: runs a pipeline in every way that there is, and explains any disagreement."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pyhalide import graph, ir
+from pyhalide.api.running import Realizable
+from pyhalide.api.target import Target
+from pyhalide.errors import RunError
+from pyhalide.oracle._blame import blame_for_algorithm, blame_for_lowering, blame_for_run
+from pyhalide.oracle._build import (
+    FAST_ENGINES,
+    Build,
+    OwnPasses,
+    PassCrashed,
+    Passes,
+    Probe,
+    with_own_passes,
+)
+from pyhalide.oracle._cases import Case, Cases, RuledOut
+from pyhalide.oracle._cost import Estimate, Progress
+from pyhalide.oracle._report import Fault, Report, Run, Skipped
+from pyhalide.oracle._subject import Subject
+from pyhalide.oracle._tolerance import Tolerance
+from pyhalide.oracle._trial import BACKWARDS, BOUNDS, REFERENCE, Trial, crash
+
+_QUICK = 0.1  # seconds of the reference up to which it runs the final code too
+
+
+def check(
+    subject: Realizable,
+    sizes: Any = None,
+    target: Target | None = None,
+    *,
+    reference: bool = True,
+    engines: Sequence[str] | None = None,
+    passes_after: OwnPasses | None = None,
+    thorough: bool = False,
+    blame: bool = True,
+    progress: bool | None = None,
+) -> Report:
+    """Says whether a Func or Pipeline, as scheduled, computes what its definitions say.
+
+    `sizes` is what `realize` takes, or a list of sizes. The contents of output buffers are the
+    starting values, and are not changed. If it is left out, small awkward sizes are tried. Inputs
+    and Params that are not bound get made-up values. The check stops at the first size that fails.
+
+    `reference=False` leaves out the slow interpreter, which alone sees races and broken folds.
+    `engines` picks from "vm" and "native"; by default all that can run here. `passes_after` maps
+    the name of a pass to a function of your own, from statement to statement, to run after it. The
+    reference runs the final code only where that is quick, unless `thorough` or there is such a
+    pass. `blame=False` skips the search for a fault's Func, pass and directives.
+    """
+    seen = Subject(subject)
+    cases, report = Cases(seen.frozen, sizes, target), Report(seen.name)
+    passes = with_own_passes(passes_after or {})
+    if not reference:
+        report.left_out["reference"] = "reference=False, so races and folds went unwatched."
+    checker = _Checker(
+        seen,
+        Build(cases.pipeline),
+        report,
+        passes,
+        _engines(engines, report),
+        use_reference=reference,
+        is_thorough=thorough or bool(passes_after),
+        blames=blame,
+    )
+    try:
+        checker.check(cases, progress)
+    except KeyboardInterrupt:
+        report.is_interrupted = True
+        print(report, file=sys.stderr)
+        raise KeyboardInterrupt from None
+    return report
+
+
+def _engines(wanted: Sequence[str] | None, report: Report) -> list[str]:
+    from pyhalide.engines import native
+    from pyhalide.engines.native_compiler import find_compiler
+
+    chosen = (
+        [wanted] if isinstance(wanted, str) else list(FAST_ENGINES if wanted is None else wanted)
+    )
+    if unknown := [name for name in chosen if name not in FAST_ENGINES]:
+        raise ValueError(
+            f'engines takes "vm" and "native", not {unknown[0]!r}. The algorithm always runs, and '
+            "so does the reference unless reference=False."
+        )
+    report.left_out |= {
+        name: "it is not in engines." for name in FAST_ENGINES if name not in chosen
+    }
+    if "native" in chosen and not native.is_available():
+        if wanted is not None:
+            find_compiler()  # raises the error that says what to install
+        report.left_out["native"] = "there is no C compiler."
+    return [name for name in FAST_ENGINES if name not in report.left_out]
+
+
+@dataclass
+class _Checker:
+    subject: Subject
+    build: Build
+    report: Report
+    passes: dict[str, Passes]
+    engines: list[str]
+    use_reference: bool
+    is_thorough: bool
+    blames: bool
+
+    def check(self, cases: Cases, wants_progress: bool | None) -> None:
+        report, pipeline = self.report, self.build.pipeline
+        try:
+            for passes in self.passes.values():
+                self.build.program(passes)
+        except PassCrashed as error:
+            fault = crash(pipeline, "", error)
+            report.faults.append(
+                blame_for_lowering(self.subject, pipeline, error) if self.blames else fault
+            )
+            return
+        self._leave_out_unable_engines()
+        report.tolerance = Tolerance(pipeline).reason
+        if made_up := [symbol.name for symbol in (*cases.unbound, *cases.unset)]:
+            report.notes.append(f"Values were made up for {', '.join(made_up)}.")
+        plans = [plan for case in cases.make(self.build.first) if (plan := self._plan(case))]
+        slow = sum(cost.reference * len(self._on_reference(cost)) for _, cost in plans)
+        total = slow + sum(cost.algorithm for _, cost in plans)
+        with closing(
+            Progress(f"check of {self.subject.name}", total, slow, wants_progress)
+        ) as progress:
+            for done, (trial, cost) in enumerate(plans, 1):
+                checks: list[str] = []
+                try:
+                    self._examine(trial, cost, progress, checks)
+                    report.runs.append(Run(*trial.case.region[::-1], tuple(checks)))
+                except RuledOut as refusal:
+                    self._skip(trial.case.region, refusal)
+                if report.faults:
+                    self._conclude(trial.case, checks, len(plans) - done)
+                    break
+
+    def _leave_out_unable_engines(self) -> None:
+        nodes = ir.postorder(self.build.first.body)
+        if any(isinstance(n, ir.Expr) and n.type.is_float and n.type.bits == 16 for n in nodes):
+            for engine in tuple(self.engines):
+                try:
+                    self.build.binding(Probe(engine, self.passes[engine]))
+                except RunError as error:
+                    self.report.left_out[engine] = str(error)
+                    self.engines.remove(engine)
+
+    def _plan(self, case: Case | tuple[graph.Region, RuledOut]) -> tuple[Trial, Estimate] | None:
+        if not isinstance(case, Case):
+            self._skip(*case)
+            return None
+        try:
+            trial = Trial(self.build, case)
+            trial.attempt(BOUNDS)
+        except RuledOut as refusal:
+            self._skip(case.region, refusal)
+            return None
+        return trial, Estimate(self.build.pipeline, self.build.first, trial.arguments)
+
+    def _skip(self, region: graph.Region, refusal: RuledOut) -> None:
+        self.report.skipped.append(Skipped(region.extents, region.mins, str(refusal)))
+
+    def _on_reference(self, cost: Estimate) -> list[Probe]:
+        """The first program has the coordinates, promises and folds; the last has the rest."""
+        if not self.use_reference:
+            return []
+        probes = (
+            [REFERENCE, BACKWARDS] if self.build.first.body.has & ir.Has.ATOMIC else [REFERENCE]
+        )
+        if self.is_thorough or cost.reference <= _QUICK:
+            engines = FAST_ENGINES if self.is_thorough else self.engines
+            probes += (Probe("reference", self.passes[engine]) for engine in engines)
+        return probes
+
+    def _examine(self, trial: Trial, cost: Estimate, progress: Progress, checks: list[str]) -> None:
+        if fault := trial.attempt(BOUNDS):
+            trial.case.fill(0)
+            checks.append(str(BOUNDS))
+            if self.use_reference and cost.reference < 100 * _QUICK:
+                checks.append(str(REFERENCE))
+                exact = trial.attempt(REFERENCE)
+                fault = exact if exact and exact.func == fault.func else fault
+            self._record(trial, BOUNDS, fault)
+            return
+        if trial.tame() and _TAMED not in self.report.notes:
+            self.report.notes.append(_TAMED)
+        checks.append("algorithm")
+        progress.advance(cost.algorithm)
+        if meaningless := trial.answer.fault:
+            self._explain(trial, meaningless, checks)
+            return
+        for probe in self._on_reference(cost):
+            checks.append(str(probe))
+            if fault := trial.attempt(probe, progress.machine(cost)):
+                self._record(trial, probe, fault)
+                return
+            progress.advance(0 if probe is REFERENCE else cost.reference)
+        for engine in self.engines:
+            checks.append(engine)
+            if fault := trial.attempt(probe := Probe(engine, self.passes[engine])):
+                self._record(trial, probe, fault)
+                if self.report.faults[-1].kind != "wrong_value" or not self._is_of(engine):
+                    return
+
+    def _is_of(self, engine: str) -> bool:
+        """Whether the last fault is that engine's alone, so that the next has its own to show."""
+        blame = self.report.faults[-1].blame
+        return blame is not None and blame.after == engine and self.use_reference
+
+    def _explain(self, trial: Trial, fault: Fault, checks: list[str]) -> None:
+        """The reference knows a fault's operands and loops, unless its Func is inlined."""
+        other = None
+        if self.use_reference:
+            with suppress(RuledOut):
+                other = trial.attempt(REFERENCE)
+                checks.append(str(REFERENCE))
+        if other and other.kind == fault.kind:
+            why = other.explanation.partition("\n")[0]
+            detail = replace(fault, explanation=f"{fault.explanation.splitlines()[0]}\n{why}")
+            fault, other = other if other.func == fault.func else detail, None
+        self.report.faults.append(blame_for_algorithm(fault) if self.blames else fault)
+        if other and other.kind in ("race", "fold"):
+            self._record(trial, REFERENCE, other)
+
+    def _record(self, trial: Trial, probe: Probe, fault: Fault) -> None:
+        self.report.faults.append(fault)  # so that it is reported if blame is interrupted
+        if self.blames:
+            blamed = blame_for_run(self.subject, trial, probe, fault, self.use_reference)
+            self.report.faults[-1] = blamed
+
+    def _conclude(self, case: Case, checks: list[str], untried: int) -> None:
+        report = self.report
+        if missed := [engine for engine in self.engines if engine not in checks]:
+            report.notes.append(
+                f"After that fault, {' and '.join(missed)} did not run at that size."
+            )
+        if untried:
+            report.notes.append(
+                f"{untried} more {'sizes were' if untried > 1 else 'size was'} not tried."
+            )
+        params = case.arguments.params
+        if values := [f"{var.name} = {value}" for var, value in params.items()]:
+            report.notes.append(f"The Params were {', '.join(values)}.")
+
+
+_TAMED = (
+    "Made-up values were narrowed, since wider ones overflow. Bind the inputs to test their range."
+)

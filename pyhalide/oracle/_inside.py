@@ -1,0 +1,193 @@
+"""Looking inside a pipeline: the values of any Func, and the work that a schedule does."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pyhalide import graph, ir
+from pyhalide.api.buffer import Buffer, buffer_over
+from pyhalide.api.func import Func
+from pyhalide.api.parameters import ImageParam
+from pyhalide.api.running import Realizable, destinations_in
+from pyhalide.engines.outputs import new_output
+from pyhalide.errors import RunError
+from pyhalide.oracle._answer import Answer, region_of
+from pyhalide.oracle._build import Build, PassCrashed
+from pyhalide.oracle._cases import Case, Cases
+from pyhalide.oracle._cost import Estimate, Progress
+from pyhalide.oracle._fences import Fenced
+from pyhalide.oracle._graphs import as_scheduled, is_inlined, producers_first
+from pyhalide.oracle._subject import Subject
+from pyhalide.oracle._trial import Trial
+from pyhalide.reference import faults
+from pyhalide.reference.storage import Storage
+
+
+def values_of(
+    func: Func | str, within: Realizable, sizes: Any = (), *, undefined: float | None = None
+) -> Buffer | tuple[Buffer, ...]:
+    """The values of a Func, over the box that `within.realize(sizes)` needs of it.
+
+    They are the algorithm's, so the schedule makes no difference and an inlined Func will do. A
+    Tuple gives a Buffer for each element. A cell with no meaning raises a Fault, unless `undefined`
+    gives a value to put there.
+    """
+    frozen = Subject(within).frozen
+    pipeline, name = frozen.snapshot.pipeline, _name_of(func)
+    array = next((f.array for f in pipeline.funcs if f.name == name), None)
+    if array is None:
+        names = ", ".join(f.name for f in pipeline.funcs)
+        raise ValueError(f"{name} is not one of this pipeline's Funcs, which are {names}.")
+    if (storages := destinations_in(sizes)) is not None:
+        _, arguments = frozen.bind(storages, None)
+    else:
+        inputs = graph.Arguments(
+            frozen.bind_inputs()[0], frozen.request(sizes), frozen.bind_params()
+        )
+        outputs = {
+            output: new_output(pipeline, output, None, inputs) for output in pipeline.outputs
+        }
+        arguments = graph.Arguments({**inputs.views, **outputs}, inputs.requests, inputs.params)
+    answer = Answer(pipeline, arguments, fresh=storages is None)
+    if array not in answer.needed:
+        raise RunError(f"No value of {name} is needed at these sizes.")
+    buffers = []
+    for type_, table in zip(array.types, answer.needed[array], strict=True):
+        data = table.data.copy(order="F")
+        if table.poison.any():
+            if undefined is None:
+                why = answer.undefined(array, table, table.poison != 0)
+                explanation = f"{why.explanation}\nPass undefined=0 to see the other cells."
+                raise faults.Fault(why.kind, why.func, why.coordinates, why.location, explanation)
+            np.putmask(data, table.poison != 0, undefined)
+        buffers.append(buffer_over(name, type_, graph.View(data, region_of(table.box).mins)))
+    return tuple(buffers) if buffers[1:] else buffers[0]
+
+
+def _name_of(func: Func | ImageParam | Buffer | str) -> str:
+    if not isinstance(func, (Func, ImageParam, Buffer, str)):
+        raise TypeError(f"Expected a Func or its name, not {type(func).__name__}.")
+    return func if isinstance(func, str) else func.name()
+
+
+@dataclass(frozen=True)
+class Counts:
+    """The work done on one Func or input. What does not apply to it is None.
+
+    `needed` counts the box around the points that the algorithm reads, and `computed` each run of
+    the pure definition. `loads` and `stores` count elements. `peak_bytes` is for one thread.
+    """
+
+    needed: int | None
+    computed: int | None
+    loads: int
+    stores: int
+    peak_bytes: int
+
+
+class Work(Mapping[Any, Counts]):
+    """Counts by Func, input or name, producers first. It prints as a table."""
+
+    def __init__(self, rows: dict[str, Counts]) -> None:
+        self._rows = rows
+
+    def __getitem__(self, func: Any) -> Counts:
+        return self._rows[_name_of(func)]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._rows)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __repr__(self) -> str:
+        table = [["", "needed", "computed", "ratio", "loads", "stores", "peak bytes"]]
+        for name, row in self._rows.items():
+            points = ["" if row.needed is None else str(row.needed), "", ""]
+            if row.needed is not None:
+                points[1] = "inlined" if row.computed is None else str(row.computed)
+                points[2] = (
+                    f"{row.computed / row.needed:.2f}" if row.computed and row.needed else ""
+                )
+            table.append([name, *points, str(row.loads), str(row.stores), str(row.peak_bytes)])
+        first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
+        return "\n".join(
+            "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in table
+        )
+
+
+def count_work(subject: Realizable, sizes: Any = (), *, progress: bool | None = None) -> Work:
+    """Runs the schedule on the reference, and counts. Inputs that are not bound are made up."""
+    seen = Subject(subject)
+    cases = Cases(seen.frozen, () if sizes is None else sizes, None)
+    pipeline, build = cases.pipeline, Build(cases.pipeline)
+    try:
+        case, *others = cases.make(build.first)
+    except PassCrashed as error:
+        raise error.__cause__ or error from None
+    if others:
+        raise ValueError("count_work takes one list of sizes.")
+    if not isinstance(case, Case):
+        raise case[1]
+    trial = Trial(build, case)
+    trial.tame()
+    cost = Estimate(pipeline, build.first, trial.arguments)
+    counts: dict[str, Counter[str]] = {
+        key: Counter() for key in ("computed", "loads", "stores", "peak_bytes")
+    }
+    with closing(Progress(f"count_work of {seen.name}", cost.reference, 0, progress)) as bar:
+        _count(trial, bar.machine(cost), counts)
+    needed = {a.name: tables[0].data.size for a, tables in trial.answer.needed.items()}
+    needed |= {a.name: math.prod(box.extents) for a, box in case.arguments.requests.items()}
+    rows = {a.name: Counts(None, None, counts["loads"][a.name], 0, 0) for a in pipeline.inputs}
+    for func in producers_first(as_scheduled(pipeline), *pipeline.outputs):
+        row: dict[str, Any] = {key: counter[func.name] for key, counter in counts.items()}
+        if is_inlined(pipeline, func):
+            row["computed"] = None
+        rows[func.name] = Counts(needed.get(func.name, 0), **row)
+    return Work(rows)
+
+
+def _count(trial: Trial, base: Any, counts: dict[str, Counter[str]]) -> None:
+    program, funcs = trial.build.first, {func.name: func for func in trial.build.pipeline.funcs}
+    pure = set()
+    for production in ir.find(program.body, ir.ProducerConsumer):
+        definition = funcs[production.array.name].stages[0].definition
+        own = [p for p in ir.find(production.body, ir.Provide) if p.array is production.array]
+        if own and own[0].location == definition.location:
+            pure.add(own[0])
+
+    class Counting(base):  # type: ignore[misc]
+        def run(self, stmt: ir.Stmt) -> None:
+            super().run(stmt)
+            if isinstance(stmt, ir.Provide) and stmt in pure:
+                counts["computed"][stmt.array.name] += 1
+            elif isinstance(stmt, ir.Realize):
+                name, cell = stmt.array.name, sum(type_.bytes for type_ in stmt.array.types)
+                size = cell * math.prod(self.values(*stmt.slots))
+                counts["peak_bytes"][name] = max(counts["peak_bytes"][name], size)
+
+        def read(self, storage: Storage, address: Any, mask: Any) -> Any:
+            counts["loads"][storage.name] += bool(mask)
+            return super().read(storage, address, mask)
+
+        def write(self, storage: Storage, address: Any, value: Any, mask: Any) -> None:
+            counts["stores"][storage.name] += bool(mask)
+            super().write(storage, address, value, mask)
+
+    arguments = trial.arguments
+    outputs = {
+        array: tuple(
+            Fenced(array, v, filled=True, is_output=True).view for v in arguments.views[array]
+        )
+        for array in arguments.requests
+    }
+    copies = graph.Arguments({**arguments.views, **outputs}, arguments.requests, arguments.params)
+    Counting(program, copies, trial.is_fresh).run_to_end()

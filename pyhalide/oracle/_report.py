@@ -1,0 +1,158 @@
+"""What `check` gives back, and how it reads."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from textwrap import indent
+from typing import NamedTuple
+
+from pyhalide import ir
+from pyhalide.errors import HalideError
+from pyhalide.reference import faults
+from pyhalide.strategies import Schedule
+
+
+@dataclass(frozen=True)
+class Blame:
+    """Where a fault comes from.
+
+    `after` names the first pass after which it shows, or else "algorithm" or a fast engine. No one
+    directive can be dropped from `schedule` without hiding it, unless `caveat` says otherwise.
+    """
+
+    func: str
+    after: str
+    schedule: Schedule | None
+    caveat: str = ""
+
+    def __str__(self) -> str:
+        if self.after == "algorithm":
+            return f"It comes from the definition of {self.func}, whatever the schedule."
+        place = f"after the pass {self.after}"
+        if self.after in ("vm", "native"):
+            place = f"on the {self.after} engine"
+        lines = [f"It first shows in {self.func}, {place}."]
+        if self.schedule and self.schedule.directives:
+            calls = str(self.schedule).splitlines()[-len(self.schedule.directives) :]
+            lines += ["These directives are enough to show it:", *(f"    {c}" for c in calls)]
+        elif self.schedule:
+            lines.append("It shows with no directives at all.")
+        return "\n".join(filter(None, [*lines, self.caveat]))
+
+
+@dataclass(frozen=True, repr=False)
+class Fault:
+    """Something that is wrong at `coordinates`, x first, of the Func or input named `func`.
+
+    `location` is the user's line for the definition at fault. `cause` is the exception of a crash.
+    """
+
+    kind: faults.FaultKind
+    func: str
+    coordinates: tuple[int, ...]
+    location: ir.Location
+    explanation: str
+    blame: Blame | None = None
+    cause: BaseException | None = None
+
+    @staticmethod
+    def of(raised: faults.Fault) -> Fault:
+        return Fault(
+            raised.kind, raised.func, raised.coordinates, raised.location, raised.explanation
+        )
+
+    def __str__(self) -> str:
+        cell = f"{self.func}{list(self.coordinates) if self.coordinates else ''}"
+        lines = [f"{self.kind} in {cell}", self.explanation, str(self.blame or "")]
+        if self.location != ir.NOWHERE:
+            lines[0] = f"{self.location}: {lines[0]}"
+            lines.insert(1, indent(self.location.source, "    "))
+        return "\n".join(filter(None, lines))
+
+    __repr__ = __str__
+
+
+class Run(NamedTuple):
+    """The checks that ran at one size. With several outputs it is that of the first."""
+
+    sizes: tuple[int, ...]
+    mins: tuple[int, ...]
+    checks: tuple[str, ...]
+
+
+class Skipped(NamedTuple):
+    """A size that the schedule or the inputs rule out."""
+
+    sizes: tuple[int, ...]
+    mins: tuple[int, ...]
+    reason: str
+
+
+@dataclass(repr=False)
+class Report:
+    """The outcome of `check`. It is true if it is `ok`.
+
+    `left_out` says why a check did not run. `tolerance` is None if all values had to match exactly.
+    """
+
+    subject: str
+    faults: list[Fault] = field(default_factory=list)
+    runs: list[Run] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    left_out: dict[str, str] = field(default_factory=dict)
+    tolerance: str | None = None
+    notes: list[str] = field(default_factory=list)
+    is_interrupted: bool = False
+
+    @property
+    def ok(self) -> bool:
+        """Some size ran, and nothing was found."""
+        return bool(self.runs) and not self.faults and not self.is_interrupted
+
+    @property
+    def checks(self) -> tuple[str, ...]:
+        """Those that ran at any size."""
+        return tuple(dict.fromkeys(check for run in self.runs for check in run.checks))
+
+    def raise_if_failed(self) -> None:
+        if not self.ok:
+            raise CheckFailed(self) from next((f.cause for f in self.faults if f.cause), None)
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __str__(self) -> str:
+        details = []
+        for checks in dict.fromkeys(run.checks for run in self.runs):
+            sizes = ", ".join(_show(run) for run in self.runs if run.checks == checks)
+            details.append(f"Ran {', '.join(checks)} at {sizes}.")
+        details += (f"Left out {check}: {why}" for check, why in self.left_out.items())
+        details += (f"Skipped {_show(one)}: {one.reason.splitlines()[0]}" for one in self.skipped)
+        details += filter(None, [self.tolerance, *self.notes])
+        parts = [f"check of {self.subject}: {self._verdict()}", *map(str, self.faults)]
+        return ("\n\n" if self.faults else "\n").join(filter(None, [*parts, "\n".join(details)]))
+
+    __repr__ = __str__
+
+    def _verdict(self) -> str:
+        if self.faults:
+            count = f"{len(self.faults)} faults" if self.faults[1:] else "a fault"
+            return f"{count} at {_show(self.runs[-1])}." if self.runs else f"{count}."
+        if self.is_interrupted:
+            return "interrupted, with no fault so far."
+        return "ok." if self.runs else "nothing was checked, since every size was ruled out."
+
+
+class CheckFailed(HalideError, AssertionError):
+    """A Report that is not ok."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(str(report))
+        self.report = report
+
+    def __reduce__(self) -> tuple[type, tuple[str, ...]]:
+        return AssertionError, self.args  # a Report's symbols mean nothing in another process
+
+
+def _show(run: Run | Skipped) -> str:
+    return f"{list(run.sizes)}{f' from {list(run.mins)}' if any(run.mins) else ''}"

@@ -1,0 +1,89 @@
+"""Small sizes at which schedules go wrong: 1, each factor and its neighbours, primes, odd mins."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from pyhalide import graph, ir
+from pyhalide.engines.shapes import evaluate_size
+from pyhalide.errors import RunError
+
+Requests = dict[ir.Array, graph.Region]
+
+_PRIMES = (7, 5, 3, 2)
+_MINS = (3, 1, 2), (-5, -2, -1)
+_LARGEST_INPUT = 1 << 12  # cells of a bound input whose own shape is worth trying
+
+
+def awkward_requests(pipeline: graph.Pipeline, known: graph.Arguments) -> list[Requests]:
+    """Smallest first. `known` has the Params and the inputs that are bound."""
+    args = max((pipeline.func_of[array].args for array in pipeline.outputs), key=len)
+    rank, factors = len(args), _factors(pipeline, [var.name for var in args], known)
+    primes = [_PRIMES[min(d, len(_PRIMES) - 1)] for d in range(rank)]
+    shapes = [[1] * rank, primes]
+    for turn in range(max(map(len, factors), default=0)):
+        tile = [own[min(turn, len(own) - 1)] if own else 0 for own in factors]
+        shapes += ([f + step if f else 2 for f in tile] for step in (-1, 0, 1))
+    beyond = [own[-1] + 1 if own else prime for own, prime in zip(factors, primes, strict=True)]
+    for d, own in enumerate(factors):
+        # Partitioning and sliding reach their steady state only with a third tile.
+        long = 2 * own[-1] + 3 if own else 13
+        shapes.append([long if e == d else (f[-1] if f else 2) for e, f in enumerate(factors)])
+    regions = [graph.Region((0,) * rank, tuple(shape)) for shape in shapes]
+    for mins in _MINS:
+        regions.append(graph.Region(tuple(mins[d % len(mins)] for d in range(rank)), tuple(beyond)))
+    for ((data, mins),) in known.views.values():
+        if data.ndim == rank and 0 < data.size <= _LARGEST_INPUT:
+            regions.append(graph.Region(mins, data.shape))
+    regions.sort(key=lambda region: math.prod(region.extents))
+    return [
+        {array: _bounded(pipeline.func_of[array], region, known) for array in pipeline.outputs}
+        for region in regions
+    ]
+
+
+def _factors(
+    pipeline: graph.Pipeline, names: Sequence[str], known: graph.Arguments
+) -> list[list[int]]:
+    """Those of each dimension of the output. One whose Var it lacks counts for the first."""
+    found: list[set[int]] = [set() for _ in names]
+    for name, factor in _periods(pipeline, known) if names else ():
+        if factor > 1:
+            found[names.index(name) if name in names else 0].add(factor)
+    return [sorted(factors) for factors in found]
+
+
+def _periods(pipeline: graph.Pipeline, known: graph.Arguments) -> Iterator[tuple[str, int]]:
+    """Each Var that the schedule treats in runs, and how many coordinates make one."""
+    for func in pipeline.funcs:
+        for stage in func.stages:
+            strides: dict[graph.Axis, int] = {}
+            for step in stage.schedule.steps:
+                if isinstance(step, graph.Split):
+                    stride = strides[step.inner] = strides.get(step.old, 1)
+                    strides[step.outer] = stride * _value(step.factor, known, 1)
+                    yield step.old.path[0], strides[step.outer]
+        entries = [(b.dimension, b.modulus) for b in func.schedule.bounds]
+        entries += ((s.dimension, s.fold) for s in func.schedule.storage)
+        yield from ((func.args[d].name, _value(period, known, 1)) for d, period in entries)
+
+
+def _bounded(func: graph.Func, region: graph.Region, known: graph.Arguments) -> graph.Region:
+    """A dimension that the schedule bounds gets those bounds."""
+    mins, extents = (list(side[: len(func.args)]) for side in region)
+    for bound in func.schedule.bounds:
+        d = bound.dimension
+        mins[d], extents[d] = (
+            _value(bound.min, known, mins[d]),
+            _value(bound.extent, known, extents[d]),
+        )
+    return graph.Region(tuple(mins), tuple(extents))
+
+
+def _value(expr: ir.Expr | None, known: graph.Arguments, otherwise: int) -> int:
+    if expr is not None:
+        with suppress(RunError):  # it depends on a shape that is yet to be chosen
+            return evaluate_size(expr, known)
+    return otherwise

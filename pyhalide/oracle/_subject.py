@@ -1,0 +1,52 @@
+"""The user's Func or Pipeline, looked at without changing it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pyhalide import graph
+from pyhalide.api.func import func_of
+from pyhalide.api.pipeline import Pipeline
+from pyhalide.api.running import Frozen, Realizable
+from pyhalide.api.state import FuncState
+from pyhalide.strategies import Schedule
+
+
+class Subject:
+    """Has a Pipeline of its own over the user's Funcs, so that theirs gains no snapshot."""
+
+    def __init__(self, given: Realizable) -> None:
+        if not isinstance(given, Realizable):
+            raise TypeError(f"Expected a Func or a Pipeline, not {type(given).__name__}.")
+        self._outputs = given._runner.outputs
+        self._pipeline = Pipeline([func_of(state) for state in self._outputs])
+        self.name = ", ".join(state.name for state in self._outputs)
+        with self._undone(self._outputs):
+            self.frozen: Frozen = self._pipeline._runner.frozen()
+
+    def schedule(self) -> Schedule:
+        with self._undone(self._states()):
+            return Schedule.of(self._pipeline)
+
+    def rescheduled(self, schedule: Schedule) -> graph.Pipeline:
+        """The snapshot that another schedule would give."""
+        with self._undone(self._states()):
+            schedule.apply(self._pipeline)
+            return self._pipeline._runner.frozen().snapshot.pipeline
+
+    def _states(self) -> tuple[FuncState, ...]:
+        watched = self.frozen.snapshot.watched
+        return tuple(source for source in watched if isinstance(source, FuncState))
+
+    @contextmanager
+    def _undone(self, states: tuple[FuncState, ...]) -> Iterator[None]:
+        """Puts back each schedule, and the right to add updates, which freezing takes away."""
+        saved = [(state, state.plan, state.is_used) for state in states]
+        try:
+            yield
+        finally:
+            for state, plan, is_used in saved:
+                state.is_used = is_used
+                if state.plan is not plan:
+                    state.restore(plan)
