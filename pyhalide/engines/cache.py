@@ -101,6 +101,11 @@ def store(key: str, library: bytes, data: bytes) -> None:
         )
 
 
+def discard(key: str) -> None:
+    with suppress(OSError):
+        _path(key).unlink()
+
+
 def _checksum(key: str, content: bytes) -> bytes:
     return hashlib.sha256(key.encode() + content).digest()
 

@@ -7,6 +7,7 @@ neither.
 from __future__ import annotations
 
 import ctypes
+import hashlib
 import os
 import platform
 import sys
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
 
 Site = AssertStmt | Allocate
 
+_SIGNATURE_BYTES = hashlib.sha256().digest_size
+
 # The parts of the package that decide what code a snapshot gets.
 _COMPILER_SOURCES = ("ir", "graph", "analysis", "lower", "codegen/c", "engines")
 
@@ -55,12 +58,13 @@ def compile_pipeline(pipeline: Pipeline, digest: str) -> tuple[Program, Kernel]:
     compiler = find_compiler()
     key = _key(digest, compiler)
     if found := disk.fetch(key):
-        path, interface = found
+        path, data = found
+        sites = _LazySites(pipeline, key, signature=data[:_SIGNATURE_BYTES])
         with suppress(RunError):  # it has just been evicted, or the folder forbids running code
-            return load_interface(interface, pipeline), _load(path, _LazySites(pipeline))
+            return load_interface(data[_SIGNATURE_BYTES:], pipeline), _load(path, sites)
     program = _lower(pipeline)
     kernel, library = _build(program, compiler, _host())
-    disk.store(key, library, dump_interface(program, pipeline))
+    disk.store(key, library, _signature(kernel.sites) + dump_interface(program, pipeline))
     return program, kernel
 
 
@@ -87,10 +91,13 @@ def _lower(pipeline: Pipeline) -> Program:
 
 def _build(program: Program, compiler: Compiler, target: Target) -> tuple[Kernel, bytes]:
     source = source_of(program, target)
-    with tempfile.TemporaryDirectory(prefix="pyhalide-") as folder:
-        path = Path(folder, "pipeline.so")
-        compiler.build(source, path, target, program.relaxed_floats)
-        return _load(path, source.sites), path.read_bytes()
+    try:
+        with tempfile.TemporaryDirectory(prefix="pyhalide-") as folder:
+            path = Path(folder, "pipeline.so")
+            compiler.build(source, path, target, program.relaxed_floats)
+            return _load(path, source.sites), path.read_bytes()
+    except OSError as error:
+        raise RunError(f"The native engine could not write its working files: {error}.") from None
 
 
 class _Library(ctypes.CDLL):
@@ -116,18 +123,31 @@ def _load(path: Path, sites: Sequence[Site]) -> Kernel:
 class _LazySites(Sequence[Site]):
     """The sites of cached code. Lowering again gives them this snapshot's names and lines."""
 
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
+    def __init__(self, pipeline: Pipeline, key: str, signature: bytes) -> None:
+        self._pipeline, self._key, self._signature = pipeline, key, signature
 
     @cached_property
     def _sites(self) -> Sequence[Site]:
-        return source_of(_lower(self._pipeline)).sites
+        sites = source_of(_lower(self._pipeline)).sites
+        # What lowering can prove may depend on the order in which Params were made.
+        if _signature(sites) != self._signature:
+            disk.discard(self._key)
+            raise RunError(
+                "The pipeline failed a check in cached code that cannot say which. That code has "
+                "been dropped, so running the program again will give the cause."
+            )
+        return sites
 
     def __getitem__(self, position: Any) -> Any:
         return self._sites[position]
 
     def __len__(self) -> int:
         return len(self._sites)
+
+
+def _signature(sites: Sequence[Site]) -> bytes:
+    shapes = [(site.message.template, [value.type for value in site.values]) for site in sites]
+    return hashlib.sha256(repr(shapes).encode()).digest()
 
 
 def _key(digest: str, compiler: Compiler) -> str:

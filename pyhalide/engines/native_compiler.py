@@ -41,11 +41,14 @@ _FLAGS = (
     *("-fno-stack-protector", "-fno-asynchronous-unwind-tables"),
 )
 _CLANG_FLAGS = ("-O2",)
-# The rest of gcc's -O2 takes two thirds longer, and gains nothing on code this explicit.
+# On code this explicit, the rest of gcc's -O2 doubles the compile time and gains nothing.
 _GCC_FLAGS = (
     "-O1",
     "-fexpensive-optimizations",  # finds fused multiply-adds, and clears AVX state for calls
     "-fpredictive-commoning",  # keeps a scan's last value in a register
+    "-fcaller-saves",  # keeps a sum in a register although its loop polls
+    *("-fno-tree-dominator-opts", "-fno-thread-jumps", "-fno-tree-bit-ccp", "-fno-tree-slsr"),
+    *("-fno-tree-reassoc", "-fno-ssa-backprop", "-fno-shrink-wrap", "-fno-dse"),
 )
 _STRICT = ("-ffp-contract=off",)
 # Reassociating too measured no faster, and undoes the range reduction in exp and sin.

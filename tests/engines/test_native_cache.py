@@ -4,11 +4,13 @@ import os
 import stat
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import pyhalide as hl
+from pyhalide import ir
 from pyhalide.api.internals import frozen
 from pyhalide.codegen.c.target import Target
 from pyhalide.engines import cache, executable_for, native
@@ -87,6 +89,26 @@ def test_all_that_decides_the_code_is_in_the_key(compiler, monkeypatch):
         with monkeypatch.context() as patch:
             change(patch)
             assert not is_cached(scaled())
+
+
+def test_cached_code_never_reports_another_checks_message(compiler, folder, monkeypatch):
+    def reader(size):
+        x, f = hl.Var("x"), hl.Func()
+        f[x] = hl.Buffer(np.arange(size, dtype=np.int32))[x]
+        return f
+
+    assert run(reader(3)) == [0, 1, 2]
+    lower = native._lower
+    extra = ir.AssertStmt(ir.TRUE, ir.Message("Another check."))
+
+    def lower_differently(pipeline):
+        program = lower(pipeline)
+        return replace(program, body=ir.block(extra, program.body))
+
+    monkeypatch.setattr(native, "_lower", lower_differently)
+    with pytest.raises(hl.HalideError, match="running the program again"):
+        run(reader(2))
+    assert not list(folder.iterdir())
 
 
 def test_float_modes_are_kept_apart(compiler, folder, monkeypatch):

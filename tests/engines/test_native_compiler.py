@@ -62,6 +62,12 @@ def test_a_compiler_that_hangs_is_stopped(realize, pretend_compiler, monkeypatch
         realize()
 
 
+def test_no_room_for_working_files(compiler, realize, monkeypatch, tmp_path):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "absent"))
+    with pytest.raises(hl.HalideError, match="could not write its working files"):
+        realize()
+
+
 def test_a_failure_is_not_remembered(compiler, realize, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("CC", "false")

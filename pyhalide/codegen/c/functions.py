@@ -40,6 +40,7 @@ _LARGEST_ON_STACK = 16 << 10
 _LARGEST_IN_REGISTERS = 2 << 10  # these have a little more budget, so that others cannot use it up
 _RESERVE = 16 << 10
 
+_SMALLEST_TILE = 128  # bytes
 _LONG_FUNCTION = 200  # lines
 _POLL_PERIOD = 1 << 16  # iterations of innermost loops
 
@@ -85,7 +86,7 @@ class Function:
         )
         self._stack_bytes: int = parent._stack_bytes if parent else 0
         self._on_heap: set[Memory] = set()
-        self._in_registers: set[Memory] = set()
+        self._in_registers: dict[Memory, int] = {}  # with their sizes in bytes
         self._may_poll = False
 
     def declarations(self, symbol: Symbol, value: str | Vector) -> list[tuple[str, str]]:
@@ -111,7 +112,7 @@ class Function:
         )
 
     def emit(self, block: Stmt) -> None:
-        stack_bytes, in_registers = self._stack_bytes, set(self._in_registers)
+        stack_bytes, in_registers = self._stack_bytes, dict(self._in_registers)
         for stmt in statements(block):
             self._statement(stmt)
         self._stack_bytes, self._in_registers = stack_bytes, in_registers
@@ -163,10 +164,9 @@ class Function:
         """Runs the body in order. Outer loops poll, each time that inner ones have done enough."""
         counter, is_innermost = self.unit.fresh("n"), not loop.body.has & Has.LOOP
         self.values.bind(loop.var, counter)
-        # A call in the loop would keep its accumulators out of registers.
-        polls = not (
-            is_innermost or survey.stores_to(loop, self._in_registers) or survey.is_brief(loop)
-        )
+        # Given a call in the loop, gcc may keep a whole tile of accumulators in memory.
+        tiles = {memory for memory, size in self._in_registers.items() if size >= _SMALLEST_TILE}
+        polls = not (is_innermost or survey.is_brief(loop) or survey.stores_to(loop, tiles))
         if is_innermost and self._may_poll:
             self.body.line(f"work += {stop} > {first} ? {stop} - {first} : 0;")
         outer, self._may_poll = self._may_poll, self._may_poll or polls
@@ -234,7 +234,7 @@ class Function:
             array += f" __attribute__((aligned({alignment})))"
             # Schedules may compute on garbage. A compiler that knew could drop the clamps on it.
             if fits_registers:
-                self._in_registers.add(memory)
+                self._in_registers[memory] = size
                 self.body.line(f"{array} = {{0}};")
             else:
                 self.body.line(f'{array}; __asm__ volatile("" : "=m"({name}));')

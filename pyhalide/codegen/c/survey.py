@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from pyhalide.analysis.ranges import upper_bound
 from pyhalide.ir import (
     TRUE,
@@ -82,7 +84,7 @@ def indexed_memory(body: Stmt) -> set[Memory]:
     return {x.memory for x in nodes if isinstance(x, (Load, Store)) and not is_fixed(x.index)}
 
 
-def stores_to(loop: For, memories: set[Memory]) -> bool:
+def stores_to(loop: For, memories: Collection[Memory]) -> bool:
     return bool(memories) and any(
         isinstance(stmt, Store) and stmt.memory in memories for stmt in substatements(loop)
     )

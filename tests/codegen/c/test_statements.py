@@ -142,9 +142,20 @@ def test_unwritten_storage_holds_values_that_clamps_work_on(toolchain, is_indexe
     assert values[out].tolist() in ([0, 0, 1, 0], [0, 0, 0, 1])
 
 
-def test_a_long_serial_loop_can_be_interrupted():
-    cells = ir.Memory("cells", ir.FLOAT32)
-    run = HOST.compile(loop(2**40, lambda _: loop(50, lambda i: increment(cells, i))), [cells])
+@pytest.mark.parametrize("is_a_sum", [False, True])
+def test_a_long_serial_loop_can_be_interrupted(is_a_sum):
+    cells, total = ir.Memory("cells", ir.FLOAT32), ir.Memory("total", ir.FLOAT32)
+
+    def step(i):
+        return increment(total, ZERO) if is_a_sum else increment(cells, i)
+
+    stmt = ir.block(
+        ir.Allocate(total, index(1)),
+        loop(2**40, lambda _: loop(50, step)),
+        ir.Store(cells, ZERO, ir.Load(total, ZERO)),
+        ir.Free(total),
+    )
+    run = HOST.compile(stmt, [cells])
     previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
     try:
         signal.setitimer(signal.ITIMER_REAL, 0.1)
