@@ -11,21 +11,18 @@ from pyhalide.analysis.intervals import Interval
 from pyhalide.analysis.linear import linear
 from pyhalide.analysis.simplify import is_index_bound, make
 from pyhalide.analysis.solve import solved
-from pyhalide.ir import For, Has, Stmt
-from pyhalide.lower.partition import is_short
+from pyhalide.ir import For, Has, Stmt, Var
+from pyhalide.lower.interior import is_short, lane_counters
 
 
 def trim_loops(program: Stmt) -> Stmt:
-    trimmed: Stmt = ir.rewrite(program, _trim, only_where=Has.BRANCH)
+    lanes = lane_counters(program)
+    trimmed: Stmt = ir.rewrite(program, lambda node: _trim(node, lanes), only_where=Has.BRANCH)
     return trimmed
 
 
-def _trim(loop: Any) -> Any:
-    if (
-        not isinstance(loop, For)
-        or is_short(loop)
-        or loop.kind in (ir.LoopKind.UNROLLED, ir.LoopKind.VECTORIZED)
-    ):
+def _trim(loop: Any, lanes: set[Var]) -> Any:
+    if not isinstance(loop, For) or is_short(loop):
         return loop
     inner, guarded = {}, loop.body
     while isinstance(guarded, For) and is_short(guarded):
@@ -40,7 +37,8 @@ def _trim(loop: Any) -> Any:
         solution = None
         if is_index_bound(part) and not part.has & Has.READ:
             solution = solved(linear(best_case.of(index.subtract(part.a, part.b)).low), loop.var)
-        if solution is None:
+        # The lanes of a vector around this loop must agree on its length.
+        if solution is None or not lanes.isdisjoint(solution.limit.vars):
             unsettled.append(part)
         elif solution.is_upper:
             last = index.minimum(last, solution.limit)

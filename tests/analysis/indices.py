@@ -20,7 +20,12 @@ numbers = st.integers(-9, 9).map(lambda n: ir.const(ir.INDEX, n))
 def conditions_on(operands):
     kinds = st.sampled_from([ir.LT, ir.LE, ir.EQ, ir.NE])
     tests = st.builds(lambda kind, a, b: kind(a, b), kinds, operands, operands)
-    return tests | st.builds(ir.Not, tests) | st.builds(ir.And, tests, tests) | st.builds(ir.Or, tests, tests)
+    return (
+        tests
+        | st.builds(ir.Not, tests)
+        | st.builds(ir.And, tests, tests)
+        | st.builds(ir.Or, tests, tests)
+    )
 
 
 def _extend(inner):

@@ -32,8 +32,12 @@ def test_symbolic_bounds_hold_and_leave_the_scope_out(expr, first, extra):
     scope = Interval(index.constant(first), index.add(Y, first, min(extra, 2 - first)))
     low, high = IndexBounds({X: scope}).of(simplify(expr))
     assert X not in low.vars | high.vars
-    inside = [at for at, last in zip(POINTS, values_of(scope.high), strict=True) if first <= at[X] <= last]
-    for least, value, most in zip(*(values_of(one, inside) for one in (low, expr, high)), strict=True):
+    inside = [
+        at for at, last in zip(POINTS, values_of(scope.high), strict=True) if first <= at[X] <= last
+    ]
+    for least, value, most in zip(
+        *(values_of(one, inside) for one in (low, expr, high)), strict=True
+    ):
         assert least <= value <= most
 
 
@@ -52,7 +56,10 @@ def test_a_proved_direction_is_real(expr):
 @given(indices, indices, st.integers(-2, 2))
 def test_an_assumption_keeps_the_value_where_it_holds(a, b, offset):
     fact = simplify(ir.LE(a, b))
-    expr = index.add(index.minimum(simplify(a), index.add(simplify(b), offset)), index.maximum(simplify(a), simplify(b)))
+    expr = index.add(
+        index.minimum(simplify(a), index.add(simplify(b), offset)),
+        index.maximum(simplify(a), simplify(b)),
+    )
     where = [at for at, holds in zip(POINTS, values_of(fact), strict=True) if holds]
     assert values_of(assuming(fact, expr), where) == values_of(expr, where)
 
@@ -72,7 +79,12 @@ TILE = index.add(index.multiply(Z, 8), Y)
         (index.subtract(index.minimum(index.add(Z, 3), index.add(W, 3)), index.minimum(Z, W)), "3"),
         (index.minimum(index.minimum(index.add(Z, 1), W), Z), "min(w, z)"),
         (index.select(index.less(Z, 0), 0, Z), "max(z, 0)"),
-        (index.less_equal(index.subtract(W, 8), index.multiply(index.divide(index.add(W, -1), 8), 8)), "true"),
+        (
+            index.less_equal(
+                index.subtract(W, 8), index.multiply(index.divide(index.add(W, -1), 8), 8)
+            ),
+            "true",
+        ),
     ],
 )
 def test_what_tiling_needs_cancels(built, text):

@@ -7,7 +7,7 @@ import numpy as np
 import pyhalide as hl
 from pyhalide import ir
 from pyhalide.api.internals import bound, frozen
-from pyhalide.lower import lowering_steps
+from pyhalide.lower import lower, lowering_steps
 from pyhalide.reference.interpreter import Machine
 
 
@@ -43,3 +43,24 @@ def stores(func, sizes):
         counts.append(machine.stores)
         np.testing.assert_array_equal(arguments.views[pipeline.outputs[0]][0].data.T, expected)
     return counts[0]
+
+
+class _CountingDenseLoads(Machine):
+    def _reader(self, node):
+        read = super()._reader(node)
+        is_dense = isinstance(node.index, ir.Ramp) and node.mask is ir.TRUE
+
+        def counted(*operands):
+            self.dense[node.memory.name] += node.type.lanes * is_dense
+            return read(*operands)
+
+        return counted
+
+
+def dense_loads(func, sizes, name):
+    """How many elements of one buffer the final program reads by whole, unmasked vectors."""
+    pipeline, arguments = bound(func, sizes)
+    machine = _CountingDenseLoads(lower(pipeline), arguments)
+    machine.dense = Counter()
+    machine.run_to_end()
+    return machine.dense[name]

@@ -5,7 +5,7 @@ import pytest
 
 import pyhalide as hl
 from pyhalide import ir
-from tests.lower.helpers import program_after, slots_of, stores
+from tests.lower.helpers import dense_loads, program_after, slots_of, stores
 
 x, y, xo, xi = hl.vars("x y xo xi")
 
@@ -24,7 +24,9 @@ def vector_loads(func):
 
 def test_the_interior_of_a_clamped_loop_has_dense_vectors():
     loads = vector_loads(padded_blur())
-    assert [(type(load.index), load.index.stride.value, load.mask) for load in loads] == [(ir.Ramp, 1, ir.TRUE)] * 2
+    assert [(type(load.index), load.index.stride.value, load.mask) for load in loads] == [
+        (ir.Ramp, 1, ir.TRUE)
+    ] * 2
 
 
 def test_never_partition_leaves_the_clamps():
@@ -58,7 +60,9 @@ def test_a_chain_holds_two_allocations_at_a_time():
     for n in range(1, 6):
         funcs[n][x] = funcs[n - 1].compute_root()[x + 1] * 2
     (work,) = ir.find(program_after(funcs[-1], "free_early").body, ir.IfThenElse)
-    changes = [isinstance(stmt, ir.Allocate) - isinstance(stmt, ir.Free) for stmt in work.then.stmts]
+    changes = [
+        isinstance(stmt, ir.Allocate) - isinstance(stmt, ir.Free) for stmt in work.then.stmts
+    ]
     assert max(np.cumsum(changes)) == 2
 
 
@@ -111,3 +115,24 @@ def test_coordinates_that_overflow_int32_stay_inside_the_buffer(scale):
     factor.set(scale)
     with pytest.raises(hl.HalideError, match="beyond the max"):
         out.realize([3], engine="vm")
+
+
+BOUNDARIES = ["repeat_edge", "repeat_image", "mirror_image", "mirror_interior"]
+SHAPES = {
+    "rows": lambda f: f.vectorize(x, 4),
+    "guarded": lambda f: f.vectorize(x, 4, hl.TailStrategy.GuardWithIf),
+    "fused tiles": lambda f: f.split(x, xo, xi, 8).fuse(xo, y, y).vectorize(xi, 4),
+    "fused vectors": lambda f: f.split(x, xo, xi, 4).fuse(xo, y, y).parallel(y).vectorize(xi),
+}
+
+
+@pytest.mark.parametrize("boundary", BOUNDARIES)
+@pytest.mark.parametrize("shape", SHAPES)
+def test_most_of_an_image_is_read_by_dense_vectors(boundary, shape):
+    pixels = hl.Buffer(np.arange(2 * 64, dtype=np.int16).reshape(2, 64))
+    image, radius = getattr(hl.BoundaryConditions, boundary)(pixels), hl.Param(hl.Int(32), "r", 2)
+    r, out = hl.RDom([(-radius, 2 * radius + 1)]), hl.Func()
+    out[x, y] = hl.sum(image[x + r.x, y])
+    SHAPES[shape](out)
+    assert stores(out, [64, 2])[out.name()] == 128
+    assert dense_loads(out, [64, 2], pixels.name()) == 2 * 56 * 5

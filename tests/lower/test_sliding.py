@@ -32,7 +32,9 @@ def test_a_long_chain_folds_to_a_few_rows_each():
     for func in producers:
         func.store_root().compute_at(out, y)
     counts = stores(out, [2, 5])
-    assert [counts[func.name()] for func in producers] == [2 * rows for rows in (17, 15, 13, 11, 9, 7)]
+    assert [counts[func.name()] for func in producers] == [
+        2 * rows for rows in (17, 15, 13, 11, 9, 7)
+    ]
     assert [slots_of(out, func)[1] for func in producers] == [4] * 6
 
 
@@ -47,7 +49,9 @@ def test_a_chain_meets_explicit_folds_of_its_steady_size():
 def test_a_fold_that_is_too_small_is_an_error():
     source, out = chain(1)
     source.store_root().compute_at(out, y).fold_storage(y, 2)
-    with pytest.raises(hl.HalideError, match=r"test_sliding.py:\d+: The fold factor \(2\) of dimension y"):
+    with pytest.raises(
+        hl.HalideError, match=r"test_sliding.py:\d+: The fold factor \(2\) of dimension y"
+    ):
         out.realize([4, 4], engine="vm")
 
 
@@ -75,7 +79,11 @@ def test_upsampling_computes_nothing_on_every_other_row():
     [
         (lambda f, n: f[x + y + n, y + n], lambda f: f, "moves in more than one dimension"),
         (lambda f, n: f[x, y % 3 + n], lambda f: f, "does not move steadily one way"),
-        (lambda f, n: f[x, n - y], lambda f: f.unroll(y, 2, hl.TailStrategy.RoundUp), "rounded-up tail"),
+        (
+            lambda f, n: f[x, n - y],
+            lambda f: f.unroll(y, 2, hl.TailStrategy.RoundUp),
+            "rounded-up tail",
+        ),
     ],
 )
 def test_what_cannot_be_proved_is_recomputed_and_explained(access, schedule, reason):
