@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 
 from pyhalide.graph import Region
-from pyhalide.ir import INT32, UINT32, Type
+from pyhalide.ir import FLOAT32, INT16, INT32, UINT32, Type
 from pyhalide.strategies._choices import Choices
 from pyhalide.strategies._formulas import Formula, Palette, Source, subscript
 from pyhalide.strategies._reductions import MAX_COUNT, draw_inline_reduction, draw_update
@@ -15,6 +15,7 @@ from pyhalide.strategies._values import (
     LARGE,
     TYPE_WEIGHTS,
     blend,
+    cast_text,
     constant,
     type_text,
     value,
@@ -77,12 +78,12 @@ class _Author:
         self.type = style.weighted(TYPE_WEIGHTS)
         self.update_percent = style.pick((0, 0, 20, 20, 60))
         self.func_percent = style.pick((20, 40, 40, 70))
-        irregular, ornate = style.pick((0, 0, 12, 25, 50)), style.pick((0, 0, 20, 70))
+        irregular, ornate = style.pick((0, 12, 25, 50, 70)), style.pick((0, 0, 20, 70))
         self.variety = 0 if is_chain else 1  # scales the chance of Tuples, other types and ranks
         if is_chain:
             self.rank, self.type = style.pick((1, 1, 2)), UINT32
             self.func_percent, self.update_percent = 50, style.pick((0, 0, 0, 20))
-            irregular, ornate = style.pick((0, 0, 8, 20)), 0
+            irregular, ornate = style.pick((0, 0, 12, 30)), 0
         self.palette = Palette(irregular, ornate, scope.approximate_math)
         self.paragraphs: dict[str, list[str]] = {}
         self.unbound: list[Image] = []
@@ -104,6 +105,8 @@ class _Author:
             if number == self.scope.max_funcs - 1 or part.chance(
                 self._while_light(self.func_percent)
             ):
+                if part.part("selector").chance(self.palette.irregular // 2):
+                    self._selector(part.part("selector"), f"selector{number}")
                 funcs.append(self._func(part, f"f{number}"))
         outputs, supplied = self._outputs(choices.part("outputs"), funcs)
 
@@ -192,6 +195,15 @@ class _Author:
         if args and len(types) == 1 and choices.chance(palette.irregular // 4):
             self._boundary(choices, f"padded_{name}", func, [str(self._box(choices, len(args)))])
         return func
+
+    def _selector(self, choices: Choices, name: str) -> None:
+        """A Func whose range the compiler must infer, and enforce where a tail leaves garbage."""
+        args = _VARS[: self.rank]
+        text, low, high = Formula(choices, self.palette, args).data_index()
+        type_ = choices.pick((INT32, INT16, FLOAT32))
+        definition = f"{name}[{subscript(args)}] = {cast_text(type_)}({text})"
+        self.paragraphs[name] = [f'{name} = hl.Func("{name}")', definition]
+        self.palette.selectors.append((Source(name, len(args), (type_,), (high,)), low, high))
 
     def _outputs(self, choices: Choices, funcs: list[Source]) -> tuple[tuple[Output, ...], bool]:
         last = funcs[-1]

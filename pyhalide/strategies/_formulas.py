@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from pyhalide.ir import INT32, UINT8, Type
 from pyhalide.strategies._choices import Choices
+from pyhalide.strategies._indices import draw_index
 from pyhalide.strategies._operators import apply_operator
 from pyhalide.strategies._values import (
     TYPE_WEIGHTS,
@@ -62,6 +63,8 @@ class Palette:
     approximate: bool
     sources: list[Source] = field(default_factory=list)
     params: list[Value] = field(default_factory=list)
+    # Funcs that are used as coordinates unclamped, with their lowest and highest values.
+    selectors: list[tuple[Source, int, int]] = field(default_factory=list)
     stretches: int = 2
     reads: int = 0
 
@@ -97,6 +100,8 @@ class Formula:
         choices = self.choices
         a, b, k = self._place(), self._place(), choices.between(-1, 5)
         comparison = choices.pick(("<", ">=", "<=", ">", "==", "!="))
+        if choices.chance(20):
+            return f"({draw_index(choices, [a, b])} {comparison} {choices.pick((k, b))})"
         return choices.weighted(
             {
                 f"({a} {comparison} {k})": 6,
@@ -120,6 +125,9 @@ class Formula:
 
     def data_index(self) -> tuple[str, int, int]:
         """A coordinate that depends on data, with its lowest and highest value."""
+        if self.palette.selectors and self.choices.chance(60):
+            selector, low, high = self.choices.pick(self.palette.selectors)
+            return f"hl.i32({self._read(selector, self._straight(selector.rank))})", low, high
         datum, last = self.datum(), self.choices.between(1, 5)
         if datum.type.is_float and self.choices.chance(70):
             return f"hl.i32(hl.clamp({datum} % 8, 0, {last}))", 0, last
@@ -179,6 +187,8 @@ class Formula:
         if not choices.chance(palette.irregular):
             return f"3 - ({at})" if choices.chance(6) else at
         k, other, stretch = choices.between(0, 4), self._place(), int(palette.stretches > 0)
+        if choices.chance(35):
+            return draw_index(choices, [at, other])
         forms = {
             f"{k} - ({at})": 4,
             f"({at}) / 2": 4,
@@ -194,7 +204,7 @@ class Formula:
             f"hl.i32({k})": 1,
             f"hl.select({other} < {k}, {at}, {at} - 2)": 1,
             f"hl.i32(hl.abs({at} - {k}))": 1,
-            "{}": 4,
+            "{}": 30 if palette.selectors else 4,
             f"{at} + {{}}": 1,
         }
         stretched = {

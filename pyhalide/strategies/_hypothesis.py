@@ -101,7 +101,9 @@ def buffers(
     steps = [1 if d in fixed else draw(st.sampled_from((1, -1, 2, -3))) for d in order]
     room = [extents[d] * abs(step) for d, step in zip(order, steps, strict=True)]
     storage = np.zeros([size + draw(st.integers(0, 2)) for size in room], dtype, order="F")
-    view = storage[(*map(slice, room), ...)][(*(slice(None, None, step) for step in steps), ...)]
+    unpadded: Any = (*map(slice, room), ...)
+    stepped: Any = (*(slice(None, None, step) for step in steps), ...)
+    view = storage[unpadded][stepped]
     view = view.transpose([order.index(d) for d in range(len(order))])
     view[...] = values
     buffer = hl.Buffer(view.T)

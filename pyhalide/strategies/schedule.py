@@ -87,7 +87,7 @@ class Schedule:
 
     def __str__(self) -> str:
         symbols = dict.fromkeys(s for each in self.directives for s in each.symbols())
-        taken = {name for each in self.directives for name in (*each.funcs(), each.result)}
+        taken = {name for each in self.directives for name in (*each.funcs(), each.result or "")}
         taken.update(self._params())
         variables, lines = {}, []
         for symbol in symbols:

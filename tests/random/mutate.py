@@ -15,13 +15,16 @@ def draw_mutant(choices, scope):
     # Reordering a float sum is legal and changes its bits.
     has_floats = any(word in program.definitions for word in ("f32", "f64", "Float", '"f"', '"d"'))
     directives, outputs = program.schedule.directives, {each.name for each in program.outputs}
+    # A bound that is too small would shrink the inferred inputs, which the algorithm needs whole.
     for number in range(3):
         part = choices.part(f"mutation{number}")
         if directives and part.chance(70):
             options = {
                 edited: weight
                 for each in directives
-                if not (each.method == "bound" and each.func in outputs)
+                if not (
+                    each.method.startswith("bound") and (program.unbound or each.func in outputs)
+                )
                 for edited, weight in _edits(each, directives, has_floats)
             }
             if options:

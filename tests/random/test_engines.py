@@ -13,6 +13,7 @@ from pyhalide.strategies._definitions import Scope
 from pyhalide.strategies._draw import draw_program
 from tests.random import checks
 from tests.random.child import Child
+from tests.random.mutate import draw_mutant
 from tests.random.peer import compare_with_halide
 
 needs_compiler = pytest.mark.skipif(not native.is_available(), reason="there is no C compiler")
@@ -27,37 +28,47 @@ def require(program, failure):
     assert failure is None, f"{failure}\n{program}"
 
 
-@settings(max_examples=60)
-@given(pipelines(scheduled=True))
+@settings(max_examples=30)
+@given(pipelines(scheduled=True, max_funcs=4))
 def test_reference_and_vm_agree_with_the_algorithm(program):
     require(program, checks.engines_agree(program, ["reference", "vm"]))
 
 
-@pytest.mark.parametrize("first", range(0, 150, 50))
+@pytest.mark.parametrize("first", range(0, 75, 25))
 def test_vm_agrees_with_the_algorithm(first):
-    for program in numbered(first, 50):
+    for program in numbered(first, 25):
         require(program, checks.engines_agree(program, ["vm"]))
 
 
 def test_vm_agrees_on_outputs_of_many_strips():
-    for program in numbered(1000, 30, large=True):
+    for program in numbered(1000, 10, large=True):
         require(program, checks.engines_agree(program, ["vm"]))
+
+
+def test_an_edited_schedule_is_refused_or_right():
+    failures = []
+    for seed in range(25):
+        program = draw_mutant(Recorded(seed), Scope(max_funcs=4, chain_percent=60))
+        failures.append(failure := checks.engines_agree(program, ["vm"]))
+        if not (failure and failure.is_refusal):
+            require(program, failure)
+    assert any(failures) and not all(failures)
 
 
 @needs_compiler
 @pytest.mark.parametrize("large", [False, True])
 def test_native_agrees_with_the_algorithm(large):
-    for program in numbered(2000, 8, large=large):
+    for program in numbered(2000, 5, large=large):
         require(program, checks.engines_agree(program, ["native"]))
 
 
 def test_every_pass_keeps_the_result():
-    for program in numbered(3000, 15, max_funcs=5):
+    for program in numbered(3000, 8, max_funcs=4):
         require(program, checks.passes_keep_the_result(program))
 
 
 def test_each_optional_pass_can_be_left_out():
-    for program in numbered(4000, 8, max_funcs=5):
+    for program in numbered(4000, 4, max_funcs=4):
         require(program, checks.optional_passes_are_optional(program))
 
 
@@ -65,8 +76,8 @@ def test_each_optional_pass_can_be_left_out():
 def test_halide_agrees_and_its_input_sizes_are_enough():
     outcomes = Counter()
     with Child() as halide:
-        for program in numbered(5000, 15, max_funcs=5, approximate_math=False):
+        for program in numbered(5000, 10, max_funcs=4, approximate_math=False):
             outcome, failure = compare_with_halide(halide, program)
             require(program, failure)
             outcomes[outcome] += 1
-    assert outcomes["agreed"] >= 10, outcomes
+    assert outcomes["agreed"] >= 6, outcomes

@@ -59,12 +59,13 @@ def test_without_overcompute_an_exact_input_is_enough(data):
 
 
 def test_a_failure_shrinks_to_a_few_legal_directives():
-    out = equalize(hl.Buffer(np.zeros((4, 5), np.uint8)))
+    x, squares, out = hl.Var("x"), hl.Func("squares"), hl.Func("out")
+    squares[x] = x * x
+    out[x] = squares[x + 1] - squares[x]
     schedule = find(schedules(out), lambda each: "store_root" in str(each))
-    assert [each.method for each in schedule.directives].count("store_root") == 1
-    assert len(schedule.directives) <= 6
+    assert [each.method for each in schedule.directives] == ["compute_at", "store_root"]
     schedule.apply(out)
-    out.realize([3, 3], engine="vm")
+    assert np.array(out.realize([3], engine="vm")).tolist() == [1, 3, 5]
 
 
 @settings(max_examples=15)
