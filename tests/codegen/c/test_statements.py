@@ -131,15 +131,19 @@ def test_small_storage_is_on_the_stack_until_that_is_full():
 
 
 @pytest.mark.parametrize("is_indexed", [False, True])
-def test_unwritten_storage_holds_values_that_clamps_work_on(toolchain, is_indexed):
-    scratch, out = ir.Memory("scratch", ir.INDEX), ir.Memory("out", ir.INT32)
+def test_unwritten_storage_holds_one_value(toolchain, is_indexed):
+    """Or else what a clamp compares need not be what it lets through."""
+    scratch, out = ir.Memory("scratch", ir.INDEX), ir.Memory("out", ir.INDEX)
     at = ir.Var("at", ir.INDEX, 0, 3)
     garbage = ir.Load(scratch, at if is_indexed else ZERO)
-    clamped = ir.Max(ir.Min(garbage, add(at, 2)), add(at, 1))
-    stmt = ir.block(ir.Allocate(scratch, index(4)), increment(out, clamped), ir.Free(scratch))
-    values = {out: np.zeros(4, np.int32), at: 1}
+    stmt = ir.block(
+        ir.Allocate(scratch, index(4)),
+        *(ir.Store(out, index(n), ir.Add(garbage, index(n))) for n in range(2)),
+        ir.Free(scratch),
+    )
+    values = {out: np.zeros(2, np.int64), at: 1}
     toolchain.run(stmt, values)
-    assert values[out].tolist() in ([0, 0, 1, 0], [0, 0, 0, 1])
+    assert np.diff(values[out]) == 1
 
 
 @pytest.mark.parametrize("is_a_sum", [False, True])
