@@ -85,6 +85,8 @@ class _Author:
             self.func_percent, self.update_percent = 50, style.pick((0, 0, 0, 20))
             irregular, ornate = style.pick((0, 0, 12, 30)), 0
         self.palette = Palette(irregular, ornate, scope.approximate_math)
+        if is_chain:
+            self.palette.mirrored = style.pick((0, 10, 40))
         self.paragraphs: dict[str, list[str]] = {}
         self.unbound: list[Image] = []
         self.int_params: list[tuple[str, int]] = []

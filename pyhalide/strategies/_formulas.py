@@ -65,6 +65,7 @@ class Palette:
     params: list[Value] = field(default_factory=list)
     # Funcs that are used as coordinates unclamped, with their lowest and highest values.
     selectors: list[tuple[Source, int, int]] = field(default_factory=list)
+    mirrored: int = 6  # the percentage of regular coordinates that run backwards
     stretches: int = 2
     reads: int = 0
 
@@ -185,7 +186,7 @@ class Formula:
     def _distort(self, at: str) -> str:
         choices, palette = self.choices, self.palette
         if not choices.chance(palette.irregular):
-            return f"3 - ({at})" if choices.chance(6) else at
+            return f"3 - ({at})" if choices.chance(palette.mirrored) else at
         k, other, stretch = choices.between(0, 4), self._place(), int(palette.stretches > 0)
         if choices.chance(35):
             return draw_index(choices, [at, other])

@@ -49,7 +49,7 @@ _FORMS = (
     "hl.clamp({a} % 4 | {b} % 3, -1, 6)",
     "hl.clamp({a} % 4 ^ 1, -1, 6)",
     "~{a}",
-    "hl.clamp(hl.i32(hl.absd({a}, {b})) / 2, -1, 9)",
+    "hl.i32(hl.absd({a}, {b})) / 2",
     "hl.i32(hl.u8({a}) / 64)",
     "hl.i32(hl.i8({a} * 50) >> 5)",
     "hl.i32((hl.u8({a}) + 253) / 50)",

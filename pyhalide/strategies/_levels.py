@@ -48,7 +48,7 @@ class _Placer:
         self.level_weights = style.pick([(2, 2, 6), (0, 1, 12), (3, 4, 3)])
         self.follow_percent = style.pick((0, 60))
         if draft.slides:
-            self.loop_percent, self.slide_percent = style.pick((10, 25, 45)), 90
+            self.loop_percent, self.slide_percent = style.pick((10, 30, 60)), 90
             self.level_weights, self.follow_percent = (1, 0, 16), style.pick((40, 90))
         self.latest: Loop | None = None  # the compute level that was chosen last
         self.budget = max(_MIN_BUDGET, _MAX_RECOMPUTATION * math.prod(sizes))

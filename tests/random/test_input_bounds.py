@@ -60,16 +60,13 @@ def test_it_covers_every_point_that_is_read(seed):
     assert not_within(arguments[0], visited(*arguments), inferred("pyhalide", *arguments)) == []
 
 
-LOOSE = pytest.mark.xfail(strict=True, reason="bounds inference is looser than Halide's here")
-
-
 @pytest.mark.parametrize(
     ("coordinate", "halides"),
     [
-        pytest.param("hl.i32(hl.absd(x, y)) / 4", (0, 2), marks=LOOSE),
-        pytest.param("x - x % 4", (-4, 0), marks=LOOSE),
-        pytest.param("x + hl.i32(y < 1)", (-1, 1), marks=LOOSE),
-        pytest.param("hl.select(hl.i32(x * 0.75) > 20, 50, x)", (-1, 1), marks=LOOSE),
+        ("hl.i32(hl.absd(x, y)) / 4", (0, 2)),
+        ("x - x % 4", (-4, 0)),
+        ("x + hl.i32(y < 1)", (-1, 1)),
+        ("hl.select(hl.i32(x * 0.75) > 20, 50, x)", (-1, 1)),
         ("hl.select(x == -9, -9, x)", (-1, 1)),
     ],
 )
@@ -80,3 +77,18 @@ def test_it_is_no_larger_than_halides(coordinate, halides):
         )
         == []
     )
+
+
+@pytest.mark.xfail(strict=True, reason="it is given the whole range of int32, which Halide avoids")
+def test_a_float_coordinate_stays_bounded_under_a_fused_consumer():
+    hl = pyhalide
+    x, y, xo, xi, t = (hl.Var(name) for name in ("x", "y", "xo", "xi", "t"))
+    source, scaled, out = hl.Func("source"), hl.Func("scaled"), hl.Func("out")
+    source[x, y] = x + y
+    scaled[x, y] = source[hl.i32(x * 0.75), y]
+    out[x, y] = scaled[x, y] + scaled[scaled[x, y] % 2, y]
+    expected = np.array(out.realize([33, 3], engine="algorithm"))
+    out.split(x, xo, xi, 4, hl.TailStrategy.PredicateStores).fuse(y, xo, t)
+    scaled.compute_at(out, hl.Var.outermost()).split(x, xo, xi, 4)
+    source.compute_root()
+    assert np.array_equal(out.realize([33, 3], engine="vm"), expected)
