@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from pyhalide import graph, ir
+from pyhalide.analysis.index import is_likely
 from pyhalide.ir import Op
 
 # A class of node, or the Op of an Intrinsic.
@@ -83,7 +84,15 @@ def reduction_in(array: ir.Array, update: graph.Definition) -> Reduction | None:
 def commutes(array: ir.Array, update: graph.Definition) -> bool:
     """Whether the points of `update` may run in any order."""
     reduction = reduction_in(array, update)
-    return reduction is not None and reduction.is_commutative
+    return reduction.is_commutative if reduction else _stores_one_value(array, update)
+
+
+def _stores_one_value(array: ir.Array, update: graph.Definition) -> bool:
+    """Whether all the points that reach a cell store the same there, as in seen[image[r]] = 1."""
+    rvars = {rvar.var for rvar in update.domain}
+    return not _depending_on(array, update) and all(
+        rvars.isdisjoint(value.vars) for value in update.values
+    )
 
 
 def _depending_on(array: ir.Array, update: graph.Definition) -> set[ir.Expr]:
@@ -103,7 +112,7 @@ def _operator_in(value: ir.Expr, cell: ir.Expr, recursive: set[ir.Expr]) -> _Ope
     """
     operators, subtracts = set(), False
     for node in ir.postorder(value, enter=recursive.__contains__):
-        if node is cell:
+        if node is cell or is_likely(node):
             continue
         depends = [child in recursive for child in node.children]
         operator = node.op if isinstance(node, ir.Intrinsic) else type(node)

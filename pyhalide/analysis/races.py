@@ -7,11 +7,12 @@ anything that is not linear as an unknown of its own. If they have no solution, 
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import Counter
-from collections.abc import Iterator
 
 from pyhalide import graph, ir
+from pyhalide.analysis.index import conjuncts
 
 # A sum of coefficient times unknown, in which the unknown 0 stands for the constant one.
 _Sum = dict[int, int]
@@ -30,18 +31,6 @@ def ordered_rvars(array: ir.Array, definition: graph.Definition) -> frozenset[ir
     )
 
 
-def conjuncts(predicate: ir.Expr) -> list[ir.Expr]:
-    """The distinct conditions that `predicate` joins with And, left to right."""
-    found: dict[ir.Expr, None] = {}
-    pending = [predicate]
-    while pending:
-        node = pending.pop()
-        if node not in found:
-            found[node] = None
-            pending += (node.b, node.a) if isinstance(node, ir.And) else ()
-    return [node for node in found if not isinstance(node, ir.And) and node is not ir.TRUE]
-
-
 class _TwoPoints:
     """Two points of one update, numbered 0 and 1, with the same values of the pure Vars."""
 
@@ -54,63 +43,90 @@ class _TwoPoints:
                 self.varying.add(node)
         self.unknowns: dict[tuple[ir.Expr, int], int] = {}
         self.sums: tuple[dict[ir.Expr, _Sum], ...] = ({}, {})
+        self.facts: list[_Sum] = []  # sums that are not negative
+
+        conditions: list[ir.Expr] = []
+        for rvar in definition.domain:
+            end = ir.Add(rvar.min, rvar.extent)
+            conditions += [ir.LE(rvar.min, rvar.var), ir.LT(rvar.var, end)]
         # A point that the predicate rules out still reads whatever the predicate reads.
-        is_read = any(
-            call.array is array for call in ir.find(definition.predicate, ir.Call, ir.Has.CALL)
-        )
-        self.conditions = [] if is_read else conjuncts(definition.predicate)
+        reads = ir.find(definition.predicate, ir.Call, ir.Has.CALL)
+        if all(call.array is not array for call in reads):
+            conditions += conjuncts(definition.predicate)
+        for point, condition in itertools.product((0, 1), conditions):
+            self.assume(condition, point)
+
+    def assume(self, condition: ir.Expr, point: int) -> None:
+        if isinstance(condition, (ir.LT, ir.LE, ir.EQ)) and condition.a.type is ir.INT32:
+            a, b = self.sum(condition.a, point), self.sum(condition.b, point)
+            self.facts.append(_less(a, b) if isinstance(condition, ir.LT) else _minus(b, a))
+            if isinstance(condition, ir.EQ):
+                self.facts.append(_minus(a, b))
 
     def are_apart(self, rvar: ir.Var, site: tuple[ir.Expr, ...]) -> bool:
         """Whether point 1 cannot touch `site` where point 0 writes, if they differ in `rvar`."""
         pairs = list(zip(self.definition.args, site, strict=True))
         if (rvar, rvar) in pairs:
             return True
-        facts = [*self.domain(0), *self.domain(1)]
+        meeting = []
         for written, touched in pairs:
-            gap = _combine(self.sum(written, 0), 1, self.sum(touched, 1), -1)
-            facts += [gap, _combine(gap, -1, {}, 0)]
-        step = _combine(self.sum(rvar, 0), 1, self.sum(rvar, 1), -1)
-        return all(_is_impossible([*facts, _combine(step, sign, {0: 1}, -1)]) for sign in (1, -1))
+            a, b = self.sum(written, 0), self.sum(touched, 1)
+            meeting += [_minus(a, b), _minus(b, a)]
+        a, b = self.sum(rvar, 0), self.sum(rvar, 1)
+        return self.rules_out(*meeting, _less(a, b)) and self.rules_out(*meeting, _less(b, a))
 
-    def domain(self, point: int) -> Iterator[_Sum]:
-        """Sums that are not negative at a point of the update."""
-        conditions = list(self.conditions)
-        for rvar in self.definition.domain:
-            end = ir.Add(rvar.min, rvar.extent)
-            conditions += [ir.LE(rvar.min, rvar.var), ir.LT(rvar.var, end)]
-        for condition in conditions:
-            if isinstance(condition, (ir.LT, ir.LE, ir.EQ)) and condition.a.type is ir.INT32:
-                slack = _combine(self.sum(condition.b, point), 1, self.sum(condition.a, point), -1)
-                yield _combine(slack, 1, {0: 1}, -isinstance(condition, ir.LT))
-                if isinstance(condition, ir.EQ):
-                    yield _combine(slack, -1, {}, 0)
+    def rules_out(self, *claims: _Sum) -> bool:
+        return _is_impossible([*self.facts, *claims])
 
     def sum(self, root: ir.Expr, point: int) -> _Sum:
         sums = self.sums[point]
+        for node in ir.postorder(root, done=sums, beneath=_operands):
+            known = self.linear(node, point, *(sums[operand] for operand in _operands(node)))
+            sums[node] = self.unknown(node, point) if known is None else known
+        return sums[root]
 
-        def of(node: ir.Expr) -> _Sum:
-            if isinstance(node, ir.Const):
-                return {0: node.value}
-            if node in sums:
-                return sums[node]
-            key = (node, point if node in self.varying else 0)
-            return {self.unknowns.setdefault(key, len(self.unknowns) + 1): 1}
+    def unknown(self, node: ir.Expr, point: int) -> _Sum:
+        varies = node in self.varying or not self.varying.isdisjoint(node.children)
+        key = (node, point if varies else 0)
+        return {self.unknowns.setdefault(key, len(self.unknowns) + 1): 1}
 
-        for node in ir.postorder(root, enter=_may_be_linear, done=sums):
-            if isinstance(node, ir.Intrinsic):
-                sums[node] = of(node.args[0])
-            elif not isinstance(node, ir.Mul):
-                sums[node] = _combine(of(node.a), 1, of(node.b), 1 if type(node) is ir.Add else -1)
-            elif of(node.a).keys() <= {0} or of(node.b).keys() <= {0}:
-                scale, terms = sorted((of(node.a), of(node.b)), key=lambda s: not s.keys() <= {0})
-                sums[node] = _combine(terms, scale.get(0, 0), {}, 0)
-        return of(root)
+    def linear(self, node: ir.Expr, point: int, *operands: _Sum) -> _Sum | None:
+        """`node` in terms of its operands, where it can be."""
+        match node, operands:
+            case ir.Const(value=value), _:
+                return {0: value}
+            case ir.Intrinsic(), [marked]:
+                return marked
+            case ir.Add() | ir.Sub(), [a, b]:
+                return _combine(a, 1, b, 1 if isinstance(node, ir.Add) else -1)
+            case ir.Mul(), [a, b] if a.keys() <= {0} or b.keys() <= {0}:
+                scale, terms = (a, b) if a.keys() <= {0} else (b, a)
+                return _combine(terms, scale.get(0, 0), {}, 0)
+            case ir.Div() | ir.Mod(), [a, b] if b.keys() == {0} and b[0] > 0:
+                quotient = self.unknown(ir.Div(*node.children), point)
+                remainder = _combine(a, 1, quotient, -b[0])
+                self.facts += [remainder, _less(remainder, b)]
+                return quotient if isinstance(node, ir.Div) else remainder
+            case ir.Extremum(), [a, b]:
+                for low, high in ((a, b), (b, a)):
+                    if self.rules_out(_less(high, low)):
+                        return low if isinstance(node, ir.Min) else high
+        return None
 
 
-def _may_be_linear(node: ir.Expr) -> bool:
+def _operands(node: ir.Expr) -> tuple[ir.Expr, ...]:
     if isinstance(node, ir.Intrinsic):
-        return node.op in (ir.Op.LIKELY, ir.Op.UNSAFE_PROMISE_CLAMPED)
-    return isinstance(node, (ir.Add, ir.Sub, ir.Mul))
+        return node.args[:1] if node.op in (ir.Op.LIKELY, ir.Op.UNSAFE_PROMISE_CLAMPED) else ()
+    return node.children if isinstance(node, ir.Binary) else ()
+
+
+def _minus(a: _Sum, b: _Sum) -> _Sum:
+    return _combine(a, 1, b, -1)
+
+
+def _less(a: _Sum, b: _Sum) -> _Sum:
+    """The sum that is not negative just where a < b."""
+    return _minus(_minus(b, a), {0: 1})
 
 
 def _combine(a: _Sum, times_a: int, b: _Sum, times_b: int) -> _Sum:

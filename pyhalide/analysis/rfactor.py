@@ -6,13 +6,13 @@ that are preserved turn into pure Vars of the new Func, and are all that the mer
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from pyhalide import graph, ir
 from pyhalide.analysis.associativity import Reduction, reduction_in
-from pyhalide.analysis.races import conjuncts
+from pyhalide.analysis.folding import fold_constants
+from pyhalide.analysis.index import conjuncts
 from pyhalide.graph import Axis
 from pyhalide.graph.directives import Context, default_schedule
 from pyhalide.graph.directives.legality import CONCURRENT
@@ -21,15 +21,6 @@ from pyhalide.graph.directives.loops import repeated
 from pyhalide.graph.editing import rewrite_reads
 
 _ZERO, _ONE = ir.Const(ir.INT32, 0), ir.Const(ir.INT32, 1)
-_ON_CONSTANTS: dict[type[ir.Binary], Callable[[int, int], int]] = {
-    ir.Add: operator.add,
-    ir.Sub: operator.sub,
-    ir.Mul: operator.mul,
-    ir.Div: operator.floordiv,
-    ir.Mod: operator.mod,
-    ir.Min: min,
-    ir.Max: max,
-}
 
 
 @dataclass(frozen=True)
@@ -231,7 +222,7 @@ class _Domain:
             guards += [ir.LE(low, var), ir.LE(var, high)]
         guards += self.undo_steps(values)
 
-        conditions = conjuncts(update.predicate)
+        conditions = list(conjuncts(update.predicate))
         plain, clamped, promised = {}, {}, {}
         varying = {arg for arg in update.args if isinstance(arg, ir.Var)}
         varying.update(rvar.var for rvar in update.domain)
@@ -283,11 +274,9 @@ def _factor(split: graph.Split) -> ir.Expr:
 
 
 def _fold(kind: type[ir.Binary], a: ir.Expr, b: ir.Expr) -> ir.Expr:
-    """`kind(a, b)`, folded so that constant extents stay constant. Divisors are positive."""
+    """`kind(a, b)`, folded so that constant extents stay constant."""
     if isinstance(a, ir.Const) and isinstance(b, ir.Const):
-        value = _ON_CONSTANTS[kind](a.value, b.value)
-        if ir.INT32.min <= value <= ir.INT32.max:
-            return ir.Const(ir.INT32, value)
+        return fold_constants(kind(a, b))
     neutral = {ir.Add: _ZERO, ir.Sub: _ZERO, ir.Mul: _ONE, ir.Div: _ONE}.get(kind)
     if b is neutral:
         return a

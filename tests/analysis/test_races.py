@@ -22,15 +22,30 @@ def unordered(write, read, extents=(4, 3), where=None):
     return [not loop.is_ordered for loop in loops[:2]]
 
 
+def clamp(value, low, high):
+    return max(min(value, high), low) if isinstance(value, int) else hl.clamp(value, low, high)
+
+
+BENDS = [
+    lambda e: e // 2,
+    lambda e: e % 3,
+    lambda e: e % 2 + e // 2,
+    lambda e: clamp(e, 0, 3),
+    lambda e: clamp(e, -9, 1),
+]
+
+
 def test_what_is_proved_holds():
     rng, proved = random.Random(1), 0
 
     def affine():
         rows = [[rng.choice([-2, -1, 0, 0, 1, 1, 2, 4]) for _ in range(3)] for _ in range(2)]
-        halve = rng.random() < 0.2
-        return lambda i, j: tuple(a * (i // 2 if halve else i) + b * j + c for a, b, c in rows)
+        bends = [rng.choice(BENDS) if rng.random() < 0.4 else lambda e: e for _ in rows]
+        return lambda i, j: tuple(
+            bend(a * i + b * j + c) for bend, (a, b, c) in zip(bends, rows, strict=True)
+        )
 
-    for _ in range(300):
+    for _ in range(400):
         write, limit = affine(), rng.randrange(8)
         read = rng.choice([write, affine()])
         claims = unordered(write, read, where=lambda i, j, limit=limit: i + j < limit)
@@ -51,6 +66,10 @@ def test_what_is_proved_holds():
         (lambda i, j: (i + 3 * j, 0), lambda i, j: (i + 3 * j, 0), [False, False]),
         (lambda i, j: (2 * i, j), lambda i, j: (2 * i + 3, j), [True, True]),
         (lambda i, j: (i, j), lambda i, j: (j, i), [False, False]),
+        (lambda i, j: (clamp(i, 0, 3), j), lambda i, j: (i, j), [True, True]),
+        (lambda i, j: (clamp(i, 0, 2), j), lambda i, j: (i, j), [False, True]),
+        (lambda i, j: (i % 2 + 2 * j, i // 2), lambda i, j: (-1, -1), [True, True]),
+        (lambda i, j: (i % 2, j), lambda i, j: (-1, -1), [False, True]),
     ],
 )
 def test_common_patterns_are_decided_exactly(write, read, expected):

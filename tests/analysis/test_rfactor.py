@@ -17,6 +17,7 @@ x = hl.Var("x")
 REDUCTIONS = {
     "sum and product": lambda a, b, v, at: (a + v, v * b),
     "long sum": lambda a, b, v, at: (v + a - at + 1, b),
+    "hinted": lambda a, b, v, at: (hl.likely(a + v), hl.likely(b) * v),
     "extrema": lambda a, b, v, at: (hl.min(a, v), hl.max(v, b)),
     "bits": lambda a, b, v, at: (a & v, (b | v) | at),
     "conditional": lambda a, b, v, at: (hl.select(v > 1, a + v, a), b ^ v),
@@ -133,3 +134,24 @@ def test_a_factored_float_sum_keeps_the_sign_of_zero():
     f[x] += hl.Buffer(np.array([-0.0, -0.0], np.float32))[r.x]
     f.update().rfactor(r.x, hl.Var("u"))
     assert np.signbit(np.asarray(f.realize([1], engine="reference"))).all()
+
+
+def scatter(value):
+    r, f = hl.RDom([(0, 4), (0, 2)]), hl.Func()
+    f[x] = (0, 0)
+    f[(r.x + r.y) % 3] = (value(f, r), 7)
+    return f, r
+
+
+@pytest.mark.parametrize("engine", ["reference", "vm"])
+def test_stores_of_one_value_may_run_in_any_order(engine):
+    f, r = scatter(lambda f, r: hl.Param(hl.Int(32), "mark", 5))
+    f.update().reorder(r.y, r.x).atomic().parallel(r.x).vectorize(r.y)
+    assert realized(f, engine) == [[5, 5, 5], [7, 7, 7]]
+
+
+@pytest.mark.parametrize("value", [lambda f, r: r.y, lambda f, r: f[0][0] + 1])
+def test_stores_of_different_values_keep_their_order(value):
+    f, r = scatter(value)
+    with pytest.raises(hl.ScheduleError, match="can't reorder"):
+        f.update().reorder(r.y, r.x)
