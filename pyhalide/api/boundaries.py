@@ -11,14 +11,16 @@ from typing import Any
 
 import numpy as np
 
+from pyhalide.api.arithmetic import cast, common_type
 from pyhalide.api.buffer import Buffer
 from pyhalide.api.choices import clamp, likely, max, min, select
 from pyhalide.api.context import refuse
-from pyhalide.api.expr import Expr
+from pyhalide.api.expr import Expr, wrap
 from pyhalide.api.func import Func
 from pyhalide.api.parameters import ImageParam
 from pyhalide.api.references import components_of
 from pyhalide.api.variables import Range, Ranges, Var, ranges_of
+from pyhalide.ir import INT32
 
 __all__ = ["constant_exterior", "mirror_image", "mirror_interior", "repeat_edge", "repeat_image"]
 
@@ -46,7 +48,13 @@ def _resolve(name: str, f: Any, bounds: Ranges | None) -> tuple[Any, list[Var], 
                 "Give both the min and the extent, or neither.",
             )
     args = source.args() if isinstance(source, Func) else [Var.implicit(d) for d in range(rank)]
-    return source, args, {d: side for d, side in enumerate(sides) if side.min.defined()}
+    return source, args, {d: _widened(side) for d, side in enumerate(sides) if side.min.defined()}
+
+
+def _widened(side: Range) -> Range:
+    """In a narrow type, min + extent and twice the extent would wrap."""
+    ends = (side.min, side.extent)
+    return Range(*(wrap(cast(common_type(INT32, e._node.type), e._node), e) for e in ends))
 
 
 def _read(source: Any, coordinates: list[Any]) -> Any:
