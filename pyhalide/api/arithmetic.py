@@ -8,6 +8,8 @@ from __future__ import annotations
 import math
 
 from pyhalide import ir
+from pyhalide.analysis.coordinates import as_index
+from pyhalide.analysis.ranges import value_range
 from pyhalide.api.context import refuse, warn_python
 from pyhalide.api.printing import text_of
 from pyhalide.api.types import holds
@@ -91,7 +93,13 @@ def lossless_cast(type_: ir.Type, node: ir.Expr) -> ir.Expr | None:
         node = node.value
     if isinstance(node, ir.Const):
         return exactly(type_, node.value)
-    return cast(type_, node) if holds(type_, node.type) else None
+    if holds(type_, node.type):
+        return cast(type_, node)
+    if type_.is_integer and node.type.is_integer:
+        least, greatest = value_range(as_index(node))
+        if type_.min <= least and greatest <= type_.max:
+            return cast(type_, node)
+    return None
 
 
 def common_type(a: ir.Type, b: ir.Type) -> ir.Type:

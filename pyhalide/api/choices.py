@@ -123,7 +123,7 @@ def select(*args: Any) -> Any:
 
 def mux(index: ExprLike, values: Any) -> Any:
     """values[index], or the last of them if the index is out of range."""
-    values = values if isinstance(values, list) else components_of(values)
+    values = components_of(values)
     if not values:
         refuse("mux() requires a non-empty list of values.", "Give it at least one.")
     if any(map(is_tuple, values)):

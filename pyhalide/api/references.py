@@ -80,7 +80,7 @@ def _accumulating(apply: Callable[[Any, Any], Any], start: int) -> Callable[[Fun
     def method(self: FuncRef, other: Any) -> Any:
         if self._func.cells is None:
             return PendingUpdate(self, apply, other, start)
-        return NotImplemented if isinstance(other, tuple) else apply(Expr(self), other)
+        return apply(Expr(self), other)
 
     return method
 
@@ -166,7 +166,7 @@ class FuncTupleElementRef(Operand):
 def is_tuple(value: object) -> bool:
     if isinstance(value, FuncRef):
         return value._func.cells is not None and value.size() > 1
-    return isinstance(value, tuple)
+    return isinstance(value, (tuple, list))
 
 
 def components_of(value: Any) -> tuple[Any, ...]:

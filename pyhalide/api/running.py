@@ -12,13 +12,14 @@ import numpy as np
 
 from pyhalide import engines, graph, ir
 from pyhalide.api.advice import advice_on
+from pyhalide.api.blanks import blank_input
 from pyhalide.api.buffer import Buffer, buffer_over, storage_of
 from pyhalide.api.context import default_name, explain, warn
 from pyhalide.api.freezing import Snapshot, freeze
 from pyhalide.api.parameters import ImageSource
 from pyhalide.api.sources import Source
 from pyhalide.api.state import FuncState
-from pyhalide.api.storage import Storage, allocate, check_region
+from pyhalide.api.storage import Storage, check_region
 from pyhalide.api.target import Target, options_of
 from pyhalide.errors import RunError
 
@@ -250,12 +251,12 @@ class Realizable:
             requests = {array: s.region for array, s in zip(arrays, storages, strict=True)}
         views, strided = frozen.bind_inputs(all_needed=False)
         executable = frozen.executable((strided, *options_of(target)))
-        regions = executable.touched(requests, views, frozen.bind_params())
+        params = frozen.bind_params()
+        regions = executable.touched(requests, views, params)
+        known = graph.Arguments(views, requests, params)
         for array, source in frozen.inputs:
             if isinstance(source, ImageSource) and source.storage is None:
-                (type_,), (mins, extents) = array.types, regions[array]
-                data = allocate(type_, extents, range(array.dimensions))
-                source.storage = Storage(array.name, type_, graph.View(data, mins))
+                source.storage = blank_input(source, regions[array], known)
 
     def print_loop_nest(self) -> None:
         """Writes the loops that the schedule gives to standard error."""

@@ -241,6 +241,8 @@ class RDom(Operand):
             )
         if not node.type.is_bool:
             refuse(f"A predicate must be a boolean, but {describe(node)}.", "Write a comparison.")
+        if node.has & ir.Has.UNDEF:
+            refuse("A predicate may not depend on undef.", "Use False for the points to skip.")
         domain.predicate = node if domain.predicate is ir.TRUE else ir.And(domain.predicate, node)
         domain.sources |= sources_of(predicate)
 

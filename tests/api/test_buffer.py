@@ -57,3 +57,25 @@ def test_inferred_inputs_cover_exactly_what_is_read():
     image = hl.ImageParam(hl.UInt(8), 1)
     hl.lambda_func(x, image[x - 2] + image[2 * x]).infer_input_bounds([5])
     assert (image.get().left(), image.get().right()) == (-2, 8)
+
+
+def inferred_shape(constrain):
+    """The (min, extent, stride) of each dimension of an input that a run then accepts."""
+    y, c = hl.vars("y c")
+    image = hl.ImageParam(hl.UInt(16), 3)
+    constrain(image)
+    f = hl.lambda_func(x, y, c, image[x + 5, y, c])
+    f.infer_input_bounds([4, 2, 3])
+    assert not np.asarray(f.realize([4, 2, 3], engine="reference")).any()
+    return [(side.min(), side.extent(), side.stride()) for side in map(image.get().dim, range(3))]
+
+
+def test_inferred_inputs_meet_their_constraints():
+    pitch = hl.Param(hl.Int(32), "pitch", 7)
+    assert inferred_shape(lambda im: None) == [(5, 4, 1), (0, 2, 4), (0, 3, 8)]
+    assert inferred_shape(lambda im: im.dim(0).set_min(0))[0] == (0, 9, 1)
+    assert inferred_shape(lambda im: im.dim(0).set_min(im.left() / 4 * 4))[0] == (4, 5, 1)
+    assert inferred_shape(lambda im: im.dim(2).set_bounds(-1, pitch))[2] == (-1, 7, 8)
+    assert inferred_shape(lambda im: im.dim(1).set_stride(-pitch))[1:] == [(0, 2, -7), (0, 3, 14)]
+    interleaved = inferred_shape(lambda im: im.dim(0).set_stride(3).dim(2).set_stride(1))
+    assert interleaved == [(5, 4, 3), (0, 2, 12), (0, 3, 1)]

@@ -208,6 +208,7 @@ def test_a_buffer_that_lost_a_dimension_since_it_was_read_is_refused():
         (hl.DefinitionError, lambda: hl.Buffer().width()),
         (IndexError, lambda: hl.Buffer(np.zeros(4))[-1]),
         (hl.DefinitionError, lambda: hl.cast(hl.Int(7), x)),
+        (hl.DefinitionError, lambda: hl.RDom([(0, 2)]).where(hl.undef(hl.Bool()))),
         (hl.DefinitionError, lambda: ramp().split(x, xo, xi, y)),
         (hl.DefinitionError, lambda: ramp().split(x, xo, xi, 1.5)),
         (hl.ScheduleError, lambda: ramp().fold_storage(x, 0)),

@@ -1,0 +1,30 @@
+"""The forms that operands may take."""
+
+import numpy as np
+import pytest
+
+import pyhalide as hl
+
+x = hl.Var("x")
+
+
+def values(value):
+    f = hl.Func()
+    f[x] = value
+    return np.asarray(f.realize([4], engine="reference")).tolist()
+
+
+def test_a_list_is_a_tuple():
+    pair = hl.Func()
+    pair[x] = [x, 10 * x]
+    pair[x] = hl.select(x < 2, [pair[x][1], pair[x][0]], hl.mux(x - 2, [[5, 6], [7, 8]]))
+    assert values(100 * pair[x][0] + pair[x][1]) == [0, 1001, 506, 708]
+
+
+def test_a_limit_of_clamp_may_be_wider_if_its_range_fits():
+    level = hl.i32(hl.Param(hl.UInt(8), "level", 1))
+    assert values(hl.clamp(hl.u16(x), hl.Expr(3) - 2, level + 1)) == [1, 1, 2, 2]
+    assert values(hl.clamp(hl.u8(x), 0, hl.min(level + 1, 255))) == [0, 1, 2, 2]
+    for limit in (level + 1, level - 1):
+        with pytest.raises(hl.DefinitionError, match="Type mismatch"):
+            hl.clamp(hl.u8(x), 0, limit)
