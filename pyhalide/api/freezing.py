@@ -64,23 +64,11 @@ class _Reach:
     def __init__(self, outputs: Sequence[FuncState]) -> None:
         self.outputs = outputs
         self.found: dict[Source, None] = {}
-        self.seen: set[Source] = set()
         pending: Sequence[Source] = outputs
         while pending:
-            self.visit(pending)
-            pending = [wrapper for wrapper in self.wrappers() if wrapper not in self.seen]
-
-    def visit(self, roots: Iterable[Source]) -> None:
-        stack: list[tuple[Source | None, Iterable[Source]]] = [(None, iter(roots))]
-        while stack:
-            for source in stack[-1][1]:
-                if source not in self.seen:
-                    self.seen.add(source)
-                    stack.append((source, iter(self.mentioned_by(source))))
-                    break
-            else:
-                if finished := stack.pop()[0]:
-                    self.found[finished] = None
+            for source in ir.postorder(*pending, done=self.found, beneath=self.mentioned_by):
+                self.found[source] = None
+            pending = [wrapper for wrapper in self.wrappers() if wrapper not in self.found]
 
     def wrappers(self) -> Iterable[FuncState]:
         """Those whose consumers are in the pipeline, and the copies of images that have any."""
