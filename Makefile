@@ -27,12 +27,13 @@ lint: build $(STAMPS)/lint.group
 	rm -rf $(TYPED) && mkdir -p $(TYPED)/pyhalide
 	cd $(TYPED)/pyhalide && ln -s ../../../pyhalide/* ../../../reference .
 	cd $(TYPED) && "$(abspath $(BIN))/mypy" --strict --cache-dir ../../.mypy_cache \
-		--config-file ../../pyproject.toml pyhalide ../../examples ../../benchmarks
+		--config-file ../../pyproject.toml pyhalide ../../pytest_pyhalide.py ../../examples ../../benchmarks
 
 bench: build $(STAMPS)/bench.group
 	$(BIN)/python benchmarks/bench.py --engine native $(BENCH_FLAGS)
 	$(BIN)/python benchmarks/bench.py --engine vm $(BENCH_FLAGS)
 	$(BIN)/python benchmarks/lowering.py
+	$(BIN)/python benchmarks/checking.py
 	$(BIN)/python benchmarks/memory.py
 
 build: $(STAMPS)/built

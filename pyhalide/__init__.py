@@ -112,7 +112,7 @@ if _TYPE_CHECKING:
     from pyhalide.oracle import check, count_work, values_of
 else:
 
-    def __getattr__(name):
+    def __getattr__(name: str) -> object:
         """The tools are built on the API, so each is imported when it is first asked for."""
         from importlib import import_module
 

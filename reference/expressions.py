@@ -48,11 +48,14 @@ class Evaluator:
         if roots not in self._orders:
             nodes = ir.postorder(*roots, beneath=lambda node: self._step(node)[2])
             self._orders[roots] = [self._steps[node] for node in nodes if not isinstance(node, Var)]
-        values = self._values
+        values, value_of = self._values, self._values.__getitem__
         for node, function, operands, reads in self._orders[roots]:
             if reads or node not in values:
-                values[node] = function(*map(values.__getitem__, operands))
-        return [values[root] for root in roots]
+                if len(operands) == 2:  # the usual case, spelt out for speed
+                    values[node] = function(values[operands[0]], values[operands[1]])
+                else:
+                    values[node] = function(*map(value_of, operands))
+        return list(map(value_of, roots))
 
     def _step(self, node: Expr) -> _Step:
         if node not in self._steps:
@@ -121,7 +124,10 @@ def _in_one_lane(node: Expr) -> Operation:
                 return decisive if decisive in operands else spread(node, type_, operands)
         return defined(*operands)
 
-    return apply
+    def apply_to_two(a: Scalar, b: Scalar) -> Scalar:
+        return apply(a, b) if type(a) is Poison or type(b) is Poison else defined(a, b)
+
+    return apply_to_two if len(node.children) == 2 else apply
 
 
 def _promise(value: Scalar, low: Scalar, high: Scalar) -> Scalar:

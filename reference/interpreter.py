@@ -129,9 +129,10 @@ class Machine:
         if not mask:
             cause = f"a load from {storage.name} is masked off"
             return anything(Origin("uninitialized", cause), storage.type)
-        storage.check(address)
-        if doubt := _first_poison(*address, mask):
-            return anything(doubt.origin, storage.type)
+        if address not in storage.stored or type(mask) is Poison:  # or else all is known to be well
+            storage.check(address)
+            if doubt := _first_poison(*address, mask):
+                return anything(doubt.origin, storage.type)
         self._watch(storage, address, READ)
         return storage.read(address)
 
@@ -153,22 +154,23 @@ class Machine:
 
     def _watch(self, storage: Storage, address: Address, value: Any) -> None:
         for watch in self.concurrent[storage.age :]:
-            if storage.name not in self._names_stored(watch.loop):
+            if storage.name not in watch.stored:
                 break  # reads alone cannot race, in this loop or in those within it
             if problem := watch.clash((storage, storage.cell(address)), value, self.is_atomic):
                 raise storage.fault("race", address, f"is in a race. {problem}")
 
-    def _names_stored(self, loop: ir.For) -> set[str]:
+    def watcher(self, loop: ir.For) -> ConcurrentLoop:
         if loop not in self._stored_in:
             self._stored_in[loop] = {_site(stmt)[0] for stmt in _stores_in(loop)}
-        return self._stored_in[loop]
+        return ConcurrentLoop(loop, self._stored_in[loop])
 
     def _placed(self, fault: Fault) -> Fault:
         """Fills in what the fault lacks from the statement that was running, and says where."""
         if not self._running:
             return fault
         stmt = self._running[-1]
-        owners = (store for outer in self._running[::-1] for store in _stores_in(outer)[-1:])
+        outwards = (*self._running[::-1], self.program.body)
+        owners = (store for outer in outwards for store in _stores_in(outer)[-1:])
         func, location = _site(stmt if isinstance(stmt, _DECLARING) else next(owners, stmt))
         cell: Address = ()
         if isinstance(stmt, ir.Provide) and not any(at.has & _MAY_FAULT for at in stmt.coordinates):
@@ -237,7 +239,7 @@ def _evaluate(node: ir.Evaluate, machine: Machine) -> None:
 def _for(node: ir.For, machine: Machine) -> None:
     what = f"A bound of the loop over {node.var.name}"
     start, extent = machine.defined(what, node.min, node.extent)
-    watch = ConcurrentLoop(node)
+    watch = machine.watcher(node)
     if node.kind in CONCURRENT:
         machine.concurrent.append(watch)
     for counter in machine.iterations(node, range(start, start + extent)):
@@ -324,7 +326,7 @@ def _free(node: ir.Free, machine: Machine) -> None:
         raise storage.fault("lifetime", (), "is freed twice.")
     if isinstance(storage, FlatBuffer):
         raise storage.fault("lifetime", (), "is freed, but it belongs to the caller.")
-    storage.is_freed = True
+    storage.free()
 
 
 @runs(ir.Store)

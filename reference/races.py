@@ -23,10 +23,13 @@ class Access(NamedTuple):
 
 
 class ConcurrentLoop:
-    """One run of a loop whose iterations may overlap in time, with what they have touched."""
+    """One run of a loop whose iterations may overlap in time, with what they have touched.
 
-    def __init__(self, loop: ir.For) -> None:
-        self.loop, self.iteration = loop, 0
+    `stored` has the names of all that its body stores to.
+    """
+
+    def __init__(self, loop: ir.For, stored: set[str]) -> None:
+        self.loop, self.stored, self.iteration = loop, stored, 0
         self._accesses: dict[Hashable, list[Access]] = {}
 
     def clash(self, cell: Hashable, value: Any, is_atomic: bool) -> str | None:

@@ -23,7 +23,7 @@ def operation(node: ir.Expr) -> Operation:
     type_ = node.type.element
     match node:
         case ir.Sum(_, factors, constant):
-            return _exact(node, lambda *terms: sum(map(operator.mul, terms, factors), constant))
+            return _sum(factors, constant)
         case ir.Binary() if type_.is_float:
             return _rounded(type_, _FLOAT_ARITHMETIC.get(type(node)) or _float_remainder(type_))
         case ir.Binary():
@@ -68,6 +68,16 @@ def _exact(node: ir.Expr, function: Operation) -> Operation:
             return type_.wrap(result)
         what = _SPELLINGS.get(type(node), "an index").format(*args)
         return _overflow(type_, f"{what} is {result}, which overflows {type_}")
+
+    return apply
+
+
+def _sum(factors: tuple[int, ...], constant: int) -> Operation:
+    def apply(*terms: int) -> Scalar:
+        total: int = sum(map(operator.mul, terms, factors), constant)
+        if ir.INDEX.min <= total <= ir.INDEX.max:
+            return total
+        return _overflow(ir.INDEX, f"an index is {total}, which overflows")
 
     return apply
 

@@ -53,7 +53,8 @@ class Storage:
         self.folds = folds if any(folds) else ()
         self.layout: Layout | None = None  # of flat memory, where it is known
         self.is_freed = False
-        self._cells: dict[Address, tuple[Address, Scalar]] = {}
+        self.stored: dict[Address, Scalar] = {}  # what has been stored, and is still there
+        self._holders: dict[Address, Address] = {}  # of the slots of a fold
 
     def coordinates(self, address: Address) -> Address:
         return self.layout.coordinates(*address) if self.layout and address else address
@@ -90,12 +91,12 @@ class Storage:
         return tuple([at % fold if fold else at for at, fold in pairs])
 
     def read(self, address: Address) -> Scalar:
-        holder, value = self._cells.get(self.cell(address), (None, None))
-        if holder == address:
-            return value
-        if holder is None:
+        if address in self.stored:
+            return self.stored[address]
+        holder = self._holders.get(self.cell(address))
+        if holder not in self.stored:
             return self._lost("uninitialized", address, "is read before anything is stored there")
-        usurper = f"{self.name}{list(holder)}"
+        usurper = f"{self.name}{list(holder or ())}"
         return self._lost("fold", address, f"is read when its slot in the fold holds {usurper}")
 
     def _lost(self, kind: FaultKind, address: Address, problem: str) -> Poison:
@@ -103,12 +104,19 @@ class Storage:
         return anything(Origin(kind, f"{self.name}{list(at)} {problem}", self.name, at), self.type)
 
     def write(self, address: Address, value: Scalar) -> None:
-        self._cells[self.cell(address)] = address, value
+        if self.folds:
+            slot = self.cell(address)
+            self.stored.pop(self._holders.get(slot, address), None)
+            self._holders[slot] = address
+        self.stored[address] = value
 
     def forget(self, box: Sequence[range]) -> None:
-        for address in itertools.product(*box) if self._cells else ():
-            if self._cells.get(self.cell(address), (None,))[0] == address:
-                del self._cells[self.cell(address)]
+        for address in itertools.product(*box) if self.stored else ():
+            self.stored.pop(address, None)
+
+    def free(self) -> None:
+        self.is_freed = True
+        self.stored.clear()
 
 
 class FlatBuffer(Storage):
@@ -131,11 +139,10 @@ class FlatBuffer(Storage):
         ascending = data[(*(slice(None, None, -1 if r < 0 else 1) for r in reaches), ...)]
         self._elements: Any = as_strided(ascending, (len(self.box[0]),), (data.itemsize,))
         self._first, self._starts_undefined = first, starts_undefined
-        self._stored: dict[Address, Scalar] = {}
 
     def read(self, address: Address) -> Scalar:
-        if address in self._stored:
-            return self._stored[address]
+        if address in self.stored:
+            return self.stored[address]
         if self._starts_undefined:
             return self._lost("uninitialized", address, "has had nothing stored to it")
         value = self._elements.item(address[0] - self._first)
@@ -144,14 +151,14 @@ class FlatBuffer(Storage):
         return int(value) if self.type.is_bool else value
 
     def write(self, address: Address, value: Scalar) -> None:
-        self._stored[address] = value
+        self.stored[address] = value
         if not isinstance(value, Poison):
             bits = to_bits(self.type, value) if self.type is ir.BFLOAT16 else value
             self._elements[address[0] - self._first] = bits
 
     @property
     def may_hold_poison(self) -> bool:
-        return self._starts_undefined or Poison in map(type, self._stored.values())
+        return self._starts_undefined or Poison in map(type, self.stored.values())
 
 
 class Buffer(Storage):

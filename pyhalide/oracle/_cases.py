@@ -19,7 +19,7 @@ from pyhalide.engines.bounds import BoundsQuery
 from pyhalide.engines.outputs import new_output
 from pyhalide.engines.shapes import evaluate_size
 from pyhalide.errors import RunError
-from pyhalide.oracle._sizes import Requests, awkward_requests
+from pyhalide.oracle._sizes import Requests, awkward_requests, moved_into_inputs
 from pyhalide.reference import evaluate
 
 Views = Mapping[ir.Array, tuple[graph.View, ...]]
@@ -95,11 +95,14 @@ class Cases:
 
     def make(self, first: ir.Program) -> list[Case | tuple[graph.Region, RuledOut]]:
         """A Case for each size, or why there can be none. `first` answers bounds queries."""
-        query = BoundsQuery(first, self.unbound)
+        query, of_bound = BoundsQuery(first, self.unbound), BoundsQuery(first, [*self._inputs])
         made: dict[Any, Case | tuple[graph.Region, RuledOut]] = {}
         for turn, requests in enumerate(self._requests):
             try:
-                case = self._case(requests, self._params(turn), query)
+                known = graph.Arguments(self._inputs, requests, self._params(turn))
+                if not self._is_given:
+                    known = moved_into_inputs(known, of_bound)
+                case = self._case(dict(known.requests), dict(known.params), query)
                 made.setdefault(tuple(case.arguments.requests.values()), case)
             except RunError as error:
                 made[turn] = next(iter(requests.values())), RuledOut(str(error))

@@ -23,13 +23,13 @@ from pyhalide.oracle._build import (
     with_own_passes,
 )
 from pyhalide.oracle._cases import Case, Cases, RuledOut
-from pyhalide.oracle._cost import Estimate, Progress
+from pyhalide.oracle._cost import LONG, Estimate, Progress
 from pyhalide.oracle._report import Fault, Report, Run, Skipped
 from pyhalide.oracle._subject import Subject
 from pyhalide.oracle._tolerance import Tolerance
 from pyhalide.oracle._trial import BACKWARDS, BOUNDS, REFERENCE, Trial, crash
 
-_QUICK = 0.1  # seconds of the reference up to which it runs the final code too
+_QUICK = 0.05  # seconds of the reference up to which it runs the final code too
 
 
 def check(
@@ -126,7 +126,7 @@ class _Checker:
             return
         self._leave_out_unable_engines()
         report.tolerance = Tolerance(pipeline).reason
-        if made_up := [symbol.name for symbol in (*cases.unbound, *cases.unset)]:
+        if made_up := [array.name for array in cases.unbound] + [var.name for var in cases.unset]:
             report.notes.append(f"Values were made up for {', '.join(made_up)}.")
         plans = [plan for case in cases.make(self.build.first) if (plan := self._plan(case))]
         slow = sum(cost.reference * len(self._on_reference(cost)) for _, cost in plans)
@@ -186,10 +186,15 @@ class _Checker:
         if fault := trial.attempt(BOUNDS):
             trial.case.fill(0)
             checks.append(str(BOUNDS))
-            if self.use_reference and cost.reference < 100 * _QUICK:
+            if self.use_reference and cost.reference < LONG:
                 checks.append(str(REFERENCE))
                 exact = trial.attempt(REFERENCE)
                 fault = exact if exact and exact.func == fault.func else fault
+            with suppress(RuledOut):
+                if self.blames and (own := trial.answer.fault) and own.kind == fault.kind:
+                    checks.append("algorithm")
+                    self.report.faults.append(replace(fault, blame=blame_for_algorithm(own).blame))
+                    return
             self._record(trial, BOUNDS, fault)
             return
         if trial.tame() and _TAMED not in self.report.notes:

@@ -18,7 +18,7 @@ LONG = 20.0  # seconds from which a check says so up front
 _WORTH_A_BAR = 3.0
 
 # Seconds.
-_NODE, _ACCESS = 0.5e-6, 3e-6  # on the reference
+_NODE, _ACCESS = 0.6e-6, 4e-6  # on the reference
 _ARRAY_OPERATION, _ELEMENT = 10e-6, 10e-9  # on the algorithm engine
 
 

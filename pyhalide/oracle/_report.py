@@ -11,6 +11,8 @@ from pyhalide.errors import HalideError
 from pyhalide.reference import faults
 from pyhalide.strategies import Schedule
 
+_REASONS_SHOWN = 3
+
 
 @dataclass(frozen=True)
 class Blame:
@@ -127,7 +129,9 @@ class Report:
             sizes = ", ".join(_show(run) for run in self.runs if run.checks == checks)
             details.append(f"Ran {', '.join(checks)} at {sizes}.")
         details += (f"Left out {check}: {why}" for check, why in self.left_out.items())
-        details += (f"Skipped {_show(one)}: {one.reason.splitlines()[0]}" for one in self.skipped)
+        shown, rest = self.skipped[:_REASONS_SHOWN], self.skipped[_REASONS_SHOWN:]
+        details += (f"Skipped {_show(one)}: {one.reason.splitlines()[0]}" for one in shown)
+        details += [f"Also skipped {', '.join(map(_show, rest))}."] if rest else []
         details += filter(None, [self.tolerance, *self.notes])
         parts = [f"check of {self.subject}: {self._verdict()}", *map(str, self.faults)]
         return ("\n\n" if self.faults else "\n").join(filter(None, [*parts, "\n".join(details)]))

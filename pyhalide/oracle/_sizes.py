@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from pyhalide import graph, ir
+from pyhalide.engines.bounds import BoundsQuery
 from pyhalide.engines.shapes import evaluate_size
 from pyhalide.errors import RunError
 
@@ -32,8 +34,8 @@ def awkward_requests(pipeline: graph.Pipeline, known: graph.Arguments) -> list[R
         long = 2 * own[-1] + 3 if own else 13
         shapes.append([long if e == d else (f[-1] if f else 2) for e, f in enumerate(factors)])
     regions = [graph.Region((0,) * rank, tuple(shape)) for shape in shapes]
-    for mins in _MINS:
-        regions.append(graph.Region(tuple(mins[d % len(mins)] for d in range(rank)), tuple(beyond)))
+    for odd in _MINS:
+        regions.append(graph.Region(tuple(odd[d % len(odd)] for d in range(rank)), tuple(beyond)))
     for ((data, mins),) in known.views.values():
         if data.ndim == rank and 0 < data.size <= _LARGEST_INPUT:
             regions.append(graph.Region(mins, data.shape))
@@ -42,6 +44,41 @@ def awkward_requests(pipeline: graph.Pipeline, known: graph.Arguments) -> list[R
         {array: _bounded(pipeline.func_of[array], region, known) for array in pipeline.outputs}
         for region in regions
     ]
+
+
+def moved_into_inputs(known: graph.Arguments, touched: BoundsQuery) -> graph.Arguments:
+    """The same sizes at mins where all reads are within the bound inputs, if any are found."""
+
+    def overhangs(arguments: graph.Arguments) -> list[int]:
+        found: list[int] = []
+        for array, (mins, extents) in touched(arguments).items():
+            ((data, starts),) = known.views[array]
+            for low, extent, start, held in zip(mins, extents, starts, data.shape, strict=True):
+                found += (start - low, low + extent - start - held) if extent else ()
+        return [distance for distance in found if distance > 0]
+
+    def moved(arguments: graph.Arguments, dimension: int, by: int) -> graph.Arguments:
+        requests = {
+            array: graph.Region(tuple(m + by * (d == dimension) for d, m in enumerate(mins)), sizes)
+            for array, (mins, sizes) in arguments.requests.items()
+        }
+        return replace(arguments, requests=requests)
+
+    best, rank = known, max(len(region.mins) for region in known.requests.values())
+    with suppress(RunError):  # it depends on a shape that is yet to be chosen
+        for _ in range(3 * rank):
+            distances = overhangs(best)
+            steps = sorted(
+                {sign * s for n in distances for s in (n, (n + 1) // 2) for sign in (1, -1)}
+            )
+            options = (moved(best, d, by) for d in range(rank) for by in steps)
+            nearest = min([best, *options], key=lambda option: sum(overhangs(option)))
+            if nearest is best:
+                break
+            best = nearest
+        if not overhangs(best):
+            return best
+    return known
 
 
 def _factors(

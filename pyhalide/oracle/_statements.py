@@ -67,12 +67,9 @@ def run(code: ir.Program | ir.Stmt, values: Mapping[Any, Any], engine: str = "re
 
 def _finished(program: ir.Program, engine: str) -> ir.Program:
     """After those of the remaining passes that the engine cannot do without."""
-    nodes = list(ir.postorder(program.body))
-    needed = {"expand_composites", "drop_hints"}
-    if any(isinstance(node, _UNFLATTENED) for node in nodes):
+    needed = {"expand_composites", "drop_hints", "unroll_loops", "vectorize_loops"}
+    if any(isinstance(node, _UNFLATTENED) for node in ir.postorder(program.body)):
         needed.add("flatten_storage")
-    if not any(isinstance(node, ir.Expr) and node.type.lanes > 1 for node in nodes):
-        needed |= {"unroll_loops", "vectorize_loops"}
     for step in passes_for(engine):
         if step.name in needed:
             program = apply_pass(step, program)

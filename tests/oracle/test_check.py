@@ -1,0 +1,233 @@
+"""What `check` runs, what it leaves alone, and that it raises no false alarm."""
+
+import sys
+
+import numpy as np
+import pytest
+
+import pyhalide as hl
+from benchmarks.workloads import WORKLOADS
+from pyhalide import ir
+from pyhalide.api import internals
+from pyhalide.engines import native
+from pyhalide.oracle import CheckFailed, _cost
+from pyhalide.reference.interpreter import Machine
+from pyhalide.strategies import Schedule
+from pyhalide.strategies._choices import Recorded
+from pyhalide.strategies._draw import Scope, draw_program
+from tests.oracle.pipelines import chain, image, miscompute, x, xi, y
+
+Tail = hl.TailStrategy
+
+
+def check(*arguments, **options):
+    return hl.check(*arguments, **{"engines": ["vm"], **options})
+
+
+def test_a_right_schedule_is_ok_on_every_engine():
+    report = hl.check(chain().third, [5, 3])
+    assert report and report.ok and not report.faults and report.tolerance is None
+    assert {"algorithm", "reference", "vm", "native"} <= set(report.checks)
+    assert "made up for source" in str(report)
+    report.raise_if_failed()
+
+
+def test_awkward_sizes():
+    f = hl.Func("f")
+    f[x] = x
+    f.split(x, x, xi, 4).unroll(x, 3)
+    runs = check(f).runs
+    assert {1, 3, 4, 5, 7, 11, 12, 13} <= {run.sizes[0] for run in runs}
+    assert min(run.mins[0] for run in runs) < 0 < max(run.mins[0] for run in runs)
+
+
+def test_sizes_move_to_where_a_bound_input_allows_or_are_skipped():
+    data, f = image(range(12)), hl.Func("f")
+    f[x] = data[x - 20] + data[x - 18]
+    report = check(f)
+    assert report.ok
+    assert ((7,), (20,)) in [run[:2] for run in report.runs]
+    assert [skipped.sizes for skipped in report.skipped] == [(12,), (13,)]
+
+
+def test_if_no_size_runs_it_is_not_ok():
+    f = hl.Func("f")
+    f[x] = x
+    f.bound(x, 0, 4)
+    report = check(f, [[5], [6]])
+    assert (report.ok, report.faults, len(report.skipped)) == (False, [], 2)
+    with pytest.raises(CheckFailed, match=r"nothing was checked(.|\n)*do not cover"):
+        report.raise_if_failed()
+    assert check(f, [[3], [6]]).ok
+
+
+def test_made_up_arguments_meet_their_constraints():
+    data, scale, f = hl.ImageParam(hl.UInt(8), 2), hl.Param(hl.Int(32), "scale"), hl.Func("f")
+    f[x, y] = data[x * scale, y]
+    scale.set_range(6, 7)
+    data.dim(0).set_stride(3).set_extent(data.dim(0).extent() / 8 * 8).dim(1).set_stride(1)
+    data.dim(1).set_bounds(0, 3)
+    f.output_buffer().dim(1).set_bounds(0, 3)
+    report = check(f)
+    assert report.ok and not report.skipped
+
+
+def test_made_up_data_is_narrowed_before_overflow_is_reported():
+    wide, pixels = hl.ImageParam(hl.Float(32), 1), hl.ImageParam(hl.UInt(8), 1)
+    f, g = hl.Func("f"), hl.Func("g")
+    f[x] = hl.u8(wide[x] * 255)
+    g[x] = hl.i32(pixels[x]) * 2**24
+    report = check(f, [20])
+    assert report.ok and "narrowed" in str(report)
+    assert check(g, [20]).faults[0].kind == "overflow"
+
+
+def test_garbage_in_a_table_look_up_a_predicate_and_a_scatter_is_no_fault():
+    data, table = hl.ImageParam(hl.UInt(8), 2), hl.Buffer(np.arange(256, dtype=np.int32))
+    g, bins, f, r = hl.Func("g"), hl.Func("bins"), hl.Func("f"), hl.RDom([(0, 3)])
+    g[x, y] = data[x, y] / 3
+    r.where(g[x, r] > 9)
+    bins[x, y] = table[hl.i32(g[x, 0])]
+    bins[x, hl.i32(g[x, r]) % 4] += 1
+    f[x] = bins[x, 1]
+    g.compute_root().split(x, x, xi, 2, Tail.GuardWithIf)
+    bins.compute_root().vectorize(x, 4, Tail.RoundUp).update().vectorize(x, 4, Tail.RoundUp)
+    assert check(f, [5], thorough=True).ok
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_no_fault_in_a_generated_program(seed):
+    program = draw_program(Recorded(seed), Scope())
+    instance = program.build()
+    outputs = instance.variables["outputs" if program.supplies_buffers else "sizes"]
+    check(instance.pipeline, outputs).raise_if_failed()
+
+
+def float_sum(values):
+    data, r, total = image(values, np.float32), hl.RDom([(0, len(values))]), hl.Func("total")
+    total[()] = 0.0
+    total[()] += data[r]
+    outer, inner = hl.RVar("outer"), hl.RVar("inner")
+    return total, total.update().split(r, outer, inner, 4), outer, inner
+
+
+def test_a_split_alone_is_held_to_the_bit():
+    total, *_ = float_sum(np.linspace(-3, 5, 64))
+    report = check(total)
+    assert report.ok and report.tolerance is None
+
+
+@pytest.mark.parametrize("how", ["rfactor", "atomic"])
+def test_a_reordered_sum_that_cancels_is_within_tolerance(how):
+    values = np.random.default_rng(0).normal(0, 1000, 64)
+    total, update, outer, inner = float_sum(values - values.mean())
+    if how == "rfactor":
+        update.rfactor(inner, x).compute_root()
+        assert total.realize(engine="vm")[()] != total.realize(engine="algorithm")[()]
+    else:
+        update.atomic().parallel(outer)
+    report = check(total)
+    assert report.ok and f"reorders the float reduction in {total.name()}" in str(report)
+
+
+def test_the_tolerance_does_not_hide_a_lost_term():
+    def lose_the_last(body):
+        def shorten(node):
+            if isinstance(node, ir.For) and node.extent is ir.const(ir.INDEX, 16):
+                return ir.For(node.var, node.min, ir.const(ir.INDEX, 15), *node.fields[3:])
+            return node
+
+        return ir.rewrite(body, shorten)
+
+    total, update, _, inner = float_sum([1.1] * 60 + [0.01] * 4)
+    update.rfactor(inner, x).compute_root()
+    report = check(total, reference=False, passes_after={"build_loop_nest": lose_the_last})
+    assert report.faults[0].kind == "wrong_value"
+
+
+def test_relaxed_floats(monkeypatch):
+    monkeypatch.setenv("PYHALIDE_FLOATS", "relaxed")
+    data, f = hl.ImageParam(hl.Float(32), 1), hl.Func("f")
+    f[x] = data[x] * data[x + 1] - data[x + 1] * data[x] + data[x] / 2**20
+    report = hl.check(f, [16])
+    assert report.ok and "floats are relaxed" in report.tolerance
+
+
+@pytest.mark.parametrize("workload", WORKLOADS.values(), ids=WORKLOADS)
+def test_no_fault_in_a_workload(workload):
+    data = workload.data("tiny")
+    check(workload.build(hl, data), hl.Buffer(data.new_output()), reference=False).raise_if_failed()
+
+
+def test_everything_is_left_as_it_was():
+    p, scale, top = chain(), hl.Param(hl.UInt(16), "scale"), hl.Func("top")
+    top[x, y] = p.third[x, y] * scale
+    wrapper = p.first.in_(p.second).compute_root()
+    p.third.compute_root()
+    funcs = [p.first, p.second, p.third, wrapper, top]
+    plans = [internals.plan_of(func) for func in funcs]
+    output = np.full((3, 5), 7, np.uint16)
+    assert check(top, hl.Buffer(output), passes_after={"drop_hints": miscompute(p.second)}).faults
+    assert [internals.plan_of(func) for func in funcs] == plans
+    assert (output == 7).all() and not p.source.get().defined()
+    top[x, y] += 1
+    assert len(Schedule.of(top).directives) == 10
+    p.source.set(np.zeros((3, 5), np.uint16))
+    with pytest.raises(hl.HalideError, match="scale"):
+        top.realize([5, 3])
+
+
+def test_leaving_out_the_reference_is_reported(monkeypatch):
+    monkeypatch.setattr(native, "is_available", lambda: False)
+    report = hl.check(chain().third, [5, 3], reference=False)
+    assert report.ok and report.checks == ("algorithm", "vm")
+    assert set(report.left_out) == {"reference", "native"}
+    assert "Left out native: there is no C compiler" in str(report)
+
+
+def test_a_long_check_says_so_first_and_stops_cleanly(monkeypatch, capsys):
+    said = []
+
+    def interrupt(*_):
+        said.append(capsys.readouterr().err)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Machine, "write", interrupt)
+    p = chain()
+    with pytest.raises(KeyboardInterrupt):
+        check(p.third, [1500, 1500])
+    assert "minutes" in said[0] and "reference=False" in said[0]
+    assert "interrupted" in capsys.readouterr().err
+    p.third[x, y] += 1
+
+
+def test_progress_shows_only_on_a_terminal(monkeypatch, capsys):
+    monkeypatch.setattr(_cost, "_WORTH_A_BAR", 0)
+    check(chain().third, [5, 3])
+    assert capsys.readouterr().err == ""
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    check(chain().third, [5, 3])
+    assert "%|" in capsys.readouterr().err
+
+
+def test_a_schedule_that_lowering_refuses_raises_its_usual_error():
+    p = chain()
+    p.first.compute_at(p.third, hl.Var("nowhere"))
+    with pytest.raises(hl.ScheduleError, match="invalid location"):
+        check(p.third)
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "words"),
+    [
+        ({"sizes": [3]}, hl.RunError, "2 dimensions"),
+        ({"sizes": "large"}, TypeError, "sizes"),
+        ({"sizes": np.zeros((2, 2))}, hl.RunError, "has type uint16"),
+        ({"engines": ["gpu"]}, ValueError, "not 'gpu'"),
+        ({"passes_after": {"flatten": len}}, ValueError, "flatten_storage"),
+        ({"passes_after": {"drop_hints": 3}}, TypeError, "A pass is a function"),
+    ],
+)
+def test_bad_arguments(options, error, words):
+    with pytest.raises(error, match=words):
+        check(chain().third, **options)
