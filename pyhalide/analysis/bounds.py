@@ -5,18 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from pyhalide.analysis import index
-from pyhalide.analysis.intervals import Interval, choice, product, quotient, remainder
-from pyhalide.analysis.linear import Linear, linear, seniority
+from pyhalide.analysis.intervals import UNDECIDED, Interval, choice, product, quotient, remainder
+from pyhalide.analysis.linear import Linear, difference, linear, seniority
 from pyhalide.analysis.ranges import value_range
-from pyhalide.analysis.simplify import is_index_bound
 from pyhalide.ir import (
     EQ,
-    FALSE,
     INDEX,
-    TRUE,
+    LE,
+    LT,
     And,
     Cast,
-    Const,
+    Comparison,
     Div,
     Expr,
     Extremum,
@@ -42,8 +41,7 @@ _VARIES = Has.READ | Has.PROMISE
 class IndexBounds:
     """Bounds that mention neither the Vars of `scope` nor any read, and hold for all their values.
 
-    A condition's interval is (it surely holds, it may hold). Data is bounded by its type alone
-    here; `ValueBounds` looks into it.
+    Data is bounded by its type alone here; `ValueBounds` looks into it.
     """
 
     def __init__(self, scope: Mapping[Var, Interval]) -> None:
@@ -106,12 +104,9 @@ class IndexBounds:
                 return Interval(*map(index.any_of, zip(self.of(a), self.of(b), strict=True)))
             case Not(a):
                 return Interval(*map(index.negate, reversed(self.of(a))))
-            case EQ(a, b) if a.type is INDEX and (gap := self.of(index.subtract(a, b))).is_bounded:
-                zero = Interval.point(index.ZERO)
-                return Interval(zero.contains(gap), gap.contains(zero))
-        if is_index_bound(node) and (gap := self.of(index.subtract(node.a, node.b))).is_bounded:
-            return Interval(index.less_equal(gap.high, 0), index.less_equal(gap.low, 0))
-        return Interval(FALSE, TRUE)
+            case Comparison(a, b) if a.type is INDEX:
+                return compared(type(node), self.of(index.subtract(a, b)))
+        return UNDECIDED
 
     def _of_sum(self, total: Linear) -> Interval:
         moving = {atom: k for atom, k in total.terms.items() if self.varies(atom)}
@@ -124,20 +119,23 @@ class IndexBounds:
             ends[0] = ends[0].plus(linear(interval[k < 0]), k)
             ends[1] = ends[1].plus(linear(interval[k > 0]), k)
         plain = Interval(ends[0].expr(), ends[1].expr())
-        if isinstance(entangled, Div):
-            return plain.intersection(self._by_remainder(total, entangled))
+        if isinstance(entangled, (Div, Mod)):
+            return plain.intersection(self._by_division(total, entangled))
         return plain
 
     def _entangled(self, moving: dict[Expr, int]) -> Expr | None:
         """A term that may cancel against another once it is opened, as in min(x, w) - x."""
-        candidates = [
-            atom
-            for atom, k in moving.items()
-            if isinstance(atom, Extremum)
-            or (isinstance(atom, Div) and isinstance(atom.b, Const) and k % atom.b.value == 0)
-            if any(other is not atom and atom.vars & other.vars & self._ranging for other in moving)
-        ]
-        return max(candidates, key=lambda atom: seniority(atom)[1], default=None)
+
+        def is_entangled(atom: Expr) -> bool:
+            if isinstance(atom, (Div, Mod)):
+                divisor = index.as_int(atom.b)
+                can_open = bool(divisor and (isinstance(atom, Mod) or moving[atom] % divisor == 0))
+            else:
+                can_open = isinstance(atom, Extremum)
+            shared = atom.vars & self._ranging
+            return can_open and any(other is not atom and shared & other.vars for other in moving)
+
+        return max(filter(is_entangled, moving), key=lambda atom: seniority(atom)[1], default=None)
 
     def _by_cases(self, total: Linear, atom: Extremum) -> Interval:
         k, rest = total.terms[atom], total.without(atom)
@@ -145,15 +143,27 @@ class IndexBounds:
         pick = index.minimum if isinstance(atom, Min) == (k > 0) else index.maximum
         return Interval(*map(pick, *cases))
 
-    def _by_remainder(self, total: Linear, atom: Div) -> Interval:
-        """Uses c * (n / c) = n - n % c."""
-        multiple = linear(atom.a).plus(linear(index.modulo(atom.a, atom.b)), -1)
-        return self._regrouped(
-            total.without(atom).plus(multiple, total.terms[atom] // value_range(atom.b)[0])
-        )
+    def _by_division(self, total: Linear, atom: Div | Mod) -> Interval:
+        """Trades a quotient for a remainder, or the reverse: n = c * (n / c) + n % c."""
+        n, c, k = atom.a, value_range(atom.b)[0], total.terms[atom]
+        if isinstance(atom, Div):
+            rest, k = difference(n, index.modulo(n, c)), k // c
+        else:
+            rest = linear(n).plus(linear(index.divide(n, c)), -c)
+        return self._regrouped(total.without(atom).plus(rest, k))
 
     def _regrouped(self, total: Linear) -> Interval:
         self._regroupings += 1
         interval = self._of_sum(total)
         self._regroupings -= 1
         return interval
+
+
+def compared(kind: type[Comparison], gap: Interval) -> Interval:
+    """The interval of a comparison, given that of the difference of its operands."""
+    if kind in (LT, LE):
+        test = index.less if kind is LT else index.less_equal
+        return Interval(test(gap.high, 0), test(gap.low, 0))
+    zero = Interval.point(index.ZERO)
+    equal = Interval(zero.contains(gap), gap.contains(zero))
+    return equal if kind is EQ else Interval(*map(index.negate, reversed(equal)))

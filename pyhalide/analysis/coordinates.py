@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from pyhalide.analysis import index
+from pyhalide.analysis.linear import linear
 from pyhalide.analysis.ranges import value_range
 from pyhalide.ir import (
     INDEX,
@@ -33,9 +34,10 @@ from pyhalide.ir import (
 )
 
 FARTHEST = 1 << 40  # lowering makes sure that no coordinate is further from 0 than this
-_LARGEST_PRODUCT = 1 << 62
-_LONGEST_SHIFT = 8
-_LARGEST_SCALE = 1 << _LONGEST_SHIFT
+_AS_INDEX = "as index"
+_LARGEST_PRODUCT = 1 << 62  # beyond this, factors are first brought into the range of int32
+_LONGEST_SHIFT = 4
+_LARGEST_SCALE = 1 << 8
 _LARGEST_OFFSET = 1 << 24
 
 INDEX_ARITHMETIC: dict[type, Callable[[Expr, Expr], Expr]] = {
@@ -59,27 +61,47 @@ def is_coordinate(var: Var) -> bool:
 
 def as_index(value: Expr) -> Expr:
     """The index that equals a scalar integer."""
-    results: dict[Expr, Expr] = {}
-    for node in postorder(value, beneath=_lifted_operands):
-        operands = [results[operand] for operand in _lifted_operands(node)]
-        match node:
-            case Const(value=number) if number <= INDEX.max:
-                results[node] = index.constant(number)
-            case Cast(value=inner) if node.type is INT32 and inner.type is INDEX:
-                results[node] = inner
-            case _ if not operands:
-                results[node] = node if node.type is INDEX else Cast(INDEX, node)
-            case Select(condition):
-                results[node] = index.select(condition, *operands)
-            case Intrinsic(op=Op.UNSAFE_PROMISE_CLAMPED as op):
-                results[node] = Intrinsic(INDEX, op, tuple(operands))
-            case Intrinsic():
-                results[node] = operands[0]
-            case Mul():
-                results[node] = _product(*operands)
-            case _:
-                results[node] = INDEX_ARITHMETIC[type(node)](*operands)
-    return results[value]
+    for node in postorder(value, enter=_is_new, beneath=_lifted_operands):
+        if (
+            exact := _lifted(node, [_known_index(one) for one in _lifted_operands(node)])
+        ) is not None:
+            node.notes[_AS_INDEX] = exact
+    return _known_index(value)
+
+
+def _is_new(node: Expr) -> bool:
+    return _AS_INDEX not in node.notes and is_lifted(node)
+
+
+def _known_index(node: Expr) -> Expr:
+    match node:
+        case Const(value=number) if number <= INDEX.max:
+            return index.constant(number)
+        case Cast(value=inner) if node.type is INT32 and inner.type is INDEX:
+            return inner
+    return node if node.type is INDEX else node.notes.get(_AS_INDEX) or Cast(INDEX, node)
+
+
+def _lifted(node: Expr, operands: list[Expr]) -> Expr | None:
+    """The operation on indices, unless its coefficients are so large that it is better as data."""
+    match node:
+        case Select(condition):
+            return index.select(condition, *operands)
+        case Intrinsic(op=Op.UNSAFE_PROMISE_CLAMPED as op):
+            return Intrinsic(INDEX, op, tuple(operands))
+        case Intrinsic():
+            return operands[0]
+    exact = INDEX_ARITHMETIC[type(node)](*operands)
+    if any(abs(k) > INT32.max for k in linear(exact).terms.values()):
+        return None
+    if isinstance(node, Mul) and max(map(abs, value_range(exact))) > _LARGEST_PRODUCT:
+        return index.multiply(*(index.clamp(one, INT32.min, INT32.max) for one in operands))
+    return exact
+
+
+def is_lifted(node: Expr) -> bool:
+    """Whether `as_index` would do this operation exactly, rather than convert its result."""
+    return bool(_lifted_operands(node))
 
 
 def _lifted_operands(node: Expr) -> tuple[Expr, ...]:
@@ -104,20 +126,14 @@ def _as_arithmetic(node: Intrinsic) -> tuple[Expr, ...]:
         case Op.SHR, (a, Const(value=bits)) if 0 <= bits < 31:
             return (Div(a, Const(INT32, 1 << bits)),)
         case Op.SHL, (a, Const(value=bits)) if 0 <= bits <= _LONGEST_SHIFT and _scalings(a) == 0:
-            return (Mul(a, Const(INT32, 1 << bits)),)
+            if all(var.type is INDEX for var in a.vars):  # a Param could make it drop bits
+                return (Mul(a, Const(INT32, 1 << bits)),)
         case Op.BITWISE_AND, (a, Const(value=mask)) | (Const(value=mask), a) if abs(mask) < 1 << 30:
             if mask >= 0 and mask & mask + 1 == 0:
                 return (Mod(a, Const(INT32, mask + 1)),)
             if mask & -mask == -mask:
                 return (Mul(Div(a, Const(INT32, -mask)), Const(INT32, -mask)),)
     return ()
-
-
-def _product(a: Expr, b: Expr) -> Expr:
-    """Operands that could overflow even an index are first brought into int32's range."""
-    if max(map(abs, value_range(a))) * max(map(abs, value_range(b))) > _LARGEST_PRODUCT:
-        a, b = (index.clamp(operand, INT32.min, INT32.max) for operand in (a, b))
-    return index.multiply(a, b)
 
 
 @noted

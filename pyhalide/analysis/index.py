@@ -42,6 +42,8 @@ from pyhalide.ir import (
 
 Index = Expr | int
 
+_OPPOSITE = "opposite"  # the note on an And or Or
+_LARGEST_MOVED = 1 << 31  # moving more across a clamp could bring back an overflow that it stops
 _MOST_OPERANDS = 8  # of nested minima that are compared in pairs
 
 
@@ -203,9 +205,15 @@ def _operands(kind: type[Extremum], total: Linear) -> list[Linear]:
     while pending and len(found) + len(pending) <= _MOST_OPERANDS:
         one = pending.pop()
         nested = [a for a, k in one.terms.items() if type(a) is kind and k > 0]
-        if len(nested) == 1:
-            rest, factor = one.without(nested[0]), one.terms[nested[0]]
-            pending += (rest.plus(linear(case), factor) for case in nested[0].children)
+        cases = [
+            one.without(a).plus(linear(case), one.terms[a])
+            for a in nested[:1]
+            for case in a.children
+        ]
+        if len(nested) == 1 and all(
+            abs(k) < _LARGEST_MOVED for case in cases for k in case.terms.values()
+        ):
+            pending += cases
         else:
             found.append(one)
     return found + pending
@@ -225,9 +233,10 @@ def _ordered(kind: type[Extremum], a: Linear, b: Linear) -> Linear:
 
 def _between(choose: Callable[[Expr, Expr], Expr], a: Linear, b: Linear) -> Linear:
     """A choice of `a` or `b`, with what they have in common taken out."""
-    common = Linear({atom: k for atom, k in a.terms.items() if b.terms.get(atom) == k}, a.constant)
+    offset = a.constant if abs(a.constant) < _LARGEST_MOVED else 0
+    common = Linear({atom: k for atom, k in a.terms.items() if b.terms.get(atom) == k}, offset)
     a, b = a.plus(common, -1), b.plus(common, -1)
-    factor = gcd(b.constant, *a.terms.values(), *b.terms.values())
+    factor = gcd(a.constant, b.constant, *a.terms.values(), *b.terms.values())
     if not factor:
         return common
     return common.plus(linear(choose(_shrunk(a, factor).expr(), _shrunk(b, factor).expr())), factor)
@@ -288,22 +297,25 @@ def is_likely(node: Expr) -> bool:
 
 def negate(condition: Expr) -> Expr:
     """The opposite of a scalar condition. A negation is pushed inwards, through And and Or."""
-    opposite: dict[Expr, Expr] = {}
-    for node in postorder(condition, beneath=lambda n: n.children if type(n) in (And, Or) else ()):
-        match node:
-            case And(a, b):
-                opposite[node] = Or(opposite[a], opposite[b])
-            case Or(a, b):
-                opposite[node] = And(opposite[a], opposite[b])
-            case Const(value=value):
-                opposite[node] = FALSE if value else TRUE
-            case Not(a):
-                opposite[node] = a
-            case LE(a, b) if a.type is INDEX:
-                opposite[node] = less(b, a)
-            case _:
-                opposite[node] = Not(node)
-    return opposite[condition]
+
+    def is_new(node: Expr) -> bool:
+        return isinstance(node, (And, Or)) and _OPPOSITE not in node.notes
+
+    for node in postorder(condition, enter=is_new):
+        dual = Or if isinstance(node, And) else And
+        node.notes[_OPPOSITE] = dual(_opposite(node.a), _opposite(node.b))
+    return _opposite(condition)
+
+
+def _opposite(condition: Expr) -> Expr:
+    match condition:
+        case Const(value=value):
+            return FALSE if value else TRUE
+        case Not(a):
+            return a
+        case LE(a, b) if a.type is INDEX:
+            return less(b, a)
+    return condition.notes.get(_OPPOSITE) or Not(condition)
 
 
 def all_of(conditions: Iterable[Expr]) -> Expr:

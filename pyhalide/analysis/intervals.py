@@ -6,12 +6,9 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from pyhalide.analysis import index
-from pyhalide.analysis.ranges import at_most, value_range
+from pyhalide.analysis.ranges import at_most
 from pyhalide.analysis.simplify import replace
-from pyhalide.ir import Const, Expr, Var
-
-_INFINITY = 1 << 900  # so far out that no arithmetic brings it back, and so it needs no cases
-_OUT_OF_REACH = 1 << 450
+from pyhalide.ir import FALSE, TRUE, Const, Expr, Var
 
 
 class Interval(NamedTuple):
@@ -41,16 +38,9 @@ class Interval(NamedTuple):
         return self.low.vars | self.high.vars
 
     @property
-    def has_low(self) -> bool:
-        return value_range(self.low)[0] > -_OUT_OF_REACH
-
-    @property
-    def has_high(self) -> bool:
-        return value_range(self.high)[1] < _OUT_OF_REACH
-
-    @property
-    def is_bounded(self) -> bool:
-        return self.has_low and self.has_high
+    def magnitude(self) -> Expr:
+        """How far from 0 it reaches."""
+        return index.maximum(self.high, index.subtract(0, self.low))
 
     @property
     def is_point(self) -> bool:
@@ -78,7 +68,8 @@ class Interval(NamedTuple):
         return Interval(replace(self.low, values), replace(self.high, values))
 
 
-EVERYTHING = Interval.between(-_INFINITY, _INFINITY)
+# The interval of a condition is (it surely holds, it may hold).
+UNDECIDED = Interval(FALSE, TRUE)
 
 Box = tuple[Interval, ...]
 
@@ -101,49 +92,34 @@ def _sign(interval: Interval) -> int:
     return 1 if at_most(0, interval.low) else -1 if at_most(interval.high, 0) else 0
 
 
-def _magnitude(interval: Interval) -> Expr:
-    return index.maximum(interval.high, index.subtract(0, interval.low))
-
-
 def product(a: Interval, b: Interval) -> Interval:
     if a.is_point and not b.is_constant:
         a, b = b, a
-    if (b.is_constant or (b.is_point and a.is_bounded)) and (sign := _sign(b)):
+    if b.is_point and (sign := _sign(b)):
         return Interval(*(index.multiply(end, b.low) for end in a[::sign]))
-    is_natural = _sign(a) == _sign(b) == 1
-    if not (a.is_bounded and b.is_bounded):
-        return Interval(index.ZERO, EVERYTHING.high) if is_natural else EVERYTHING
-    if is_natural:
+    if _sign(a) == _sign(b) == 1:
         return Interval(*map(index.multiply, a, b))
     return hull(Interval.point(index.multiply(x, y)) for x in a for y in b)
 
 
 def quotient(a: Interval, b: Interval) -> Interval:
-    if b.is_constant or (b.is_point and a.is_bounded):
+    if b.is_point:
         ends = [index.divide(end, b.low) for end in a]
         return Interval(*ends[::sign]) if (sign := _sign(b)) else hull(map(Interval.point, ends))
-    if not a.is_bounded:
-        return EVERYTHING
-    most = _magnitude(a)
-    anything = Interval(index.ZERO if _sign(a) == _sign(b) == 1 else index.subtract(0, most), most)
-    if not b.is_bounded:
-        return anything
+    least = index.ZERO if _sign(a) == _sign(b) == 1 else index.subtract(0, a.magnitude)
     excludes_zero = index.any_of((index.less(0, b.low), index.less(b.high, 0)))
     corners = hull(Interval.point(index.divide(x, y)) for x in a for y in b)
-    return choice(Interval.point(excludes_zero), corners, anything)
+    return _select(excludes_zero, corners, Interval(least, a.magnitude))
 
 
 def remainder(a: Interval, b: Interval) -> Interval:
     if a.is_point and b.is_point:
         return Interval.point(index.modulo(a.low, b.low))
-    top = index.maximum(index.add(_magnitude(b), -1), 0)
+    top = index.maximum(index.add(b.magnitude, -1), 0)
     return Interval(index.ZERO, index.minimum(top, a.high) if _sign(a) == 1 else top)
 
 
 def choice(condition: Interval, a: Interval, b: Interval) -> Interval:
-    """The interval of a Select. That of its condition is (it surely holds, it may hold)."""
-    if not (condition.is_constant or (a.is_bounded and b.is_bounded)):
-        return hull((a, b))
     surely, possibly = condition
     return _select(surely, a, b if condition.is_point else _select(possibly, hull((a, b)), b))
 

@@ -117,6 +117,13 @@ class Node(metaclass=_NodeClass):
         def with_children(self: N, children: Sequence[Any]) -> N:
             """The same node over other children."""
 
+    def replace(self: N, **changes: Any) -> N:
+        """The same node with other values in some of its fields."""
+        names: tuple[str, ...] = self.__match_args__  # type: ignore[attr-defined]
+        make: Any = type(self)
+        changed: N = make(**{**dict(zip(names, self.fields, strict=True)), **changes})
+        return changed
+
     def _derive(self) -> None:
         """Set the attributes that follow from the fields."""
 

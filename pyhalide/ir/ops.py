@@ -50,7 +50,7 @@ class Op(enum.Enum):
     UNSAFE_PROMISE_CLAMPED = "unsafe_promise_clamped"  # (v, low, high): v, on the user's word
     UNDEF = "undef"  # no operands; a store of a value that depends on it is skipped
 
-    # Composites, which `expansions.expand` defines in terms of other nodes.
+    # Composites, which `expansions.expand` defines in terms of other nodes. Scalars only.
     EXP = "exp"
     LOG = "log"
     POW = "pow"

@@ -8,6 +8,7 @@ from pyhalide.errors import HalideError
 from pyhalide.ir import expr as e
 from pyhalide.ir import stmt as s
 from pyhalide.ir.node import Has, Node
+from pyhalide.ir.ops import COMPOSITE_OPS
 from pyhalide.ir.program import Program
 from pyhalide.ir.symbols import Array, Memory
 from pyhalide.ir.types import BOOL, INDEX, INT32
@@ -66,8 +67,9 @@ def _is_well_typed(node: Node) -> bool:
             return are_indices(*terms) and len(terms) == len(coefficients)
         case e.Select(condition, a, b):
             return a.type is b.type and serves(condition, a.type.lanes)
-        case e.Intrinsic(type_, _, args):
-            return all(arg.type.lanes == type_.lanes for arg in args)
+        case e.Intrinsic(type_, op, args):
+            lanes = 1 if op in COMPOSITE_OPS else type_.lanes
+            return all(one.type.lanes == lanes for one in (node, *args))
         case e.Ramp(base, stride):
             return base.type is stride.type and base.type.is_integer and base.type.lanes == 1
         case e.Broadcast(value):

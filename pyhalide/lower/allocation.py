@@ -1,81 +1,16 @@
-"""The box that each Func's storage must hold, and how far folding can shrink it.
-
-This is bounded from the loops as they will really run, tails and warm-up included. So every access
-lands inside its storage, whatever the regions that were chosen.
-"""
+"""The box that each Func's storage must hold, and how far folding can shrink it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-
 from pyhalide import graph, ir
 from pyhalide.analysis import index
-from pyhalide.analysis.bounds import IndexBounds
-from pyhalide.analysis.intervals import Box, Interval, box_hull, box_is_empty, hull
+from pyhalide.analysis.intervals import Interval, box_hull, box_is_empty, hull
 from pyhalide.analysis.ranges import upper_bound
-from pyhalide.ir import Array, LoopKind
-from pyhalide.lower.footprints import Footprint
-from pyhalide.lower.plan import Nest, Plan, Production, Scope
+from pyhalide.ir import LoopKind
+from pyhalide.lower.plan import Plan, Production
+from pyhalide.lower.touches import Touches
 
 _LONGEST_AUTOMATIC_FOLD = 1024
-
-
-class Touches:
-    """What a stage touches during one iteration of any scope around it."""
-
-    def __init__(self) -> None:
-        self._footprints: dict[tuple[Nest, int, bool], Footprint] = {}
-        self._bounds: dict[tuple[Scope, bool], IndexBounds] = {}
-
-    def reads(self, nest: Nest, array: Array, scope: Scope) -> Box:
-        return self._touched(nest, scope, lambda footprint: footprint.reads(array), stores=False)
-
-    def writes(self, nest: Nest, scope: Scope) -> Box:
-        return self._touched(nest, scope, Footprint.writes, stores=True)
-
-    def _touched(
-        self, nest: Nest, scope: Scope, pick: Callable[[Footprint], Box], stores: bool
-    ) -> Box:
-        if scope.stage is nest:
-            return pick(self._footprint(nest, scope.level + 1, stores))
-        if not nest.accesses.wild:
-            return self.over(pick(self._footprint(nest, 0, stores)), nest.production, scope)
-        # Loops are bounded by index arithmetic alone, so the part that involves data goes last.
-        domain = nest.iteration.box(0, stores=stores)
-        sides = self.over(tuple(domain.values()), nest.production, scope)
-        return pick(nest.accesses.over(dict(zip(domain, sides, strict=True))))
-
-    def of(self, production: Production, scope: Scope) -> Iterator[tuple[Nest, Box]]:
-        """Each stage that writes or reads a production's cells, and where."""
-        array = production.func.array
-        for nest in production.stages:
-            yield nest, self.writes(nest, scope)
-        for nest in (*production.stages, *production.consumers):
-            if array in nest.body.calls:
-                yield nest, self.reads(nest, array, scope)
-
-    def over(self, box: Box, production: Production, stop: Scope) -> Box:
-        """The hull of a box that is touched at each of a Func's productions within `stop`."""
-        in_warm_up = production.warms_up
-        for scope in production.compute.outwards(stop):
-            if scope.counter.var:
-                box = tuple(map(self._loop_bounds(scope, in_warm_up).around, box))
-            in_warm_up = scope.level == 0 and scope.owner.production.warms_up
-        return box
-
-    def _footprint(self, nest: Nest, fixed: int, stores: bool) -> Footprint:
-        key = nest, fixed, stores
-        if key not in self._footprints:
-            self._footprints[key] = nest.accesses.over(nest.iteration.box(fixed, stores=stores))
-        return self._footprints[key]
-
-    def _loop_bounds(self, scope: Scope, in_warm_up: bool) -> IndexBounds:
-        if (scope, in_warm_up) not in self._bounds:
-            var, (first, last) = scope.counter.var, scope.counter.interval
-            assert var is not None
-            interval = Interval(index.add(first, -scope.warm_up * in_warm_up), last)
-            self._bounds[scope, in_warm_up] = IndexBounds({var: interval})
-        return self._bounds[scope, in_warm_up]
 
 
 def allocate(plan: Plan, touches: Touches) -> None:

@@ -12,9 +12,9 @@ from pyhalide.analysis.intervals import Box, Interval, box_is_empty
 from pyhalide.analysis.simplify import make
 from pyhalide.errors import ScheduleError
 from pyhalide.ir import Array, AssertStmt, Expr, Message, Stmt
-from pyhalide.lower.allocation import Touches
 from pyhalide.lower.interface import Interface, box_of
 from pyhalide.lower.plan import Nest, Plan
+from pyhalide.lower.touches import Touches
 
 
 def argument_checks(plan: Plan) -> Iterator[Stmt]:
@@ -33,7 +33,7 @@ def _range_checks(interface: Interface, param: graph.Param) -> Iterator[Stmt]:
     var, template = param.var, "{0}: Parameter {1} is {3} but must be {2} {4}."
     for limit, words in ((param.min, "at least"), (param.max, "at most")):
         if limit is not None:
-            value = interface.value(limit)
+            value = interface.unchecked(limit)
             holds = ir.LE(var, value) if words == "at most" else ir.LE(value, var)
             message = Message(template, (param.location, var.name, words))
             yield AssertStmt(make(holds), message, (var, value))
@@ -48,7 +48,7 @@ def _unit_strides(pipeline: graph.Pipeline) -> Iterator[graph.Constraint]:
 
 
 def _constraint_checks(interface: Interface, constraint: graph.Constraint) -> Iterator[Stmt]:
-    shape, wanted = constraint.shape, interface.index(constraint.value)
+    shape, wanted = constraint.shape, interface.unchecked(ir.Cast(ir.INDEX, constraint.value))
     message = Message(
         "{0}: Constraint violated: {1}.{2}.{3} ({4}) == {5}.",
         (constraint.location, shape.array, shape.field, shape.dimension),

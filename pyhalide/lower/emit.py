@@ -11,13 +11,14 @@ from pyhalide.analysis.intervals import box_hull, box_is_empty
 from pyhalide.analysis.simplify import assuming, make
 from pyhalide.ir import Expr, Stmt
 from pyhalide.lower import checks
-from pyhalide.lower.allocation import Touches, allocate
+from pyhalide.lower.allocation import allocate
 from pyhalide.lower.declarations import declare
 from pyhalide.lower.interface import box_of
 from pyhalide.lower.placement import place_funcs
 from pyhalide.lower.plan import Nest, Plan, Production, Scope
 from pyhalide.lower.provide import provide
 from pyhalide.lower.regions import infer_regions
+from pyhalide.lower.touches import Touches
 
 
 def build_loop_nest(pipeline: graph.Pipeline) -> ir.Program:
@@ -64,7 +65,7 @@ class _Emitter:
         early = [self.production(one) for one in productions if one.warms_up]
         late = [self.production(one) for one in productions if not one.warms_up]
         rest = _block(*late, *self.declarations(scope), inner)
-        if scope.warm_up:
+        if scope.warm_up is not index.ZERO:
             assert scope.counter.var is not None
             rest = _guarded([index.less_equal(scope.counter.start, scope.counter.var)], rest)
         return _block(*early, rest)
@@ -87,7 +88,7 @@ class _Emitter:
             counter, loop = scope.counter, scope.loop
             stmt = _guarded(counter.guards, self.inside(scope, stmt))
             if counter.var:
-                start = index.add(counter.start, -scope.warm_up)
+                start = index.subtract(counter.start, scope.warm_up)
                 extent = index.add(counter.extent, scope.warm_up)
                 is_free = counter.is_independent and not scope.shares_storage
                 stmt = make(

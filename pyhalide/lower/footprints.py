@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from pyhalide import ir
 from pyhalide.analysis import index
-from pyhalide.analysis.coordinates import FARTHEST, coordinate_var, is_coordinate
-from pyhalide.analysis.intervals import EVERYTHING, Box, Interval, hull
+from pyhalide.analysis.coordinates import coordinate_var, is_coordinate
+from pyhalide.analysis.intervals import Box, Interval, hull
 from pyhalide.analysis.linear import Linear, difference, linear
 from pyhalide.analysis.simplify import is_index_bound
 from pyhalide.analysis.solve import solved
@@ -18,6 +18,9 @@ from pyhalide.lower.inlining import Body
 
 Domain = Mapping[Var, Interval]
 
+_ANYWHERE = Interval.between(INT32.min, INT32.max)
+_UNBOUNDED = 1 << 30
+
 # The coordinates of one dimension. Those that differ by a constant, as a stencil's do, are one
 # entry: the part that they share, and their least and greatest offsets from it.
 _Spread = dict[Expr, tuple[int, int]]
@@ -26,7 +29,7 @@ _Spread = dict[Expr, tuple[int, int]]
 class Accesses:
     """Where one stage touches each array.
 
-    `wild` are its coordinates that keep within their bounds only if the data behind them is sound.
+    `wild` are the bases of coordinates that keep within bounds only if their data is sound.
     """
 
     def __init__(self, body: Body, contents: Contents) -> None:
@@ -50,22 +53,29 @@ class Accesses:
         anywhere = {
             var: Interval(coordinate_var("low"), coordinate_var("high")) for var in self.vars
         }
+        anywhere |= self.body.domain
         inferred, certain = ValueBounds(anywhere, self.contents), ValueBounds(anywhere)
         for array, site in (*sites, (self.body.func.array, self.body.args)):
-            for dimension, coordinate in enumerate(site):
+            for dimension, coordinate in enumerate(map(base_of, site)):
                 if _holds_data(coordinate):
-                    if not inferred.of(coordinate).is_bounded:
+                    if _is_unbounded(inferred.of(coordinate)):
                         raise _unbounded(self.body, array, dimension, coordinate)
                     if inferred.of(coordinate) != certain.of(coordinate):
                         yield coordinate
+
+
+def _is_unbounded(interval: Interval) -> bool:
+    """Whether it spans a good part of int32 even when all Params and other coordinates are 0."""
+    zeros = {var: ir.const(var.type, 0) for var in interval.vars}
+    return any(abs(index.as_int(end) or 0) >= _UNBOUNDED for end in interval.where(zeros))
 
 
 def _unbounded(body: Body, array: Array, dimension: int, coordinate: Expr) -> DefinitionError:
     reader, location = body.reader_of(array)
     return DefinitionError(
         f"{location}: Func {reader.name} accesses {array} in an unbounded way in dimension "
-        f"{dimension}, so no buffer is large enough. The coordinate, {coordinate}, could be "
-        f"anything from {INT32.min} to {INT32.max}.\n"
+        f"{dimension}, so no buffer is large enough. The coordinate is {coordinate}, and its data "
+        f"could be anything from {INT32.min} to {INT32.max}.\n"
         "Clamp it, or compute it in a type of at most 16 bits."
     )
 
@@ -75,7 +85,11 @@ class Footprint:
 
     def __init__(self, accesses: Accesses, domain: Domain) -> None:
         self._accesses = accesses
-        self._bounds = ValueBounds(_narrowed(domain, accesses.limits), accesses.contents)
+        narrowed = _narrowed(domain, accesses.limits)
+        self._certain, self._inferred = (
+            ValueBounds(narrowed),
+            ValueBounds(narrowed, accesses.contents),
+        )
 
     def reads(self, array: Array) -> Box:
         return tuple(map(self._interval, self._accesses.reads[array]))
@@ -92,7 +106,7 @@ class Footprint:
 
     def _of_index(self, coordinate: Expr) -> Interval:
         """A predicate on the coordinate itself, such as x + r < width, bounds it directly."""
-        low, high = self._bounds.of(coordinate)
+        low, high = self._certain.of(coordinate)
         for excess in self._accesses.limits:
             most, least = (linear(coordinate).plus(excess, sign).expr() for sign in (-1, 1))
             if most.vars.isdisjoint(self._accesses.vars):
@@ -102,22 +116,19 @@ class Footprint:
         return Interval(low, high)
 
     def _of_data(self, coordinate: Expr) -> Interval:
-        """Finite, and never empty: that would excuse the access from every check."""
-        found = self._bounds.of(coordinate)
-        low = found.low if found.has_low else index.constant(-FARTHEST)
-        return Interval(low, index.maximum(low, found.high if found.has_high else FARTHEST))
+        """Never empty: that would excuse the access from every check."""
+        is_clamped = coordinate in self._accesses.wild
+        low, high = (self._inferred if is_clamped else self._certain).of(coordinate)
+        return Interval(low, index.maximum(low, high))
 
 
 def _narrowed(domain: Domain, limits: Sequence[Linear]) -> Domain:
     """`domain`, less the ends of each Var's range at which one of `limits` must be positive."""
-    narrowed, bounds = dict(domain), ValueBounds(domain)
-    for excess in limits:
-        for var in (var for var in domain if var in excess.terms):
-            rest = excess.without(var).expr()
-            if var in rest.vars or not bounds.of(rest).has_low:
-                continue
-            least = linear(bounds.of(rest).low).plus(linear(var), excess.terms[var])
-            solution, (low, high) = solved(least, var), narrowed[var]
+    narrowed = dict(domain)
+    for excess in (limit.expr() for limit in limits):
+        for var in (var for var in domain if var in excess.vars):
+            others = ValueBounds({other: domain[other] for other in domain if other is not var})
+            solution, (low, high) = solved(linear(others.of(excess).low), var), narrowed[var]
             if solution and solution.is_upper:
                 narrowed[var] = Interval(low, index.minimum(high, solution.limit))
             elif solution:
@@ -142,17 +153,22 @@ class FuncContents:
             beneath=lambda array: list(self._pure[array].calls),
         ):
             body = self._pure[array]
-            bounds = ValueBounds(dict.fromkeys(body.pure.values(), EVERYTHING), self)
+            bounds = ValueBounds(dict.fromkeys(body.pure.values(), _ANYWHERE), self)
             self._ranges[array] = [bounds.of(value) for value in body.values]
         return self._ranges[call.array][call.component]
+
+
+def base_of(coordinate: Expr) -> Expr:
+    """A coordinate less its constant offset."""
+    return Linear(linear(coordinate).terms, 0).expr()
 
 
 def _spreads(sites: Sequence[tuple[Expr, ...]]) -> list[_Spread]:
     spreads = []
     for coordinates in zip(*sites, strict=True):
         spread: _Spread = {}
-        for terms, offset in map(linear, dict.fromkeys(coordinates)):
-            base = Linear(terms, 0).expr()
+        for coordinate in dict.fromkeys(coordinates):
+            base, offset = base_of(coordinate), linear(coordinate).constant
             least, greatest = spread.get(base, (offset, offset))
             spread[base] = min(least, offset), max(greatest, offset)
         spreads.append(spread)
@@ -165,12 +181,21 @@ def _excesses(condition: Expr) -> list[Linear]:
         return []
     if isinstance(condition, ir.EQ) and condition.a.type is INDEX:
         return [difference(condition.a, condition.b), difference(condition.b, condition.a)]
-    return [difference(condition.a, condition.b)] if is_index_bound(condition) else []
+    if not is_index_bound(condition):
+        return []
+    excess = difference(condition.a, condition.b)
+    cases = [
+        excess.without(atom).plus(linear(case), k)
+        for atom, k in excess.terms.items()
+        if isinstance(atom, ir.Max if k > 0 else ir.Min)
+        for case in atom.children
+    ]
+    return [excess, *cases]
 
 
 @ir.noted
 def _holds_data(node: Expr) -> bool:
-    """Whether an index is converted from a value that changes from point to point."""
-    if isinstance(node, ir.Cast) and node.type is INDEX:
+    """Whether an index depends on data that changes from point to point."""
+    if node.type is not INDEX and not node.type.is_bool:
         return bool(node.has & Has.READ) or any(map(is_coordinate, node.vars))
-    return any(map(_holds_data, node.children))
+    return isinstance(node, ir.Call) or any(map(_holds_data, node.children))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pyhalide import graph, ir
 from pyhalide.analysis.intervals import Box, Interval
-from pyhalide.analysis.simplify import simplify
+from pyhalide.analysis.simplify import replace, simplify
 from pyhalide.ir import INDEX, INT32, Array, BufferArgument, Expr, Request, Var
 
 _LONGEST_STRIDE = 1 << 48
@@ -22,6 +22,15 @@ class Interface:
             for array in (*pipeline.inputs, *pipeline.outputs)
         }
         self._indices: dict[Expr, Expr] = {}
+        self._clamped = {param.var: _within_range(param) for param in pipeline.params}
+        # The program asserts its constraints first, so the rest of it may rely on them.
+        self._known: dict[Var, Expr] = {}
+        for constraint in sorted(
+            pipeline.constraints, key=lambda one: not isinstance(one.value, ir.Const)
+        ):
+            self._known[self.var_of(constraint.shape)] = self.value(
+                ir.Cast(INDEX, constraint.value)
+            )
 
     def var_of(self, shape: ir.Shape) -> Var:
         buffer = self.buffers[shape.array][0]
@@ -30,7 +39,7 @@ class Interface:
         holder = self.requests.get(shape.array, buffer)
         return (holder.mins if shape.field == "min" else holder.extents)[shape.dimension]
 
-    def value(self, expr: Expr) -> Expr:
+    def unchecked(self, expr: Expr) -> Expr:
         """An expression of Params and Shapes, as a statement may use it."""
 
         def resolve(node: Expr) -> Expr:
@@ -39,11 +48,27 @@ class Interface:
         resolved: Expr = ir.rewrite(expr, resolve)
         return simplify(resolved)
 
+    def value(self, expr: Expr) -> Expr:
+        """The same, given that the constraints hold."""
+        return replace(self.unchecked(expr), self._known)
+
     def index(self, expr: Expr) -> Expr:
-        """The same for an integer, as an index."""
+        """The same for an integer, as an index, given that Params are in range too."""
         if expr not in self._indices:
-            self._indices[expr] = self.value(ir.Cast(INDEX, expr))
+            self._indices[expr] = self.value(ir.Cast(INDEX, ir.substitute(expr, self._clamped)))
         return self._indices[expr]
+
+    def wanted(self, array: Array) -> Box:
+        """The region that the caller asks of an output."""
+        return tuple(side.where(self._known) for side in box_of(self.requests[array]))
+
+
+def _within_range(param: graph.Param) -> Expr:
+    value: Expr = param.var
+    for kind, limit in ((ir.Min, param.max), (ir.Max, param.min)):
+        if isinstance(limit, ir.Const) and not limit.type.is_bool:
+            value = kind(value, limit)
+    return value
 
 
 def box_of(holder: BufferArgument | Request) -> Box:

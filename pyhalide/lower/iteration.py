@@ -15,6 +15,9 @@ from pyhalide.analysis.ranges import upper_bound, value_range
 from pyhalide.analysis.simplify import replace
 from pyhalide.errors import ScheduleError
 from pyhalide.graph import OUTERMOST, Axis, Fuse, Rename, Split, Tail
+from pyhalide.graph.directives.legality import CONCURRENT
+from pyhalide.graph.directives.lineage import descendants
+from pyhalide.graph.directives.tails import SHIFTS
 from pyhalide.ir import INDEX, Expr, Has, LoopKind, Var
 from pyhalide.lower.inlining import Body
 from pyhalide.lower.interface import Interface
@@ -22,9 +25,6 @@ from pyhalide.lower.interface import Interface
 LONGEST_WARM_UP = 1 << 12
 _MOST_COPIES = 1 << 14  # lanes of a vector, or copies of an unrolled body
 _LONGEST_LOOP = 1 << 62
-
-_SHIFTS = (Tail.SHIFT_INWARDS, Tail.SHIFT_INWARDS_AND_BLEND)
-CONCURRENT = (LoopKind.PARALLEL, LoopKind.VECTORIZED)
 
 
 class Spare(enum.Enum):
@@ -164,7 +164,7 @@ class Iteration:
             case Split(old, outer, inner, factor, tail):
                 extents[inner] = self._interface.index(factor)
                 extents[outer] = index.divide_up(extents[old], index.maximum(extents[inner], 1))
-                source, heir = (inner if tail in _SHIFTS else old), outer
+                source, heir = (inner if tail in SHIFTS else old), outer
         if source in self._leading:
             self._leading.add(heir)
 
@@ -222,7 +222,7 @@ class Iteration:
     def _locate_split(self, split: Split) -> None:
         extent, factor = self._extents[split.old], index.maximum(self._extents[split.inner], 1)
         has_tail = index.modulo(extent, factor) is not index.ZERO
-        shifts = has_tail and split.tail in _SHIFTS
+        shifts = has_tail and split.tail in SHIFTS
 
         def locate(outer: Expr, inner: Expr) -> Expr:
             base = index.multiply(outer, factor)
@@ -258,17 +258,9 @@ class Iteration:
 
     def _overlapping_loops(self) -> list[graph.Loop]:
         """The loops in which a shifted tail makes two iterations visit one point."""
-        heirs: set[Axis] = set()
-        for step in self._schedule.steps:
-            if isinstance(step, Split) and step.tail in _SHIFTS:
-                heirs.add(step.outer)
-            match step:
-                case Split(old, outer, inner) if old in heirs:
-                    heirs |= {outer, inner}
-                case Fuse(inner, outer, new) if inner in heirs or outer in heirs:
-                    heirs.add(new)
-                case Rename(old, new) if old in heirs:
-                    heirs.add(new)
+        steps = self._schedule.steps
+        shifted = (step.outer for step in steps if isinstance(step, Split) and step.tail in SHIFTS)
+        heirs = descendants(steps, shifted)
         return [loop for loop in self._schedule.loops if loop.axis in heirs]
 
     def _limit(self, axis: Axis, extent: Expr, spare: Spare) -> None:

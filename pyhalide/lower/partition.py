@@ -20,21 +20,25 @@ def partition_loops(program: Stmt) -> Stmt:
     return _partition(program, lane_counters(program))
 
 
-def _partition(stmt: Stmt, lanes: Set[Var]) -> Stmt:
+def _partition(stmt: Stmt, lanes: Set[Var], at_edge: bool = False) -> Stmt:
+    """At an edge only loops that hold no producer are cut again, or the copies would multiply."""
     if not (stmt.has & Has.LOOP and stmt.has & Has.CHOICE):
         return stmt
-    if isinstance(stmt, For) and stmt.partition is not Partition.NEVER and stmt.kind not in COPIED:
+    is_kept_whole = at_edge and stmt.has & Has.ALLOCATION
+    if isinstance(stmt, For) and not (
+        is_kept_whole or stmt.partition is Partition.NEVER or stmt.kind in COPIED
+    ):
         interior = Interior(stmt, lanes)
         if interior.pays and interior.limits:
             return _in_pieces(stmt, interior, lanes)
-    children = [_partition(c, lanes) if isinstance(c, Stmt) else c for c in stmt.children]
+    children = [_partition(c, lanes, at_edge) if isinstance(c, Stmt) else c for c in stmt.children]
     result: Stmt = resimplify(stmt, children)
     return result
 
 
 def _in_pieces(loop: For, interior: Interior, lanes: Set[Var]) -> Stmt:
     steady = _partition(interior.body, lanes)
-    edge = _partition(_without_lanes(loop.body, interior.awkward), lanes)
+    edge = _partition(_without_lanes(loop.body, interior.awkward), lanes, at_edge=True)
     solutions = [one for limit in interior.limits if (one := solved(limit, loop.var))]
     if loop.kind is LoopKind.SERIAL and len(solutions) == len(interior.limits):
         return _as_loops(loop, solutions, steady, edge)
@@ -63,7 +67,7 @@ def _as_loops(loop: For, solutions: Sequence[Solution], steady: Stmt, edge: Stmt
 
 def _piece(loop: For, first: Expr, stop: Expr, body: Stmt) -> Stmt:
     extent = index.subtract(stop, first)
-    return make(For(loop.var, first, extent, loop.kind, body, loop.independent, Partition.NEVER))
+    return make(loop.replace(min=first, extent=extent, body=body, partition=Partition.NEVER))
 
 
 def _fresh(stmt: Stmt) -> Stmt:
@@ -75,8 +79,7 @@ def _without_lanes(body: Stmt, counters: Set[Var]) -> Stmt:
 
     def roll(node: Any) -> Any:
         if isinstance(node, For) and node.kind is LoopKind.VECTORIZED and node.var in counters:
-            var, start, extent, _, inner, independent, _ = node.fields
-            return For(var, start, extent, LoopKind.SERIAL, inner, independent, Partition.NEVER)
+            return node.replace(kind=LoopKind.SERIAL, partition=Partition.NEVER)
         return node
 
     rolled: Stmt = ir.rewrite(body, roll, only_where=Has.VECTORIZED_LOOP)

@@ -8,7 +8,7 @@ from pyhalide import graph
 from pyhalide.errors import ScheduleError
 from pyhalide.ir import Array, LoopKind
 from pyhalide.lower.footprints import Accesses, FuncContents
-from pyhalide.lower.inlining import Definitions
+from pyhalide.lower.inlining import stage_bodies
 from pyhalide.lower.interface import Interface
 from pyhalide.lower.plan import Nest, Plan, Production, Scope
 
@@ -18,7 +18,7 @@ _DEEPEST_NEST = 200  # loops inside one another
 def place_funcs(pipeline: graph.Pipeline) -> Plan:
     """The tree of loops, with no bounds yet."""
     plan = Plan(pipeline, Interface(pipeline), Scope(), [])
-    bodies = Definitions(pipeline, plan.interface).bodies
+    bodies = stage_bodies(pipeline, plan.interface)
     contents = FuncContents(bodies)
     readers: dict[Array, list[Nest]] = {array: [] for array in bodies}
     for array, stages in bodies.items():

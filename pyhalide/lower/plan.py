@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from pyhalide import graph
+from pyhalide.analysis import index
 from pyhalide.analysis.intervals import Box
 from pyhalide.ir import Array, Expr, Stmt, Var
 from pyhalide.lower.footprints import Accesses
@@ -23,7 +24,7 @@ class Scope:
     level: int = 0  # which loop of the stage, from the outermost
     productions: list[Production] = field(default_factory=list)  # consumers first
     shares_storage: bool = False  # something is computed inside this loop and stored outside it
-    warm_up: int = 0  # iterations added before the first, in which only sliding windows fill
+    warm_up: Expr = index.ZERO  # iterations before the first, in which only windows fill
 
     @property
     def owner(self) -> Nest:

@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from pyhalide import ir
 from pyhalide.analysis import index
 from pyhalide.analysis.simplify import make, resimplify
+from pyhalide.graph.directives.legality import CONCURRENT
 from pyhalide.ir import Array, Call, Expr, Has, Stmt
+from pyhalide.lower.footprints import base_of
 from pyhalide.lower.interface import box_of
-from pyhalide.lower.iteration import CONCURRENT, Spare
+from pyhalide.lower.iteration import Spare
 from pyhalide.lower.plan import Nest, Plan
 
 
@@ -60,10 +62,10 @@ class _Point:
         self, array: Array, written: Sequence[Expr], placed: Sequence[Expr]
     ) -> tuple[Expr, ...]:
         """Garbage must not lead outside storage, so a coordinate that it could spoil is clamped."""
-        wild = self._nest.accesses.wild
-        if wild.isdisjoint(written):
+        are_wild = [base_of(coordinate) in self._nest.accesses.wild for coordinate in written]
+        if not any(are_wild):
             return tuple(placed)
         buffers = self._buffers.get(array)
         held = box_of(buffers[0]) if buffers else self._nest.sources[array].allocated
-        sides = zip(written, placed, held, strict=True)
-        return tuple(index.clamp(at, *side) if source in wild else at for source, at, side in sides)
+        sides = zip(are_wild, placed, held, strict=True)
+        return tuple(index.clamp(at, *side) if is_wild else at for is_wild, at, side in sides)

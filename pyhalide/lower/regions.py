@@ -14,7 +14,6 @@ from pyhalide.ir import Cast, find
 from pyhalide.lower import sliding
 from pyhalide.lower.explicit_bounds import bounds_checks, widened
 from pyhalide.lower.footprints import Domain, Footprint
-from pyhalide.lower.interface import box_of
 from pyhalide.lower.iteration import Iteration
 from pyhalide.lower.plan import Nest, Plan, Production, Scope
 
@@ -85,8 +84,8 @@ def _propagate(
     for production in members:
         array = production.func.array
         boxes = [footprints[consumer].reads(array) for consumer in production.consumers]
-        if request := plan.interface.requests.get(array):
-            boxes.append(box_of(request))
+        if array in plan.interface.requests:
+            boxes.append(plan.interface.wanted(array))
         required = box_hull(boxes)
         if any(consumer.accesses.wild for consumer in production.consumers):
             required = _confined(plan, production, required, scope)

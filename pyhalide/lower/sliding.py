@@ -10,7 +10,6 @@ Where any of these cannot be proved, the Func is recomputed.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 
 from pyhalide.analysis import index
@@ -19,7 +18,7 @@ from pyhalide.analysis.intervals import Box, Interval
 from pyhalide.analysis.monotonic import Motion
 from pyhalide.analysis.ranges import at_most, upper_bound
 from pyhalide.analysis.simplify import is_index_bound, replace
-from pyhalide.ir import INDEX, INT32, Var
+from pyhalide.ir import INDEX, INT32, Expr, LoopKind, Var
 from pyhalide.lower.footprints import Domain
 from pyhalide.lower.iteration import LONGEST_WARM_UP, Iteration
 from pyhalide.lower.plan import Nest, Plan, Production, Scope, Slide
@@ -53,8 +52,8 @@ def _slide(
     before = {var: index.add(var, -1)}
     for side in (production.window[d] for d in moving):
         previous = side.where(before)
-        if at_most(index.add(previous.high, 1), side.low) or at_most(
-            index.add(side.high, 1), previous.low
+        if any(
+            at_most(index.add(a.high, 1), b.low) for a, b in ((previous, side), (side, previous))
         ):
             return None  # there is nothing to keep
     if len(moving) > 1:
@@ -144,17 +143,28 @@ def plan_warm_up(scope: Scope, members: list[Production], domain: Domain) -> Dom
         return domain
     var, start = next(iter(slides.values())).var, scope.counter.start
     motion = Motion(var)
-    for production, slide in slides.items():
-        side = _forwards(production.window[slide.dimension], slide)
-        kept = upper_bound(Interval(side.low, replace(side.high, {var: index.add(var, -1)})).extent)
-        slope = motion.typical_slope(side.high)
-        if slope > 0 and kept / slope <= LONGEST_WARM_UP:
-            scope.warm_up = max(scope.warm_up, math.ceil(kept / slope))
-    if not scope.warm_up:
+    leads = (_lead(production, slide, motion) for production, slide in slides.items())
+    scope.warm_up = index.maximum(0, *leads)
+    if scope.warm_up is index.ZERO:
         return domain
     for production in scope.productions:
         production.warms_up = production in slides or production in feeding
     return {one: side.where({var: index.maximum(var, start)}) for one, side in domain.items()}
+
+
+def _lead(production: Production, slide: Slide, motion: Motion) -> Expr:
+    """How many steps it takes to fill the part of a window that each iteration keeps."""
+    var, side = slide.var, _forwards(production.window[slide.dimension], slide)
+    kept = Interval(side.low, replace(side.high, {var: index.add(var, -1)})).extent
+    if upper_bound(kept) <= LONGEST_WARM_UP:
+        kept = index.constant(upper_bound(kept))
+    elif slide.scope.loop.kind is LoopKind.SERIAL:
+        kept = replace(kept, {var: slide.scope.counter.start})
+    else:
+        return index.ZERO
+    slope = abs(motion.typical_slope(side.high))
+    steps = index.divide_up(index.multiply(kept, slope.denominator), slope.numerator)
+    return index.minimum(steps, LONGEST_WARM_UP)
 
 
 def fresh_part(scope: Scope) -> Callable[[Production, Box], Box]:
@@ -165,7 +175,7 @@ def fresh_part(scope: Scope) -> Callable[[Production, Box], Box]:
             return region
         sides = list(production.window)
         for slide in production.slides:
-            warm_up = scope.warm_up if slide.scope is scope else 0
+            warm_up = scope.warm_up if slide.scope is scope else index.ZERO
             fresh = _fresh_interval(_forwards(sides[slide.dimension], slide), slide, warm_up)
             sides[slide.dimension] = _forwards(fresh, slide)
         return tuple(sides)
@@ -178,14 +188,14 @@ def _forwards(side: Interval, slide: Slide) -> Interval:
     return side if slide.is_forward else side.mirrored()
 
 
-def _fresh_interval(window: Interval, slide: Slide, warm_up: int) -> Interval:
+def _fresh_interval(window: Interval, slide: Slide, warm_up: Expr) -> Interval:
     var, start = slide.var, slide.scope.counter.start
-    first = index.add(start, -warm_up)
+    first = index.subtract(start, warm_up)
     lowest = replace(window.low, {var: start})
     unseen = index.add(replace(window.high, {var: index.add(var, -1)}), 1)
     if slide.least_extent > 1:
         unseen = index.minimum(unseen, index.add(window.high, 1 - slide.least_extent))
-    needed = index.maximum(window.low, lowest) if warm_up else window.low
+    needed = window.low if warm_up is index.ZERO else index.maximum(window.low, lowest)
     low = index.maximum(unseen, needed)
     if not at_most(replace(unseen, {var: first}), lowest):
         low = index.select(index.likely(index.less(first, var)), low, needed)

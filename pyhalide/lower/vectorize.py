@@ -32,13 +32,13 @@ def _unroll_narrow_vectors(program: Stmt) -> Stmt:
             return node
         inner = [stmt for stmt in ir.substatements(node.body) if _is_vectorized(stmt)]
         if max(map(_lanes, inner)) >= _lanes(node):
-            return _as_kind(node, LoopKind.UNROLLED)
+            return node.replace(kind=LoopKind.UNROLLED)
         body = ir.rewrite(
             node.body,
-            lambda n: _as_kind(n, LoopKind.UNROLLED) if _is_vectorized(n) else n,
+            lambda n: n.replace(kind=LoopKind.UNROLLED) if _is_vectorized(n) else n,
             Has.VECTORIZED_LOOP,
         )
-        return node.with_children((node.min, node.extent, body))
+        return node.replace(body=body)
 
     result: Stmt = ir.rewrite(program, choose, only_where=Has.VECTORIZED_LOOP)
     return result
@@ -61,14 +61,8 @@ def _lanes(loop: For) -> int:
     return int(loop.extent.value)
 
 
-def _as_kind(loop: For, kind: LoopKind, body: Stmt | None = None) -> For:
-    return For(
-        loop.var, loop.min, loop.extent, kind, body or loop.body, loop.independent, loop.partition
-    )
-
-
 def _vectorized(loop: For) -> Stmt:
-    rolled = _as_kind(loop, LoopKind.SERIAL)
+    rolled = loop.replace(kind=LoopKind.SERIAL)
     whole, body = _when_all_lanes_run(loop)
     try:
         vector = (
@@ -180,7 +174,7 @@ class _Lanes:
             case For() if self.varies(stmt.min) or self.varies(stmt.extent):
                 return self.stmt(self.in_step(stmt), mask)
             case For():
-                return _as_kind(stmt, stmt.kind, self.stmt(stmt.body, mask))
+                return stmt.replace(body=self.stmt(stmt.body, mask))
             case ir.Evaluate(value):
                 return ir.Evaluate(self.expr(value, mask))
             case ir.Free():
@@ -199,7 +193,7 @@ class _Lanes:
         body, extent = replace(loop.body, {loop.var: index.add(loop.min, step)}), loop.extent
         if self.varies(extent):
             body, extent = ir.IfThenElse(index.less(step, extent), body), index.constant(most)
-        return For(step, index.ZERO, extent, loop.kind, body, loop.independent, loop.partition)
+        return loop.replace(var=step, min=index.ZERO, extent=extent, body=body)
 
     def expr(self, root: Expr, mask: Expr) -> Expr:
         def widen(node: Expr, children: list[Expr]) -> Expr:

@@ -61,3 +61,106 @@ def test_garbage_from_a_rounded_up_tail_cannot_leave_a_table():
         func.compute_root()
     looked_up.vectorize(x, 8, hl.TailStrategy.RoundUp)
     assert stores(out, [5])[table.name()] == 4
+
+
+def table(length):
+    return hl.Buffer(np.arange(length, dtype=np.int32))
+
+
+def param(type_, value):
+    return hl.Param(type_, "p", value)
+
+
+WORDS = np.array([0, 1 << 24, 0x7F000000, 5], np.uint32)
+COORDINATES = {  # each with the shortest table that it may read, and its first four values
+    "a top byte": (lambda: hl.i32(hl.Buffer(WORDS)[x] >> 24), 256, [0, 1, 127, 0]),
+    "a ratio in 64 bits": (lambda: hl.i32(hl.i64(x) * param(hl.Int(32), 20) / 10), 7, [0, 2, 4, 6]),
+    "a distance": (lambda: hl.i32(hl.absd(x, 2)), 3, [2, 1, 0, 1]),
+    "a neighbour": (lambda: x ^ 1, 4, [1, 0, 3, 2]),
+    "a float minimum": (lambda: hl.i32(hl.min(hl.floor(x / 2.0), 1000.0)), 2, [0, 0, 1, 1]),
+    "a saturated float": (lambda: hl.i32_sat(x * 0.5), 2, [0, 0, 1, 1]),
+    "a float magnitude": (lambda: hl.i32(hl.abs(x * 0.5 + 1)) - 1, 2, [0, 0, 1, 1]),
+    "a float choice": (
+        lambda: hl.i32(hl.select(param(hl.Bool(), True), x * 0.5, x * 2.0)),
+        2,
+        [0, 0, 1, 1],
+    ),
+    "a float remainder": (lambda: hl.i32((x * 2.5) % 3.0), 4, [0, 2, 2, 1]),
+}
+
+
+@pytest.mark.parametrize("name", COORDINATES)
+@pytest.mark.parametrize("engine", ["reference", "vm"])
+def test_a_table_need_hold_only_what_the_coordinate_can_reach(name, engine):
+    coordinate, length, expected = COORDINATES[name]
+    out = hl.Func()
+    out[x] = table(length)[coordinate()]
+    assert np.asarray(out.realize([4], engine=engine)).tolist() == expected
+    short = hl.Func()
+    short[x] = table(length - 1)[coordinate()]
+    with pytest.raises(hl.HalideError, match="beyond the max"):
+        short.realize([4], engine=engine)
+
+
+def test_the_remainder_of_any_float_is_unbounded():
+    """1e9 % 7.0 is 64.0 in float32."""
+    out = hl.Func()
+    out[x] = table(8)[hl.i32(hl.Buffer(np.float32([1e9]))[x] % 7.0)]
+    with pytest.raises(hl.HalideError, match="unbounded"):
+        out.realize([1], engine="vm")
+
+
+@pytest.mark.parametrize("engine", ["vm", "native"])
+def test_a_limit_that_overflows_cannot_lead_outside(engine):
+    limit, out = param(hl.Int(32), -65536) * param(hl.Int(32), 32769), hl.Func()
+    out[x] = table(1)[hl.clamp(hl.Buffer(np.int32([0, 2_000_000_000]))[x], 0, limit)]
+    assert np.asarray(out.realize([2], engine=engine)).tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("engine", ["reference", "vm", "native"])
+def test_a_coefficient_never_outgrows_an_index(engine):
+    doubled, out = x + 0, hl.Func()
+    for _ in range(70):
+        doubled = doubled + doubled
+    out[x] = table(8)[hl.clamp(doubled, 0, 7)]
+    assert out.realize([1], engine=engine)[0] == 0
+
+
+def reduced(coordinate, source):
+    r, out = hl.RDom([(1, 3)]), hl.Func()
+    out[x] = 0
+    out[x] += source[coordinate(r.x)]
+    return out
+
+
+@pytest.mark.parametrize(
+    ("coordinate", "length", "total"),
+    [
+        (lambda r: hl.i32(12.0 / hl.f32(r)), 13, 12 + 6 + 4),
+        (lambda r: hl.i32(hl.i64(r) * r * r), 28, 1 + 8 + 27),
+        (lambda r: 1 << r, 9, 2 + 4 + 8),
+    ],
+)
+def test_an_rdom_bounds_what_is_computed_from_it(coordinate, length, total):
+    assert reduced(coordinate, table(length)).realize([1], engine="reference")[0] == total
+
+
+def test_garbage_that_only_its_type_confines_finds_room_in_the_table():
+    fraction, squares = hl.Func(), hl.Func()
+    fraction[x] = hl.clamp(hl.Buffer(np.float32([0.5, 1, 0]))[x], 0.0, 1.0)
+    squares[x] = x * x
+    out = reduced(lambda r: hl.u8(fraction.compute_root()[x] / hl.f32(r)), squares.compute_root())
+    consumer = hl.Func()
+    consumer[x] = out.compute_root()[x]
+    out.update().vectorize(x, 4)
+    assert stores(consumer, [3])[squares.name()] == 2
+
+
+@pytest.mark.parametrize("is_tiled", [False, True])
+def test_zero_times_anything_is_within_the_bounds(is_tiled):
+    data, gain = hl.Buffer(np.float32([3, -4, 5])), param(hl.Float(32), 0.0)
+    source, out = hl.Func(), hl.Func()
+    source[x] = x
+    out[x] = source[hl.i32(hl.clamp(data[x] * (hl.f32(x - 1) if is_tiled else gain) + 2, 0, 10))]
+    source.compute_at(out, x) if is_tiled else source.compute_root()
+    assert out.realize([3], engine="vm")[1] == 2

@@ -1,5 +1,7 @@
 """Each optional pass has its effect. That none changes a result is for the random tests."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -136,3 +138,47 @@ def test_most_of_an_image_is_read_by_dense_vectors(boundary, shape):
     SHAPES[shape](out)
     assert stores(out, [64, 2])[out.name()] == 128
     assert dense_loads(out, [64, 2], pixels.name()) == 2 * 56 * 5
+
+
+def test_constraints_and_ranges_make_extents_constant():
+    image, taps = hl.ImageParam(hl.Int(32), 1), hl.Param(hl.Int(32), "taps", 2)
+    image.set(np.arange(3, dtype=np.int32))
+    image.dim(0).set_bounds(0, 3)
+    taps.set_range(1, 4)
+    r, out = hl.RDom([(0, image.width()), (0, taps)]), hl.Func()
+    out[x] = x
+    out[x] += image[r.x]
+    out.output_buffer().dim(0).set_bounds(0, 2)
+    out.unroll(x).update().unroll(r.x).unroll(r.y).unroll(x)
+    assert not program_after(out, "unroll_loops").body.has & ir.Has.LOOP
+    assert stores(out, [2])[out.name()] == 2 + 2 * 3 * 2
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        lambda r: r < hl.Param(hl.UInt(8), "n", 4),
+        lambda r: r < hl.Param(hl.Int(32), "p", 2) * hl.Param(hl.Int(32), "q", 2),
+        lambda r: r / 2 < 2,
+        lambda r: hl.max(r, 2) < 4,
+    ],
+)
+def test_a_predicate_narrows_the_input(condition):
+    r, out = hl.RDom([(0, 20)]), hl.Func()
+    r.where(condition(r.x))
+    out[x] = 0
+    out[x] += hl.Buffer(np.arange(4, dtype=np.int32))[r.x]
+    assert stores(out, [1])[out.name()] == 1 + 4
+
+
+def test_nested_producers_are_not_copied_exponentially():
+    def loops(depth):
+        funcs = [hl.Func() for _ in range(depth + 1)]
+        funcs[0][x] = x
+        for source, func in itertools.pairwise(funcs):
+            func[x] = source[hl.clamp(x - 1, 0, 99)] + source[x + 40]
+            func.split(x, xo, xi, 4, hl.TailStrategy.GuardWithIf).vectorize(xi)
+            source.compute_at(func, xo)
+        return len(ir.find(program_after(funcs[-1], "partition_loops").body, ir.For))
+
+    assert loops(8) <= 5 * loops(4)

@@ -91,3 +91,11 @@ def test_what_cannot_be_proved_is_recomputed_and_explained(access, schedule, rea
     schedule(source.store_root().compute_at(out, y))
     assert stores(out, [1, 6])[source.name()] >= 6 * 3
     assert reason in loop_nest(frozen(out))
+
+
+def test_a_chain_with_a_radius_that_is_a_param_fills_a_step_at_a_time():
+    radius = hl.Param(hl.Int(32), "radius", 1)
+    *producers, out = chain(2, lambda f, n: f[x, y + n * radius])
+    for func in producers:
+        func.store_root().compute_at(out, y).fold_storage(y, 3)
+    assert stores(out, [1, 6])[producers[0].name()] == 10

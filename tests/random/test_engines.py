@@ -58,7 +58,7 @@ def test_an_edited_schedule_is_refused_or_right():
 @needs_compiler
 @pytest.mark.parametrize("large", [False, True])
 def test_native_agrees_with_the_algorithm(large):
-    for program in numbered(2010, 5, large=large):
+    for program in numbered(2000, 5, large=large):
         require(program, checks.engines_agree(program, ["native"]))
 
 

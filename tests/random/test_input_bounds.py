@@ -79,7 +79,6 @@ def test_it_is_no_larger_than_halides(coordinate, halides):
     )
 
 
-@pytest.mark.xfail(strict=True, reason="it is given the whole range of int32, which Halide avoids")
 def test_a_float_coordinate_stays_bounded_under_a_fused_consumer():
     hl = pyhalide
     x, y, xo, xi, t = (hl.Var(name) for name in ("x", "y", "xo", "xi", "t"))
