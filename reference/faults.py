@@ -26,6 +26,8 @@ class Fault(RunError):
 
     A cast out of range and an over-wide shift count as overflow. Only `check` reports a wrong
     value, or a crash: a pass or an engine that raised where it should have given an answer.
+
+    `during` names the Func that was being computed, which for a bad read is the reader.
     """
 
     def __init__(
@@ -35,6 +37,7 @@ class Fault(RunError):
         coordinates: tuple[int, ...],
         location: Location,
         explanation: str,
+        during: str = "",
     ) -> None:
         super().__init__(explanation if location == NOWHERE else f"{location}: {explanation}")
         self.kind = kind
@@ -42,9 +45,11 @@ class Fault(RunError):
         self.coordinates = coordinates
         self.location = location
         self.explanation = explanation
+        self.during = during
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Fault, (self.kind, self.func, self.coordinates, self.location, self.explanation)
+        place = self.func, self.coordinates, self.location
+        return Fault, (self.kind, *place, self.explanation, self.during)
 
 
 class Refusal(RunError):

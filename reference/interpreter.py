@@ -145,7 +145,7 @@ class Machine:
         storage.check(address)
         if doubt := _first_poison(*address, mask, self.doubt):
             value = anything(doubt.origin, storage.type)
-        if isinstance(value, Poison) and not value.origin.is_settled:
+        if isinstance(value, Poison) and not value.origin.during:
             at = storage.coordinates(tuple(ends(part)[0] for part in address))
             value.origin.settle(storage.name, at, _site(self._running[-1])[1], self.position)
         for cell in itertools.product(*map(candidates, address)) if doubt else (address,):
@@ -183,6 +183,7 @@ class Machine:
             *((fault.func, fault.coordinates) if fault.func else (func, cell)),
             location if fault.location is ir.NOWHERE else fault.location,
             f"{fault.explanation}\nThis happens{where}." if where else fault.explanation,
+            fault.during or func,
         )
 
 

@@ -24,8 +24,8 @@ class Origin:
     func: str = ""
     coordinates: tuple[int, ...] = ()
     location: ir.Location = ir.NOWHERE
+    during: str = ""
     first_store: str = ""
-    is_settled: bool = False
 
     def settle(
         self,
@@ -34,9 +34,9 @@ class Origin:
         location: ir.Location,
         position: Mapping[ir.Var, int] | None = None,
     ) -> None:
-        if self.is_settled:
+        if self.during:
             return
-        self.location, self.is_settled = location, True
+        self.location, self.during = location, func
         if not self.func:
             self.func, self.coordinates = func, coordinates
         if position is not None:
@@ -48,7 +48,9 @@ class Origin:
         explanation = f"{subject} has no defined value, because {self.cause}."
         if self.first_store:
             explanation += f"\nThat happens while computing {self.first_store}."
-        return Fault(self.kind, self.func, self.coordinates, self.location, explanation)
+        return Fault(
+            self.kind, self.func, self.coordinates, self.location, explanation, self.during
+        )
 
 
 @dataclass(frozen=True, eq=False)

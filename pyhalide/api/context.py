@@ -16,14 +16,15 @@ from pyhalide.ir import Location
 
 T = TypeVar("T")
 
-_API_FOLDER = os.path.dirname(__file__) + os.sep
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_OUR_FOLDERS = tuple(os.path.join(_PACKAGE, folder, "") for folder in ("api", "oracle"))
 _uses_of_name: dict[str, Iterator[int]] = {}
 
 
 def _user_frame() -> tuple[FrameType, int]:
     """The innermost frame outside this package, and its distance from this function."""
     frame, depth = sys._getframe(), 0
-    while frame.f_back and frame.f_code.co_filename.startswith(_API_FOLDER):
+    while frame.f_back and frame.f_code.co_filename.startswith(_OUR_FOLDERS):
         frame, depth = frame.f_back, depth + 1
     return frame, depth
 

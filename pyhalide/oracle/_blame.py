@@ -63,7 +63,7 @@ def blame_for_run(
         if symptom and symptom.kind != fault.kind:
             fault = replace(fault, explanation=f"{fault.explanation}\n{symptom.explanation}")
     if is_of_engine or fault.kind == "crash":
-        fault = _in_first_func(trial, probe, fault)
+        fault = _in_first_func(trial, probe, fault, use_reference)
 
     def shows(other: graph.Pipeline) -> bool:
         return _is_same(_attempt(other, trial.case, probe, use_reference), fault)
@@ -72,7 +72,25 @@ def blame_for_run(
     if is_of_engine and not use_reference:
         caveat = f"{_UNVERIFIED} {caveat}".strip()
     after = probe.engine if is_of_engine else probe.last_pass
-    return replace(fault, blame=Blame(fault.func, after, schedule, caveat))
+    return replace(fault, blame=Blame(_culprit(trial, fault), after, schedule, caveat))
+
+
+def _culprit(trial: Trial, fault: Fault) -> str:
+    """A needed cell that is missing is its Func's fault. A read of any other is the reader's."""
+    if fault.kind not in ("out_of_bounds", "uninitialized") or fault.during in ("", fault.func):
+        return fault.func
+    if any(array.name == fault.func for array in trial.build.pipeline.inputs):
+        return fault.during
+    realizes = ir.find(trial.build.first.body, ir.Realize)
+    folded = {
+        d for r in realizes if r.array.name == fault.func for d, f in enumerate(r.folded) if f
+    }
+    for array, (table, *_) in trial.answer.needed.items():
+        if array.name == fault.func and array.dimensions == len(fault.coordinates):
+            sides = enumerate(zip(fault.coordinates, table.box, strict=True))
+            if any(at not in span and d not in folded for d, (at, span) in sides):
+                return fault.during
+    return fault.func
 
 
 def _earliest(trial: Trial, probe: Probe) -> Probe:
@@ -84,7 +102,7 @@ def _earliest(trial: Trial, probe: Probe) -> Probe:
 
 
 def _attempt(
-    pipeline: graph.Pipeline, case: Case, probe: Probe, use_reference: bool = True
+    pipeline: graph.Pipeline, case: Case, probe: Probe, use_reference: bool
 ) -> Fault | None:
     """The fault in a variation of the user's pipeline. One that is refused has none."""
     try:
@@ -115,7 +133,7 @@ def _with_loops(pipeline: graph.Pipeline) -> list[graph.Func]:
     return [func for func in funcs if not is_inlined(pipeline, func)]
 
 
-def _in_first_func(trial: Trial, probe: Probe, fault: Fault) -> Fault:
+def _in_first_func(trial: Trial, probe: Probe, fault: Fault, use_reference: bool) -> Fault:
     """A fast engine cannot be watched, so each Func is made the output in turn."""
     pipeline, case = trial.build.pipeline, trial.case
     for func in _with_loops(pipeline):
@@ -123,7 +141,7 @@ def _in_first_func(trial: Trial, probe: Probe, fault: Fault) -> Fault:
             break
         if tables := trial.answer.needed.get(func.array):
             arguments = replace(case.arguments, requests={func.array: region_of(tables[0].box)})
-            found = _attempt(ending_at(pipeline, func.array), Case(arguments), probe)
+            found = _attempt(ending_at(pipeline, func.array), Case(arguments), probe, use_reference)
             if found and _is_same(found, fault) and fault.kind != "out_of_bounds":
                 explanations = dict.fromkeys((found.explanation, fault.explanation))
                 return replace(found, explanation="\n".join(explanations))
@@ -136,7 +154,7 @@ def _fewest_directives(
     """Drops runs of directives, ever shorter, for as long as the fault stays."""
     try:
         schedule = subject.schedule()
-    except ValueError as error:
+    except (TypeError, ValueError) as error:  # an argument that a Schedule cannot hold
         return None, f"The directives could not be narrowed down. {error}"
 
     def still_shows(candidate: Schedule) -> bool:

@@ -19,7 +19,7 @@ from pyhalide.engines.bounds import BoundsQuery
 from pyhalide.engines.outputs import new_output
 from pyhalide.engines.shapes import evaluate_size
 from pyhalide.errors import RunError
-from pyhalide.oracle._sizes import Requests, awkward_requests, moved_into_inputs
+from pyhalide.oracle._sizes import Requests, awkward_requests, moved_into_inputs, of_rank
 from pyhalide.reference import evaluate
 
 Views = Mapping[ir.Array, tuple[graph.View, ...]]
@@ -72,7 +72,8 @@ class Cases:
         self._requests: list[Requests]
         if sizes is None:
             known = graph.Arguments(self._inputs, {}, self._params(0))
-            self._requests = awkward_requests(snapshot.pipeline, known)
+            sized = [array for array in self.unbound if array in self._measured]
+            self._requests = awkward_requests(snapshot.pipeline, known, sized)
         elif (storages := destinations_in(sizes)) is not None:
             strided += self._take(storages, target)
         else:
@@ -103,7 +104,8 @@ class Cases:
                 if not self._is_given:
                     known = moved_into_inputs(known, of_bound)
                 case = self._case(dict(known.requests), dict(known.params), query)
-                made.setdefault(tuple(case.arguments.requests.values()), case)
+                shapes = (case.arguments.views[array][0].data.shape for array in self.unbound)
+                made.setdefault((*case.arguments.requests.values(), *shapes), case)
             except RunError as error:
                 made[turn] = next(iter(requests.values())), RuledOut(str(error))
         return list(made.values())
@@ -129,18 +131,16 @@ class Cases:
 
         Any other is exactly as large as the schedule needs.
         """
+        outputs = self.pipeline.outputs
+        if not any(all(requests[array].extents) for array in outputs):
+            raise RunError("There is nothing to compute.")
         like = max(requests.values(), key=lambda region: len(region.mins))
-        regions = {array: _of_rank(like, array.dimensions) for array in self.unbound} | requests
-        for _ in range(_ROUNDS):
-            before = dict(regions)
-            arguments = graph.Arguments(self._inputs, regions, params)
-            for array, touched in query(arguments).items():
-                if all(touched.extents):
-                    is_free = array not in self._measured
-                    regions[array] = touched if is_free else _hull(touched, regions[array])
-            self._meet_constraints(regions, arguments)
-            if regions == before:
-                break
+        regions = {array: of_rank(like, array.dimensions) for array in self.unbound} | requests
+        arguments = graph.Arguments(self._inputs, regions, params)
+        from_zero = {a: regions[a]._replace(mins=(0,) * a.dimensions) for a in self.unbound}
+        if not self._settles(regions, arguments, query):
+            regions |= from_zero  # clamp(x, 0, width - 1) outgrows any input that starts below
+            self._settles(regions, arguments, query)
         views = dict(self._inputs)
         for array in self.unbound:
             if math.prod(regions[array].extents) > _MOST_CELLS:
@@ -149,8 +149,21 @@ class Cases:
                     f"{array} would need the sizes {sizes}. Bind it, or clamp its reads."
                 )
             views[array] = new_output(self.pipeline, array, None, arguments)
-        arguments = graph.Arguments(views, {array: regions[array] for array in requests}, params)
+        arguments = graph.Arguments(views, {array: regions[array] for array in outputs}, params)
         return Case(arguments, self._destinations, self._is_given, self.unbound)
+
+    def _settles(self, regions: Requests, arguments: graph.Arguments, query: BoundsQuery) -> bool:
+        """Adjusts `regions`, the requests of `arguments`, and says whether they come to rest."""
+        for _ in range(_ROUNDS):
+            before = dict(regions)
+            for array, touched in query(arguments).items():
+                if all(touched.extents):
+                    is_free = array not in self._measured
+                    regions[array] = touched if is_free else _hull(touched, regions[array])
+            self._meet_constraints(regions, arguments)
+            if regions == before:
+                return True
+        return False
 
     def _meet_constraints(self, regions: Requests, arguments: graph.Arguments) -> None:
         for constraint in self.pipeline.constraints:
@@ -169,7 +182,9 @@ class Cases:
     @cached_property
     def _measured(self) -> set[ir.Array]:
         """The arrays whose shapes some definition uses."""
-        definitions = [stage.written for func in self.pipeline.funcs for stage in func.stages]
+        definitions = [
+            stage.written for func in self._frozen.snapshot.pipeline.funcs for stage in func.stages
+        ]
         roots = [expr for one in definitions for expr in one.expressions]
         roots += (end for one in definitions for r in one.domain for end in (r.min, r.extent))
         return {node.array for node in ir.postorder(*roots) if isinstance(node, ir.Shape)}
@@ -182,10 +197,6 @@ def _extent_meeting(constraint: graph.Constraint, least: int, arguments: graph.A
         if evaluate_size(constraint.value, arguments, {constraint.shape: extent}) == extent:
             return extent
     return max(evaluate_size(constraint.value, arguments), 0)
-
-
-def _of_rank(region: graph.Region, rank: int) -> graph.Region:
-    return graph.Region((*region.mins, *[0] * rank)[:rank], (*region.extents, *[3] * rank)[:rank])
 
 
 def _hull(a: graph.Region, b: graph.Region) -> graph.Region:

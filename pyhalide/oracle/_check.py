@@ -29,7 +29,7 @@ from pyhalide.oracle._subject import Subject
 from pyhalide.oracle._tolerance import Tolerance
 from pyhalide.oracle._trial import BACKWARDS, BOUNDS, REFERENCE, Trial, crash
 
-_QUICK = 0.05  # seconds of the reference up to which it runs the final code too
+_QUICK = 0.5  # seconds of the reference, shared among sizes, up to which it runs the final code too
 
 
 def check(
@@ -112,6 +112,7 @@ class _Checker:
     use_reference: bool
     is_thorough: bool
     blames: bool
+    quick: float = 0.0
 
     def check(self, cases: Cases, wants_progress: bool | None) -> None:
         report, pipeline = self.report, self.build.pipeline
@@ -129,6 +130,7 @@ class _Checker:
         if made_up := [array.name for array in cases.unbound] + [var.name for var in cases.unset]:
             report.notes.append(f"Values were made up for {', '.join(made_up)}.")
         plans = [plan for case in cases.make(self.build.first) if (plan := self._plan(case))]
+        self.quick = _QUICK / max(len(plans), 1)
         slow = sum(cost.reference * len(self._on_reference(cost)) for _, cost in plans)
         total = slow + sum(cost.algorithm for _, cost in plans)
         with closing(
@@ -177,8 +179,8 @@ class _Checker:
         probes = (
             [REFERENCE, BACKWARDS] if self.build.first.body.has & ir.Has.ATOMIC else [REFERENCE]
         )
-        if self.is_thorough or cost.reference <= _QUICK:
-            engines = FAST_ENGINES if self.is_thorough else self.engines
+        if self.is_thorough or cost.reference <= self.quick:
+            engines = FAST_ENGINES if self.is_thorough or not self.engines else self.engines
             probes += (Probe("reference", self.passes[engine]) for engine in engines)
         return probes
 
@@ -197,7 +199,7 @@ class _Checker:
                     return
             self._record(trial, BOUNDS, fault)
             return
-        if trial.tame() and _TAMED not in self.report.notes:
+        if trial.tame() and not trial.answer.fault and _TAMED not in self.report.notes:
             self.report.notes.append(_TAMED)
         checks.append("algorithm")
         progress.advance(cost.algorithm)
@@ -253,6 +255,9 @@ class _Checker:
             report.notes.append(
                 f"{untried} more {'sizes were' if untried > 1 else 'size was'} not tried."
             )
+        for array in case.made_up:
+            ((data, mins),) = case.arguments.views[array]
+            report.notes.append(f"{array} had the sizes {list(data.shape)}, from {list(mins)}.")
         params = case.arguments.params
         if values := [f"{var.name} = {value}" for var, value in params.items()]:
             report.notes.append(f"The Params were {', '.join(values)}.")

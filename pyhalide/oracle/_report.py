@@ -34,10 +34,10 @@ class Blame:
         if self.after in ("vm", "native"):
             place = f"on the {self.after} engine"
         lines = [f"It first shows in {self.func}, {place}."]
-        if self.schedule and self.schedule.directives:
+        if self.schedule is not None and self.schedule.directives:
             calls = str(self.schedule).splitlines()[-len(self.schedule.directives) :]
             lines += ["These directives are enough to show it:", *(f"    {c}" for c in calls)]
-        elif self.schedule:
+        elif self.schedule is not None:
             lines.append("It shows with no directives at all.")
         return "\n".join(filter(None, [*lines, self.caveat]))
 
@@ -46,7 +46,8 @@ class Blame:
 class Fault:
     """Something that is wrong at `coordinates`, x first, of the Func or input named `func`.
 
-    `location` is the user's line for the definition at fault. `cause` is the exception of a crash.
+    `location` is the user's line for the definition at fault. `during` names the Func that was
+    being computed, where that is known, and `cause` is the exception of a crash.
     """
 
     kind: faults.FaultKind
@@ -54,14 +55,14 @@ class Fault:
     coordinates: tuple[int, ...]
     location: ir.Location
     explanation: str
+    during: str = ""
     blame: Blame | None = None
     cause: BaseException | None = None
 
     @staticmethod
     def of(raised: faults.Fault) -> Fault:
-        return Fault(
-            raised.kind, raised.func, raised.coordinates, raised.location, raised.explanation
-        )
+        place = raised.func, raised.coordinates, raised.location
+        return Fault(raised.kind, *place, raised.explanation, raised.during)
 
     def __str__(self) -> str:
         cell = f"{self.func}{list(self.coordinates) if self.coordinates else ''}"
@@ -126,7 +127,7 @@ class Report:
     def __str__(self) -> str:
         details = []
         for checks in dict.fromkeys(run.checks for run in self.runs):
-            sizes = ", ".join(_show(run) for run in self.runs if run.checks == checks)
+            sizes = ", ".join(dict.fromkeys(_show(r) for r in self.runs if r.checks == checks))
             details.append(f"Ran {', '.join(checks)} at {sizes}.")
         details += (f"Left out {check}: {why}" for check, why in self.left_out.items())
         shown, rest = self.skipped[:_REASONS_SHOWN], self.skipped[_REASONS_SHOWN:]

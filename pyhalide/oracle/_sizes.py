@@ -19,10 +19,17 @@ _MINS = (3, 1, 2), (-5, -2, -1)
 _LARGEST_INPUT = 1 << 12  # cells of a bound input whose own shape is worth trying
 
 
-def awkward_requests(pipeline: graph.Pipeline, known: graph.Arguments) -> list[Requests]:
-    """Smallest first. `known` has the Params and the inputs that are bound."""
+def awkward_requests(
+    pipeline: graph.Pipeline, known: graph.Arguments, inputs: Sequence[ir.Array]
+) -> list[Requests]:
+    """Regions for the outputs, and for `inputs`, smallest first.
+
+    `known` has the Params and the inputs that are bound.
+    """
     args = max((pipeline.func_of[array].args for array in pipeline.outputs), key=len)
-    rank, factors = len(args), _factors(pipeline, [var.name for var in args], known)
+    rank = max([len(args), *(array.dimensions for array in inputs)])
+    names = [var.name for var in args] + [""] * (rank - len(args))
+    factors = _factors(pipeline, names, known)
     primes = [_PRIMES[min(d, len(_PRIMES) - 1)] for d in range(rank)]
     shapes = [[1] * rank, primes]
     for turn in range(max(map(len, factors), default=0)):
@@ -37,13 +44,20 @@ def awkward_requests(pipeline: graph.Pipeline, known: graph.Arguments) -> list[R
     for odd in _MINS:
         regions.append(graph.Region(tuple(odd[d % len(odd)] for d in range(rank)), tuple(beyond)))
     for ((data, mins),) in known.views.values():
-        if data.ndim == rank and 0 < data.size <= _LARGEST_INPUT:
+        if data.ndim == len(args) and 0 < data.size <= _LARGEST_INPUT:
             regions.append(graph.Region(mins, data.shape))
     regions.sort(key=lambda region: math.prod(region.extents))
     return [
         {array: _bounded(pipeline.func_of[array], region, known) for array in pipeline.outputs}
+        | {array: of_rank(region, array.dimensions) for array in inputs}
         for region in regions
     ]
+
+
+def of_rank(region: graph.Region, rank: int) -> graph.Region:
+    """Cut short, or filled out to the shape of a small colour image."""
+    extents = (*region.extents, *(11, 5, *[3] * rank)[len(region.extents) :])
+    return graph.Region((*region.mins, *[0] * rank)[:rank], extents[:rank])
 
 
 def moved_into_inputs(known: graph.Arguments, touched: BoundsQuery) -> graph.Arguments:
@@ -109,7 +123,7 @@ def _periods(pipeline: graph.Pipeline, known: graph.Arguments) -> Iterator[tuple
 
 def _bounded(func: graph.Func, region: graph.Region, known: graph.Arguments) -> graph.Region:
     """A dimension that the schedule bounds gets those bounds."""
-    mins, extents = (list(side[: len(func.args)]) for side in region)
+    mins, extents = map(list, of_rank(region, len(func.args)))
     for bound in func.schedule.bounds:
         d = bound.dimension
         mins[d], extents[d] = (

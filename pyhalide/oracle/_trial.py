@@ -163,10 +163,11 @@ class Trial:
     def _too_small(self, refusal: faults.Refusal) -> Fault:
         """A corner of what the program may read of an input, just as the assertion has it."""
         subjects: Any = refusal.assertion.message.subjects
-        (array, dimension, location), (low, high, first, _) = subjects[1:4], refusal.values
+        array, dimension, location, reader = subjects[1:5]
+        low, high, first, _ = refusal.values
         cell = list(self.arguments.views[array][0].mins)
         cell[dimension] = low if low < first else high
-        return Fault("out_of_bounds", array.name, tuple(cell), location, str(refusal))
+        return Fault("out_of_bounds", array.name, tuple(cell), location, str(refusal), reader.name)
 
 
 _REFUSED = "So realize refuses to run: "

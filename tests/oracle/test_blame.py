@@ -9,7 +9,7 @@ from pyhalide import ir, lower
 from pyhalide.analysis import index
 from pyhalide.engines import native, vm
 from pyhalide.lower import passes
-from pyhalide.oracle import pass_names
+from pyhalide.oracle import _check, pass_names
 from tests.oracle.pipelines import calls, chain, miscompute, stores_to
 
 SIZES = [9, 3]
@@ -123,6 +123,19 @@ def test_other_bugs(monkeypatch, bug, name, func, kind):
     assert len(fault.coordinates) == 2
 
 
+def test_a_stray_read_is_blamed_on_the_reader(monkeypatch):
+    def stray(node):
+        if isinstance(node, ir.Call) and node.array.name == p.first.name():
+            return ir.Call(node.array, (node.coordinates[0], index.add(node.coordinates[1], 1)))
+        return node
+
+    p = chain()
+    plant(monkeypatch, "build_loop_nest", lambda body: ir.rewrite(body, stray))
+    fault = blamed(p)
+    assert (fault.kind, fault.func) == ("out_of_bounds", p.first.name())
+    assert fault.blame.func == p.second.name()
+
+
 def test_the_fewest_directives_reproduce_it(monkeypatch):
     p = chain()
     plant(monkeypatch, "vectorize_loops", lanes_reversed(p.first))
@@ -135,7 +148,8 @@ def test_the_fewest_directives_reproduce_it(monkeypatch):
 def test_a_late_pass_is_found_by_way_of_a_fast_engine(monkeypatch):
     p = chain()
     plant(monkeypatch, "partition_loops", miscompute(p.second))
-    report = hl.check(p.third, [40, 20], engines=["vm"])
+    monkeypatch.setattr(_check, "_QUICK", 0)
+    report = hl.check(p.third, SIZES, engines=["vm"])
     assert report.checks == ("algorithm", "reference", "vm")
     assert (report.faults[0].func, report.faults[0].blame.after) == (
         p.second.name(),

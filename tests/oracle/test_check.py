@@ -11,7 +11,7 @@ from pyhalide import ir
 from pyhalide.api import internals
 from pyhalide.engines import native
 from pyhalide.oracle import CheckFailed, _cost
-from pyhalide.reference.interpreter import Machine
+from pyhalide.oracle._answer import Answer
 from pyhalide.strategies import Schedule
 from pyhalide.strategies._choices import Recorded
 from pyhalide.strategies._draw import Scope, draw_program
@@ -41,6 +41,25 @@ def test_awkward_sizes():
     assert min(run.mins[0] for run in runs) < 0 < max(run.mins[0] for run in runs)
 
 
+def test_an_input_that_sets_the_length_of_a_reduction_gets_awkward_sizes():
+    def only_one_tile(body):
+        def shorten(node):
+            if isinstance(node, ir.For) and node.var.name.endswith("outer"):
+                extent = ir.Min(node.extent, ir.const(ir.INDEX, 1))
+                return ir.For(node.var, node.min, extent, *node.fields[3:])
+            return node
+
+        return ir.rewrite(body, shorten)
+
+    data, total = hl.ImageParam(hl.UInt(8), 1, "data"), hl.Func("total")
+    r = hl.RDom([(data.left(), data.width())])
+    total[()] = 0
+    total[()] += hl.i32(data[r]) + 1
+    total.update().split(r, hl.RVar("outer"), hl.RVar("inner"), 16)
+    report = check(total, passes_after={"build_loop_nest": only_one_tile})
+    assert "data had the sizes [17]" in str(report)
+
+
 def test_sizes_move_to_where_a_bound_input_allows_or_are_skipped():
     data, f = image(range(12)), hl.Func("f")
     f[x] = data[x - 20] + data[x - 18]
@@ -59,6 +78,7 @@ def test_if_no_size_runs_it_is_not_ok():
     with pytest.raises(CheckFailed, match=r"nothing was checked(.|\n)*do not cover"):
         report.raise_if_failed()
     assert check(f, [[3], [6]]).ok
+    assert not check(f, [0]).ok
 
 
 def test_made_up_arguments_meet_their_constraints():
@@ -70,6 +90,14 @@ def test_made_up_arguments_meet_their_constraints():
     f.output_buffer().dim(1).set_bounds(0, 3)
     report = check(f)
     assert report.ok and not report.skipped
+
+
+def test_a_made_up_input_starts_at_zero_if_the_pipeline_takes_it_to():
+    data, f = hl.ImageParam(hl.UInt(8), 1), hl.Func("f")
+    f[x] = data[hl.clamp(x, 0, data.width() - 1)]
+    output = hl.Buffer(hl.UInt(8), [9])
+    output.set_min([-4])
+    assert check(f, output).ok
 
 
 def test_made_up_data_is_narrowed_before_overflow_is_reported():
@@ -192,7 +220,7 @@ def test_a_long_check_says_so_first_and_stops_cleanly(monkeypatch, capsys):
         said.append(capsys.readouterr().err)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Machine, "write", interrupt)
+    monkeypatch.setattr(Answer, "__init__", interrupt)
     p = chain()
     with pytest.raises(KeyboardInterrupt):
         check(p.third, [1500, 1500])
@@ -220,7 +248,7 @@ def test_a_schedule_that_lowering_refuses_raises_its_usual_error():
 @pytest.mark.parametrize(
     ("options", "error", "words"),
     [
-        ({"sizes": [3]}, hl.RunError, "2 dimensions"),
+        ({"sizes": [3]}, hl.RunError, r"test_check\.py.*2 dimensions"),
         ({"sizes": "large"}, TypeError, "sizes"),
         ({"sizes": np.zeros((2, 2))}, hl.RunError, "has type uint16"),
         ({"engines": ["gpu"]}, ValueError, "not 'gpu'"),
