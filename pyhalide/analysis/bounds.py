@@ -92,8 +92,7 @@ class IndexBounds:
             case Select(condition, a, b):
                 return choice(self.of(condition), self.of(a), self.of(b))
             case Intrinsic(op=Op.UNSAFE_PROMISE_CLAMPED, args=(value, low, high)):
-                limits = self.of(low).low, self.of(high).high
-                return Interval(*(index.clamp(end, *limits) for end in self.of(value)))
+                return self.of(value).clamped(Interval(self.of(low).low, self.of(high).high))
         return Interval.between(*value_range(node))
 
     def _of_condition(self, node: Expr) -> Interval:

@@ -74,7 +74,7 @@ def truncated(interval: Interval, type_: Type) -> Interval | None:
             return index.constant(int(min(max(end.value, type_.min), type_.max)))
         near = make(ir.Min(make(ir.Cast(FLOAT64, end)), ir.const(FLOAT64, type_.max)))
         near = make(ir.Max(near, ir.const(FLOAT64, type_.min)))
-        return index.clamp(ir.Cast(ir.INDEX, near), type_.min, type_.max)
+        return ir.Cast(ir.INDEX, ir.Cast(type_, near))
 
     low, high = map(truncate, _sound(interval))
     return Interval(low, index.maximum(low, high))
@@ -92,7 +92,9 @@ def may_be_nan(node: Expr) -> bool:
             return may_be_nan(b)
         case ir.Div(a, b):
             return may_be_nan(a) or bool(b.has & ir.Has.READ) or b is ir.const(b.type, 0)
-        case ir.Intrinsic(op=op) if op not in _ROUNDINGS and op is not Op.ABS:
+        case ir.Intrinsic(op=Op.SQRT | Op.LOG | Op.FAST_LOG, args=(ir.Max(_, Const(value=least)),)):
+            return not least >= 0
+        case ir.Intrinsic(op=op) if op not in (*_ROUNDINGS, Op.ABS, Op.EXP, Op.FAST_EXP):
             return True
         case ir.Call() | ir.Load() | ir.Reinterpret() | ir.Mod():
             return True

@@ -61,6 +61,9 @@ class Interval(NamedTuple):
     def intersection(self, other: Interval) -> Interval:
         return Interval(index.maximum(self.low, other.low), index.minimum(self.high, other.high))
 
+    def clamped(self, limits: Interval) -> Interval:
+        return Interval(index.clamp(self.low, *limits), index.clamp(self.high, *limits))
+
     def mirrored(self) -> Interval:
         return Interval(index.subtract(0, self.high), index.subtract(0, self.low))
 

@@ -27,6 +27,9 @@ class Motion:
     def never_rises(self, position: Expr) -> bool:
         return not self._movement(position) & _RISES
 
+    def is_steady(self, position: Expr) -> bool:
+        return self._movement(position) != _EITHER
+
     def typical_slope(self, position: Expr) -> Fraction:
         """A guess at the gain per step, away from any clamp. Nothing may rely on it being right."""
         slopes, none = self._slopes, Fraction(0)

@@ -65,9 +65,13 @@ class Accesses:
 
 
 def _is_unbounded(interval: Interval) -> bool:
-    """Whether it spans a good part of int32 even when all Params and other coordinates are 0."""
-    zeros = {var: ir.const(var.type, 0) for var in interval.vars}
-    return any(abs(index.as_int(end) or 0) >= _UNBOUNDED for end in interval.where(zeros))
+    """Whether it spans a good part of int32 even when Params and other coordinates are 0 or 1."""
+
+    def is_vast(value: int) -> bool:
+        ends = interval.where({var: ir.const(var.type, value) for var in interval.vars})
+        return any(abs(index.as_int(end) or 0) >= _UNBOUNDED for end in ends)
+
+    return is_vast(0) and is_vast(1)
 
 
 def _unbounded(body: Body, array: Array, dimension: int, coordinate: Expr) -> DefinitionError:

@@ -14,6 +14,7 @@ from pyhalide.analysis import index
 from pyhalide.analysis.bounds import IndexBounds
 from pyhalide.analysis.intervals import Interval
 from pyhalide.analysis.linear import Linear, difference, linear
+from pyhalide.analysis.monotonic import Motion
 from pyhalide.analysis.simplify import is_index_bound, resimplify
 from pyhalide.analysis.solve import solved
 from pyhalide.ir import INDEX, Const, Expr, For, Has, LoopKind, Partition, Stmt, Var
@@ -61,6 +62,7 @@ class Interior:
         self._long = spanned.keys() - self._short
         self._rolled = {one.var for one in loops if one.independent and one.kind not in COPIED}
         self._lanes = {one.var for one in loops if one.kind is LoopKind.VECTORIZED}
+        self._lane_motions = [Motion(var) for var in self._lanes]
         # Limits may depend neither on what moves unspanned, nor on the lane of a vector outside.
         self._unusable = (moving | lanes) - spanned.keys() - {loop.var}
         self._is_innermost = len(self._short) == len(loops)
@@ -123,6 +125,8 @@ class Interior:
         breaks_vectors = not self._lanes.isdisjoint(whole.vars)
         if not (breaks_vectors or self._long.isdisjoint(whole.vars)):
             return False
+        if not all(motion.is_steady(whole) for motion in self._lane_motions):
+            return False  # its worst case might never be met, which would leave only edges
         limit = linear(self._worst_case.of(whole).high)
         # A test in each iteration is worth it only to save vectors that no inner loop could.
         is_worth_a_test = breaks_vectors and self._rolled.isdisjoint(whole.vars)

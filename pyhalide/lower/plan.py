@@ -96,7 +96,6 @@ class Production:
     window: Box = ()
     computed: Box = ()
     allocated: Box = ()
-    required_within: dict[Scope, Box] = field(default_factory=dict)  # of scopes further out
 
     slides: list[Slide] = field(default_factory=list)  # innermost loop first
     why_not_sliding: str = ""

@@ -6,11 +6,13 @@ further in will add, so those tails compute garbage, from cells that `allocation
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import NamedTuple
 
+from pyhalide.analysis import index
 from pyhalide.analysis.intervals import Box, Interval, box_hull, hull
-from pyhalide.ir import Cast, find
+from pyhalide.analysis.values import ValueBounds
+from pyhalide.ir import Cast, Expr, find
 from pyhalide.lower import sliding
 from pyhalide.lower.explicit_bounds import bounds_checks, widened
 from pyhalide.lower.footprints import Domain, Footprint
@@ -29,7 +31,8 @@ class _Demand(NamedTuple):
 def infer_regions(plan: Plan, scope: Scope | None = None) -> None:
     """Gives each production in and under `scope` its regions, and each of its stages its loops."""
     scope = scope or plan.root
-    members, domain = _members(scope, scope.productions), _domain(scope)
+    members = _members(scope)
+    domain: Domain = scope.stage.iteration.box(scope.level + 1) if scope.stage else {}
     demands = _propagate(plan, scope, members, domain)
     for production in scope.productions:
         production.window = demands[production].region
@@ -52,15 +55,9 @@ def infer_regions(plan: Plan, scope: Scope | None = None) -> None:
                     infer_regions(plan, inner)
 
 
-def _domain(scope: Scope) -> Domain:
-    """What the stage that owns a scope covers in one iteration of it."""
-    return scope.stage.iteration.box(scope.level + 1) if scope.stage else {}
-
-
-def _members(scope: Scope, productions: list[Production]) -> list[Production]:
-    """Some productions and all that consume them within a scope, consumers first."""
-    found = set(productions)
-    pending = list(productions)
+def _members(scope: Scope) -> list[Production]:
+    """A scope's productions and all that consume them within it, consumers first."""
+    found, pending = set(scope.productions), list(scope.productions)
     while pending:
         for consumer in pending.pop().consumers:
             if consumer is not scope.stage and consumer.production not in found:
@@ -88,7 +85,10 @@ def _propagate(
             boxes.append(plan.interface.wanted(array))
         required = box_hull(boxes)
         if any(consumer.accesses.wild for consumer in production.consumers):
-            required = _confined(plan, production, required, scope)
+            stores = {other.store for other in plan.productions}
+            required = tuple(
+                Interval(*(_confined(end, scope, stores) for end in side)) for side in required
+            )
         region = box = trim(production, _bounded(plan, production, required, scope))
         domains: list[Domain] = []
         for nest in reversed(production.stages):
@@ -102,21 +102,23 @@ def _propagate(
     return demands
 
 
-def _confined(plan: Plan, production: Production, required: Box, scope: Scope) -> Box:
-    """Holds a box that moves by float arithmetic within what the loops further out require.
+def _confined(end: Expr, scope: Scope, stores: Container[Scope]) -> Expr:
+    """Clamps an end that moves by float arithmetic to where the loops around it can take it.
 
-    Allocation does not reason about floats, so this is what bounds the box's travels.
+    That changes no sound value. Allocation trusts only index arithmetic, and so learns its range.
     """
     counters = {outer.counter.var for outer in scope.outwards()}
-    casts = (cast for side in required for end in side for cast in find(end, Cast))
-    if all(counters.isdisjoint(cast.vars) for cast in casts):
-        return required
-    stores = {other.store for other in plan.productions}
-    outer = next((one for one in scope.outwards() if one is not scope and one in stores), plan.root)
-    if outer not in production.required_within:
-        demands = _propagate(plan, outer, _members(outer, [production]), _domain(outer))
-        production.required_within[outer] = demands[production].required
-    return tuple(map(Interval.intersection, required, production.required_within[outer]))
+    if all(counters.isdisjoint(cast.vars) for cast in find(end, Cast)):
+        return end
+    travels = Interval.point(end)
+    for loop in scope.outwards():
+        if loop.counter.var:
+            bounds = ValueBounds({loop.counter.var: loop.counter.interval}, contents=lambda _: None)
+            travels = bounds.around(travels)
+        if loop.parent in stores:
+            break
+    assert loop.parent is not None
+    return index.clamp(end, *(_confined(limit, loop.parent, stores) for limit in travels))
 
 
 def _bounded(plan: Plan, production: Production, required: Box, scope: Scope) -> Box:

@@ -77,6 +77,7 @@ COORDINATES = {  # each with the shortest table that it may read, and its first 
     "a ratio in 64 bits": (lambda: hl.i32(hl.i64(x) * param(hl.Int(32), 20) / 10), 7, [0, 2, 4, 6]),
     "a distance": (lambda: hl.i32(hl.absd(x, 2)), 3, [2, 1, 0, 1]),
     "a neighbour": (lambda: x ^ 1, 4, [1, 0, 3, 2]),
+    "a float quotient": (lambda: hl.i32(x / param(hl.Float(32), 2.0)), 2, [0, 0, 1, 1]),
     "a float minimum": (lambda: hl.i32(hl.min(hl.floor(x / 2.0), 1000.0)), 2, [0, 0, 1, 1]),
     "a saturated float": (lambda: hl.i32_sat(x * 0.5), 2, [0, 0, 1, 1]),
     "a float magnitude": (lambda: hl.i32(hl.abs(x * 0.5 + 1)) - 1, 2, [0, 0, 1, 1]),
@@ -164,3 +165,12 @@ def test_zero_times_anything_is_within_the_bounds(is_tiled):
     out[x] = source[hl.i32(hl.clamp(data[x] * (hl.f32(x - 1) if is_tiled else gain) + 2, 0, 10))]
     source.compute_at(out, x) if is_tiled else source.compute_root()
     assert out.realize([3], engine="vm")[1] == 2
+
+
+def test_a_resampled_producer_may_shift_its_tail():
+    source, out = hl.Func(), hl.Func()
+    source[x] = table(8)[x] * 2
+    out[x] = source[hl.i32(hl.floor(x * 0.5))]
+    out.split(x, yo, yi, 4)
+    source.compute_at(out, yo).vectorize(x, 2, hl.TailStrategy.ShiftInwards)
+    assert stores(out, [12])[source.name()] == 6

@@ -182,3 +182,12 @@ def test_nested_producers_are_not_copied_exponentially():
         return len(ir.find(program_after(funcs[-1], "partition_loops").body, ir.For))
 
     assert loops(8) <= 5 * loops(4)
+
+
+@pytest.mark.parametrize("coordinate", [hl.i32(x * 0.75), hl.max(x % 7, 3)], ids=["float", "mod"])
+def test_a_clamp_with_no_interior_leaves_the_loop_vectorized(coordinate):
+    out = hl.Func()
+    out[x] = hl.Buffer(np.arange(40, dtype=np.int16))[coordinate]
+    out.vectorize(x, 8)
+    body = program_after(out, "vectorize_loops").body
+    assert {store.value.type.lanes for store in ir.find(body, ir.Store)} == {8}
