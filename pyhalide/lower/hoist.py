@@ -114,17 +114,10 @@ class _Hoister:
 
     def name(self, original: Expr, value: Expr, depth: int) -> Expr:
         if original not in self.names:
-            promise = (
-                value_range(original)
-                if original.type.is_index
-                else (original.type.min, original.type.max)
-            )
-            var = Var(
-                "t",
-                original.type,
-                max(promise[0], original.type.min),
-                min(promise[1], original.type.max),
-            )
+            var = Var("t", original.type)
+            if original.type is ir.INDEX:  # engines narrow an index whose range they know
+                low, high = value_range(original)
+                var = Var("t", ir.INDEX, max(low, var.low), min(high, var.high))
             self.depth_of_var[var] = depth
             self.names[original] = var
             self.levels[depth].lets.append(ir.LetStmt(var, value))

@@ -13,11 +13,11 @@ def unroll_loops(program: Stmt) -> Stmt:
 
 
 def _unroll(node: Node) -> Node:
-    match node:
-        case For(var, start, Const(value=extent), LoopKind.UNROLLED, body):
-            # Each copy gets fresh binders: a symbol is bound in exactly one place.
-            copies = (
-                instantiate(body, {var: index.add(start, i)}, resimplify) for i in range(extent)
-            )
-            return block(*copies)
-    return node
+    return unrolled(node) if isinstance(node, For) and node.kind is LoopKind.UNROLLED else node
+
+
+def unrolled(loop: For) -> Stmt:
+    """Each copy gets fresh binders: a symbol is bound in exactly one place."""
+    assert isinstance(loop.extent, Const)
+    counts = (index.add(loop.min, n) for n in range(loop.extent.value))
+    return block(*(instantiate(loop.body, {loop.var: at}, resimplify) for at in counts))

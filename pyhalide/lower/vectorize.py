@@ -6,8 +6,9 @@ disagree on a loop's length, an assertion or an atomic update, becomes a serial 
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import reduce
-from typing import Any, TypeGuard
+from typing import Any
 
 from pyhalide import ir
 from pyhalide.analysis import index
@@ -15,7 +16,7 @@ from pyhalide.analysis.intervals import Interval
 from pyhalide.analysis.linear import Linear, linear
 from pyhalide.analysis.simplify import is_index_bound, make, replace, resimplify
 from pyhalide.ir import INDEX, TRUE, Const, Expr, For, Has, LoopKind, Ramp, Stmt, Var
-from pyhalide.lower.unroll import unroll_loops
+from pyhalide.lower.unroll import unrolled
 
 _LONGEST_PADDED_LOOP = 64
 
@@ -24,36 +25,28 @@ class _LanesDisagree(Exception):
     """The lanes cannot run a statement together."""
 
 
-def _unroll_narrow_vectors(program: Stmt) -> Stmt:
-    """Of nested vectorized loops, the widest gets the lanes and the others are unrolled."""
-
-    def choose(node: Any) -> Any:
-        if not (_is_vectorized(node) and node.body.has & Has.VECTORIZED_LOOP):
-            return node
-        inner = [stmt for stmt in ir.substatements(node.body) if _is_vectorized(stmt)]
-        if max(map(_lanes, inner)) >= _lanes(node):
-            return node.replace(kind=LoopKind.UNROLLED)
-        body = ir.rewrite(
-            node.body,
-            lambda n: n.replace(kind=LoopKind.UNROLLED) if _is_vectorized(n) else n,
-            Has.VECTORIZED_LOOP,
-        )
-        return node.replace(body=body)
-
-    result: Stmt = ir.rewrite(program, choose, only_where=Has.VECTORIZED_LOOP)
-    return result
-
-
 def vectorize_loops(program: Stmt) -> Stmt:
-    program = unroll_loops(_unroll_narrow_vectors(program))
-    result: Stmt = ir.rewrite(
-        program, lambda n: _vectorized(n) if _is_vectorized(n) else n, Has.VECTORIZED_LOOP
-    )
+    return _each_vectorized(_each_vectorized(program, _keep_widest), _vectorized)
+
+
+def _each_vectorized(root: Stmt, change: Callable[[For], Stmt]) -> Stmt:
+    def rule(node: Any) -> Any:
+        return change(node) if _is_vectorized(node) else node
+
+    result: Stmt = ir.rewrite(root, rule, only_where=Has.VECTORIZED_LOOP)
     return result
 
 
-def _is_vectorized(node: ir.Node) -> TypeGuard[For]:
+def _is_vectorized(node: ir.Node) -> bool:
     return isinstance(node, For) and node.kind is LoopKind.VECTORIZED
+
+
+def _keep_widest(loop: For) -> Stmt:
+    """Of nested vectorized loops, the widest gets the lanes and the others are unrolled."""
+    inner = filter(_is_vectorized, ir.find(loop.body, For, Has.VECTORIZED_LOOP))
+    if any(_lanes(other) >= _lanes(loop) for other in inner):
+        return unrolled(loop)
+    return loop.replace(body=_each_vectorized(loop.body, unrolled))
 
 
 def _lanes(loop: For) -> int:
@@ -64,41 +57,33 @@ def _lanes(loop: For) -> int:
 def _vectorized(loop: For) -> Stmt:
     rolled = loop.replace(kind=LoopKind.SERIAL)
     whole, body = _when_all_lanes_run(loop)
+    if whole is ir.FALSE:
+        return rolled
     try:
-        vector = (
-            _Lanes(loop).stmt(_with_private_storage(loop, body), TRUE)
-            if whole is not ir.FALSE
-            else rolled
-        )
+        vector = _Lanes(loop).stmt(_with_private_storage(loop, body), TRUE)
     except _LanesDisagree:
         return rolled
-    return (
-        vector
-        if isinstance(whole, Const)
-        else ir.IfThenElse(whole, vector, ir.instantiate(rolled, {}))
-    )
+    return vector if whole is TRUE else ir.IfThenElse(whole, vector, ir.instantiate(rolled, {}))
 
 
 def _when_all_lanes_run(loop: For) -> tuple[Expr, Stmt]:
     """A condition under which the body needs no guard, and the body without it."""
-    match loop.body:
-        case ir.IfThenElse(condition, then, ir.NOTHING):
-            ends = Interval.starting(loop.min, loop.extent)
-            parts = list(index.conjuncts(condition))
-            guards = [
-                c
-                for c in parts
-                if is_index_bound(c)
-                and not c.has & Has.READ
-                and index.stride_in(index.subtract(c.a, c.b), loop.var)
-            ]
-            whole = index.all_of(
-                replace(guard, {loop.var: end}) for guard in guards for end in ends
-            )
-            return whole, make(
-                ir.IfThenElse(index.all_of(c for c in parts if c not in guards), then)
-            )
-    return TRUE, loop.body
+    body, var = loop.body, loop.var
+    if not (isinstance(body, ir.IfThenElse) and body.otherwise is ir.NOTHING):
+        return TRUE, body
+
+    def is_linear(c: Expr) -> bool:
+        return (
+            is_index_bound(c)
+            and not c.has & Has.READ
+            and bool(index.stride_in(index.subtract(c.a, c.b), var))
+        )
+
+    parts, ends = list(index.conjuncts(body.condition)), Interval.starting(loop.min, loop.extent)
+    guards = [part for part in parts if is_linear(part)]
+    whole = index.all_of(replace(guard, {var: end}) for guard in guards for end in ends)
+    rest = index.all_of(part for part in parts if part not in guards)
+    return whole, make(ir.IfThenElse(rest, body.then))
 
 
 def _with_private_storage(loop: For, body: Stmt) -> Stmt:
