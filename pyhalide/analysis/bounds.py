@@ -35,6 +35,7 @@ from pyhalide.ir import (
 )
 
 _MOST_REGROUPINGS = 3
+_NEAR = 1 << 20
 _VARIES = Has.READ | Has.PROMISE
 
 
@@ -78,7 +79,10 @@ class IndexBounds:
             return self._of_condition(node)
         match node:
             case Sum():
-                return self._of_sum(linear(node))
+                found = self._of_sum(linear(node))
+                # The prover sees more of how terms move together, and may have dropped a clamp.
+                is_knotted = len(node.terms) > 1 and node.has & Has.CHOICE
+                return _within(found, *value_range(node)) if is_knotted else found
             case Min(a, b):
                 return Interval(*map(index.minimum, self.of(a), self.of(b)))
             case Max(a, b):
@@ -156,6 +160,11 @@ class IndexBounds:
         interval = self._of_sum(total)
         self._regroupings -= 1
         return interval
+
+
+def _within(interval: Interval, least: int, most: int) -> Interval:
+    low = index.maximum(interval.low, least) if abs(least) < _NEAR else interval.low
+    return Interval(low, index.minimum(interval.high, most) if abs(most) < _NEAR else interval.high)
 
 
 def compared(kind: type[Comparison], gap: Interval) -> Interval:

@@ -7,6 +7,7 @@ from pyhalide.analysis import index
 from pyhalide.analysis.intervals import Interval, box_hull, box_is_empty, hull
 from pyhalide.analysis.ranges import upper_bound
 from pyhalide.ir import LoopKind
+from pyhalide.lower.messages import FoldTooSmall
 from pyhalide.lower.plan import Plan, Production
 from pyhalide.lower.touches import Touches
 
@@ -42,7 +43,7 @@ def _fold(
     fits = index.any_of((index.less_equal(most, slots), index.less_equal(live.extent, slots)))
     if fits is ir.TRUE or is_sliding:
         production.folds[entry.dimension] = index.maximum(slots, 1)
-        message = ir.Message(
+        message = FoldTooSmall(
             "{0}: The fold factor ({3}) of dimension {1} of {2} is too small to store the required "
             "region accessed by the sliding window ({4} to {5}).\nFold by at least {6}.",
             (entry.location, production.func.args[entry.dimension].name, production.func.array),

@@ -13,6 +13,7 @@ from pyhalide.analysis.simplify import make
 from pyhalide.errors import ScheduleError
 from pyhalide.ir import Array, AssertStmt, Expr, Message, Stmt
 from pyhalide.lower.interface import Interface, box_of
+from pyhalide.lower.messages import OutsideBuffer
 from pyhalide.lower.plan import Nest, Plan
 from pyhalide.lower.touches import Touches
 
@@ -30,7 +31,10 @@ def argument_checks(plan: Plan) -> Iterator[Stmt]:
 
 
 def _range_checks(interface: Interface, param: graph.Param) -> Iterator[Stmt]:
-    var, template = param.var, "{0}: Parameter {1} is {3} but must be {2} {4}."
+    var = param.var
+    template = (
+        "{0}: Parameter {1} is {3} but must be {2} {4}.\nSet another value, or widen the range."
+    )
     for limit, words in ((param.min, "at least"), (param.max, "at most")):
         if limit is not None:
             value = interface.unchecked(limit)
@@ -50,7 +54,8 @@ def _unit_strides(pipeline: graph.Pipeline) -> Iterator[graph.Constraint]:
 def _constraint_checks(interface: Interface, constraint: graph.Constraint) -> Iterator[Stmt]:
     shape, wanted = constraint.shape, interface.unchecked(ir.Cast(ir.INDEX, constraint.value))
     message = Message(
-        "{0}: Constraint violated: {1}.{2}.{3} ({4}) == {5}.",
+        "{0}: Constraint violated: {1}.{2}.{3} ({4}) == {5}.\n"
+        "Pass a buffer whose {2} in dimension {3} is {5}, or change the constraint.",
         (constraint.location, shape.array, shape.field, shape.dimension),
     )
     actual = [interface.var_of(shape)]
@@ -77,10 +82,8 @@ def _factors(func: graph.Func) -> Iterator[tuple[graph.Entry, str, Expr]]:
 def _is_positive(entry: graph.Entry, subject: str, factor: Expr) -> Stmt:
     holds = index.less(0, factor)
     if holds is ir.FALSE:
-        raise ScheduleError(
-            entry.explain(f"{subject} is {factor}.", "It must be strictly positive.")
-        )
-    message = Message("{0}: {1} is {2}. It must be strictly positive.", (entry.location, subject))
+        raise ScheduleError(entry.explain(f"{subject} is {factor}.", "Make it strictly positive."))
+    message = Message("{0}: {1} is {2}.\nMake it strictly positive.", (entry.location, subject))
     return AssertStmt(holds, message, (factor,))
 
 
@@ -114,37 +117,22 @@ def buffer_touches(plan: Plan, touches: Touches) -> dict[Array, list[tuple[Nest,
     return found
 
 
-class _OutsideBuffer(Message):
-    """Its values are the first and last coordinate touched, and then those of the buffer."""
-
-    def render(self, *values: float) -> str:
-        low, high, first, last = values
-        where = f"{low}, which is before the min ({first})"
-        if low >= first:
-            where = f"{high}, which is beyond the max ({last})"
-        return super().render(where, *values)
-
-
-_OUTSIDE_BUFFER = (
-    "{0} buffer {1} is accessed at {6} in dimension {2}.\n"
-    "{3}: Func {4}{5} {7} to {8} there, and the buffer holds {9} to {10}.\n"
-    "Pass a larger buffer, or use a boundary condition or a guarded tail."
-)
-
-
 def buffer_checks(plan: Plan, touched: dict[Array, list[tuple[Nest, Box]]]) -> Iterable[Stmt]:
     """Each buffer holds all that is touched of it."""
     checks: dict[Expr, Stmt] = {}
     for array in (*plan.pipeline.outputs, *plan.pipeline.inputs):
         for buffer, (nest, box) in product(plan.interface.buffers[array], touched[array]):
-            role, verb = ("Output", " accesses") if buffer.is_output else ("Input", " reads")
             reader, location = nest.body.reader_of(array)
-            if reader is not nest.body.func:
-                verb = f", inlined into {nest.body.func.name},{verb}"
             is_empty = box_is_empty(box)
             for dimension, (side, held) in enumerate(zip(box, box_of(buffer), strict=True)):
-                subjects = role, array, dimension, location, reader.array, verb
+                message = OutsideBuffer(
+                    array=array,
+                    dimension=dimension,
+                    is_output=buffer.is_output,
+                    reader=reader.array,
+                    location=location,
+                    stage=nest.body.func.array,
+                )
                 holds = index.any_of((held.contains(side), is_empty))
-                message = _OutsideBuffer(_OUTSIDE_BUFFER, subjects)
                 checks.setdefault(holds, AssertStmt(holds, message, (*side, *held)))
     return checks.values()

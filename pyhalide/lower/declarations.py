@@ -59,10 +59,11 @@ def _size_check(realize: ir.Realize, limit: int) -> Stmt:
     # The product could overflow an index, but not a float.
     factors = (make(ir.Cast(FLOAT64, count)) for count in realize.slots)
     size = reduce(ir.Mul, factors, ir.const(FLOAT64, _cell_bytes(realize.array)))
+    other_remedy = "use the LargeBuffers target feature" if limit == _MOST_BYTES else "ask for less"
     message, values = storage_message(
         realize,
         "Total allocation for buffer {1} is {3:.0f} bytes, which exceeds the maximum size.",
-        f"The limit is {limit}. Compute it further in, or use the LargeBuffers target feature.",
+        f"The limit is {limit}. Compute it further in, or {other_remedy}.",
     )
     return ir.AssertStmt(simplify(ir.LE(size, ir.const(FLOAT64, limit))), message, (size, *values))
 

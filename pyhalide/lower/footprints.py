@@ -19,7 +19,7 @@ from pyhalide.lower.inlining import Body
 Domain = Mapping[Var, Interval]
 
 _ANYWHERE = Interval.between(INT32.min, INT32.max)
-_UNBOUNDED = 1 << 30
+_UNBOUNDED = INT32.max - (1 << 24)
 
 # The coordinates of one dimension. Those that differ by a constant, as a stencil's do, are one
 # entry: the part that they share, and their least and greatest offsets from it.
@@ -65,7 +65,7 @@ class Accesses:
 
 
 def _is_unbounded(interval: Interval) -> bool:
-    """Whether it spans a good part of int32 even when Params and other coordinates are 0 or 1."""
+    """Whether it reaches the ends of int32 even when Params and other coordinates are 0 or 1."""
 
     def is_vast(value: int) -> bool:
         ends = interval.where({var: ir.const(var.type, value) for var in interval.vars})
@@ -76,11 +76,12 @@ def _is_unbounded(interval: Interval) -> bool:
 
 def _unbounded(body: Body, array: Array, dimension: int, coordinate: Expr) -> DefinitionError:
     reader, location = body.reader_of(array)
+    sources = dict.fromkeys(call.array.name for call in ir.find(coordinate, ir.Call, Has.CALL))
     return DefinitionError(
         f"{location}: Func {reader.name} accesses {array} in an unbounded way in dimension "
-        f"{dimension}, so no buffer is large enough. The coordinate is {coordinate}, and its data "
-        f"could be anything from {INT32.min} to {INT32.max}.\n"
-        "Clamp it, or compute it in a type of at most 16 bits."
+        f"{dimension}, so no buffer is large enough. The coordinate comes from "
+        f"{' and '.join(sources) or 'its arithmetic'}, which could give anything from {INT32.min} "
+        f"to {INT32.max}.\nClamp it, or compute it in a type of at most 16 bits."
     )
 
 

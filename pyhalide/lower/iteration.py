@@ -198,7 +198,7 @@ class Iteration:
         raise ScheduleError(
             loop.explain(
                 f"Can only {verb} for loops over a constant extent, of at most {_MOST_COPIES}, but "
-                f"the loop over {loop.axis} of {name} has extent {self._extents[loop.axis]}.",
+                f"the loop over {loop.axis} of {name} may be longer.",
                 f"Give {verb} a factor, or fix the extent with {name}.bound().",
             )
         )

@@ -34,12 +34,15 @@ class Touches:
     ) -> Box:
         if scope.stage is nest:
             return pick(self._footprint(nest, scope.level + 1, stores))
-        if not nest.accesses.wild:
-            return self.over(pick(self._footprint(nest, 0, stores)), nest.production, scope)
-        # Loops are bounded by index arithmetic alone, so the part that involves data goes last.
-        domain = nest.iteration.box(0, stores=stores)
-        sides = self.over(tuple(domain.values()), nest.production, scope)
-        return pick(nest.accesses.over(dict(zip(domain, sides, strict=True))))
+        boxes, accesses = [], nest.accesses
+        if not accesses.wild:
+            boxes.append(self.over(pick(self._footprint(nest, 0, stores)), nest.production, scope))
+        # Loops are bounded by index arithmetic alone, which can lose sight of data and predicates.
+        if accesses.wild or (accesses.limits and scope is not nest.production.compute):
+            domain = nest.iteration.box(0, stores=stores)
+            sides = self.over(tuple(domain.values()), nest.production, scope)
+            boxes.append(pick(accesses.over(dict(zip(domain, sides, strict=True)))))
+        return tuple(map(Interval.intersection, *boxes)) if len(boxes) > 1 else boxes[0]
 
     def of(self, production: Production, scope: Scope) -> Iterator[tuple[Nest, Box]]:
         """Each stage that writes or reads a production's cells, and where."""

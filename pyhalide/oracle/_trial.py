@@ -12,6 +12,7 @@ from typing import Any
 from pyhalide import graph, ir
 from pyhalide.engines.outputs import crop
 from pyhalide.errors import DefinitionError, RunError, ScheduleError
+from pyhalide.lower.messages import FoldTooSmall, OutsideBuffer
 from pyhalide.oracle._answer import Answer, Results
 from pyhalide.oracle._build import FAST_ENGINES, Build, PassCrashed, Probe
 from pyhalide.oracle._cases import SPANS, Case, RuledOut
@@ -162,8 +163,14 @@ class Trial:
 
     def _too_small(self, refusal: faults.Refusal) -> Fault:
         """A corner of what the program may read of an input, just as the assertion has it."""
-        subjects: Any = refusal.assertion.message.subjects
-        array, dimension, location, reader = subjects[1:5]
+        message = refusal.assertion.message
+        assert isinstance(message, OutsideBuffer)
+        array, dimension, location, reader = (
+            message.array,
+            message.dimension,
+            message.location,
+            message.reader,
+        )
         low, high, first, _ = refusal.values
         cell = list(self.arguments.views[array][0].mins)
         cell[dimension] = low if low < first else high
@@ -185,11 +192,12 @@ def crash(pipeline: graph.Pipeline, who: str, error: BaseException) -> Fault:
 
 
 def _is_of_an_input(stmt: ir.Stmt) -> bool:
-    return isinstance(stmt, ir.AssertStmt) and stmt.message.subjects[:1] == ("Input",)
+    message = stmt.message if isinstance(stmt, ir.AssertStmt) else None
+    return isinstance(message, OutsideBuffer) and not message.is_output
 
 
 def _is_of_a_fold(stmt: ir.Stmt) -> bool:
-    return isinstance(stmt, ir.AssertStmt) and "The fold factor (" in stmt.message.template
+    return isinstance(stmt, ir.AssertStmt) and isinstance(stmt.message, FoldTooSmall)
 
 
 def _longest_phrase(message: ir.Message) -> str:

@@ -191,3 +191,13 @@ def test_a_clamp_with_no_interior_leaves_the_loop_vectorized(coordinate):
     out.vectorize(x, 8)
     body = program_after(out, "vectorize_loops").body
     assert {store.value.type.lanes for store in ir.find(body, ir.Store)} == {8}
+
+
+def test_a_factored_sum_under_guarded_splits_needs_no_more_input():
+    data, total = hl.Buffer(np.arange(37, dtype=np.int32)), hl.Func()
+    r, (ro, ri, p, q) = hl.RDom(data), map(hl.RVar, ["ro", "ri", "p", "q"])
+    total[()] = 0
+    total[()] += data[r.x]
+    total.update().split(r.x, ro, ri, 4).rfactor(ri, x)
+    total.update().split(ri, p, q, 3).split(q, q, ri, 8)
+    assert total.realize([], engine="reference")[()] == 666
