@@ -11,7 +11,6 @@ which is a fault only in the requested output.
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
@@ -209,8 +208,8 @@ class Evaluation:
         """Runs a definition: its RVars in order, and its pure Vars all at once."""
         stage.tables = self._starting_tables(stage, box)
         pure, domain = _open_grid(stage.pure_spans(box)), self._domain(stage)
-        for point in itertools.product(*reversed(domain.values())):
-            rvars = zip(reversed(domain), point, strict=True)
+        for point in _points([*domain.values()]):
+            rvars = zip(domain, point, strict=True)
             scope = pure | {var: constant(INT32, value) for var, value in rvars}
             (condition,) = self._evaluate(stage.predicate, stage, scope)
             if condition.data.any() or condition.poison.any():
@@ -310,6 +309,15 @@ def _open_grid(spans: dict[Var, range]) -> dict[Var, Values]:
     """Each Var's values along an axis of its own, so that they broadcast to every combination."""
     axes = np.ix_(*(np.arange(span.start, span.stop).astype(np.int32) for span in spans.values()))
     return dict(zip(spans, map(Values, axes), strict=True))
+
+
+def _points(spans: Sequence[range]) -> Iterator[tuple[int, ...]]:
+    """Every combination, the first fastest. itertools.product would hold each span in memory."""
+    if not spans:
+        yield ()
+    elif all(spans):
+        for last in spans[-1]:
+            yield from ((*point, last) for point in _points(spans[:-1]))
 
 
 def _doubled_towards(box: Box | None, beyond: Box) -> Box:

@@ -8,7 +8,7 @@ from pyhalide.errors import RunError
 from pyhalide.graph import Arguments, Definition, Region, View
 from pyhalide.ir import INT32, Add, Mul, Op, Sub
 from pyhalide.reference import run_algorithm
-from pyhalide.reference.algorithm import Evaluation, RegionTooLarge
+from pyhalide.reference.algorithm import Evaluation, RegionTooLarge, _points
 from pyhalide.reference.faults import Fault
 
 x, y, r, s = (ir.Var(name) for name in "xyrs")
@@ -227,6 +227,12 @@ def test_sparse_reads_are_refused_before_they_exhaust_memory(p):
     p.define("g", [x], at(f, Mul(x, n(10**6)), Mul(x, n(10**6))))
     with pytest.raises(RegionTooLarge, match=r"sparse, and \[0, 2000000\] by \[0, 2000000\]"):
         p.run([3])
+
+
+def test_a_long_reduction_starts_without_listing_its_points():
+    points = _points([range(2), range(2**62)])
+    assert [next(points) for _ in range(3)] == [(0, 0), (1, 0), (0, 1)]
+    assert not list(_points([range(0), range(2**62)]))
 
 
 def test_params_shapes_and_their_limits(p):
