@@ -19,7 +19,7 @@ from pyhalide.engines.bounds import BoundsQuery
 from pyhalide.engines.outputs import new_output
 from pyhalide.engines.shapes import evaluate_size
 from pyhalide.errors import RunError
-from pyhalide.oracle._sizes import Requests, awkward_requests, moved_into_inputs, of_rank
+from pyhalide.oracle._sizes import Requests, awkward_requests, fitted_to_inputs, of_rank
 from pyhalide.reference import evaluate
 
 Views = Mapping[ir.Array, tuple[graph.View, ...]]
@@ -99,15 +99,14 @@ class Cases:
         query, of_bound = BoundsQuery(first, self.unbound), BoundsQuery(first, [*self._inputs])
         made: dict[Any, Case | tuple[graph.Region, RuledOut]] = {}
         for turn, requests in enumerate(self._requests):
-            try:
-                known = graph.Arguments(self._inputs, requests, self._params(turn))
-                if not self._is_given:
-                    known = moved_into_inputs(known, of_bound)
-                case = self._case(dict(known.requests), dict(known.params), query)
-                shapes = (case.arguments.views[array][0].data.shape for array in self.unbound)
-                made.setdefault((*case.arguments.requests.values(), *shapes), case)
-            except RunError as error:
-                made[turn] = next(iter(requests.values())), RuledOut(str(error))
+            wanted = graph.Arguments(self._inputs, requests, self._params(turn))
+            for known in [wanted] if self._is_given else fitted_to_inputs(wanted, of_bound):
+                try:
+                    case = self._case(dict(known.requests), dict(known.params), query)
+                    shapes = (case.arguments.views[array][0].data.shape for array in self.unbound)
+                    made.setdefault((*case.arguments.requests.values(), *shapes), case)
+                except RunError as error:
+                    made.setdefault(turn, (next(iter(requests.values())), RuledOut(str(error))))
         return list(made.values())
 
     def _params(self, turn: int) -> dict[ir.Var, Any]:

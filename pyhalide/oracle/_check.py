@@ -255,6 +255,10 @@ class _Checker:
             report.notes.append(
                 f"{untried} more {'sizes were' if untried > 1 else 'size was'} not tried."
             )
+        outputs = {array.name for array in self.build.pipeline.outputs}
+        unwritten = {fault.func for fault in report.faults if fault.kind == "uninitialized"}
+        if case.destinations is None and unwritten & outputs:
+            report.notes.append("The outputs started undefined. To update in place, pass buffers.")
         for array in case.made_up:
             ((data, mins),) = case.arguments.views[array]
             report.notes.append(f"{array} had the sizes {list(data.shape)}, from {list(mins)}.")

@@ -16,6 +16,7 @@ Requests = dict[ir.Array, graph.Region]
 
 _PRIMES = (7, 5, 3, 2)
 _MINS = (3, 1, 2), (-5, -2, -1)
+_MOVES, _TRIMS = ((-1, 0), (1, 0)), ((0, -1), (1, -1))  # what a step adds to a min and an extent
 _LARGEST_INPUT = 1 << 12  # cells of a bound input whose own shape is worth trying
 
 
@@ -60,8 +61,23 @@ def of_rank(region: graph.Region, rank: int) -> graph.Region:
     return graph.Region((*region.mins, *[0] * rank)[:rank], extents[:rank])
 
 
-def moved_into_inputs(known: graph.Arguments, touched: BoundsQuery) -> graph.Arguments:
-    """The same sizes at mins where all reads are within the bound inputs, if any are found."""
+def fitted_to_inputs(known: graph.Arguments, touched: BoundsQuery) -> list[graph.Arguments]:
+    """The same sizes, at mins where all reads are within the bound inputs if any are found.
+
+    If none is, they stay where they are, and the part of them that does fit follows.
+    """
+    with suppress(RunError):  # it depends on a shape that is yet to be chosen
+        if moved := _into_inputs(known, touched, _MOVES):
+            return [moved]
+        if trimmed := _into_inputs(known, touched, _MOVES + _TRIMS):
+            return [known, trimmed]
+    return [known]
+
+
+def _into_inputs(
+    known: graph.Arguments, touched: BoundsQuery, changes: Sequence[tuple[int, int]]
+) -> graph.Arguments | None:
+    """Takes whichever change most reduces the reads outside bound inputs, until none is left."""
 
     def overhangs(arguments: graph.Arguments) -> list[int]:
         found: list[int] = []
@@ -71,38 +87,51 @@ def moved_into_inputs(known: graph.Arguments, touched: BoundsQuery) -> graph.Arg
                 found += (start - low, low + extent - start - held) if extent else ()
         return [distance for distance in found if distance > 0]
 
-    def moved(arguments: graph.Arguments, dimension: int, by: int) -> graph.Arguments:
+    def changed(arguments: graph.Arguments, dimension: int, by: int, grow: int) -> graph.Arguments:
         requests = {
-            array: graph.Region(tuple(m + by * (d == dimension) for d, m in enumerate(mins)), sizes)
-            for array, (mins, sizes) in arguments.requests.items()
+            array: graph.Region(
+                tuple(m + by * (d == dimension) for d, m in enumerate(mins)),
+                tuple(max(e + grow * (d == dimension), 1) for d, e in enumerate(extents)),
+            )
+            for array, (mins, extents) in arguments.requests.items()
         }
         return replace(arguments, requests=requests)
 
     best, rank = known, max(len(region.mins) for region in known.requests.values())
-    with suppress(RunError):  # it depends on a shape that is yet to be chosen
-        for _ in range(3 * rank):
-            distances = overhangs(best)
-            steps = sorted(
-                {sign * s for n in distances for s in (n, (n + 1) // 2) for sign in (1, -1)}
-            )
-            options = (moved(best, d, by) for d in range(rank) for by in steps)
-            nearest = min([best, *options], key=lambda option: sum(overhangs(option)))
-            if nearest is best:
-                break
-            best = nearest
-        if not overhangs(best):
-            return best
-    return known
+    for _ in range(4 * rank):
+        steps = sorted({step for n in overhangs(best) for step in (n, (n + 1) // 2)})
+        options = (
+            changed(best, d, by * step, grow * step)
+            for by, grow in changes
+            for d in range(rank)
+            for step in steps
+        )
+        nearest = min([best, *options], key=lambda option: sum(overhangs(option)))
+        if nearest is best:
+            break
+        best = nearest
+    return None if overhangs(best) else best
 
 
 def _factors(
     pipeline: graph.Pipeline, names: Sequence[str], known: graph.Arguments
 ) -> list[list[int]]:
-    """Those of each dimension of the output. One whose Var it lacks counts for the first."""
+    """Those of each dimension. An RVar counts for the dimension of the buffer that it walks.
+
+    Any other Var that the output lacks counts for the first.
+    """
     found: list[set[int]] = [set() for _ in names]
+    places = {
+        rvar.var.name: shape.dimension
+        for func in pipeline.funcs
+        for stage in func.stages
+        for rvar in (*stage.written.domain, *stage.definition.domain)
+        for shape in ir.find(rvar.extent, ir.Shape)
+        if shape.dimension < len(names)
+    } | {name: d for d, name in enumerate(names)}
     for name, factor in _periods(pipeline, known) if names else ():
         if factor > 1:
-            found[names.index(name) if name in names else 0].add(factor)
+            found[places.get(name, 0)].add(factor)
     return [sorted(factors) for factors in found]
 
 
@@ -116,9 +145,25 @@ def _periods(pipeline: graph.Pipeline, known: graph.Arguments) -> Iterator[tuple
                     stride = strides[step.inner] = strides.get(step.old, 1)
                     strides[step.outer] = stride * _value(step.factor, known, 1)
                     yield step.old.path[0], strides[step.outer]
+            if stage.definition is not stage.written:
+                yield from _factored_periods(pipeline, stage, known)
         entries = [(b.dimension, b.modulus) for b in func.schedule.bounds]
         entries += ((s.dimension, s.fold) for s in func.schedule.storage)
         yield from ((func.args[d].name, _value(period, known, 1)) for d, period in entries)
+
+
+def _factored_periods(
+    pipeline: graph.Pipeline, stage: graph.Stage, known: graph.Arguments
+) -> Iterator[tuple[str, int]]:
+    """`rfactor` turns splits into new RVars: outer ones that walk a buffer, and inner ones."""
+    merged = {call.array for e in stage.definition.values for call in ir.find(e, ir.Call)}
+    parts = [pipeline.func_of[array].stages[-1] for array in merged if array in pipeline.func_of]
+    written = {rvar.var.name for rvar in stage.written.domain}
+    rvars = [rvar for part in (stage, *parts) for rvar in part.definition.domain]
+    new = [rvar for rvar in rvars if rvar.var.name not in written]
+    outers = [rvar for rvar in new if ir.find(rvar.extent, ir.Shape)]
+    for inner in (rvar for rvar in new if rvar not in outers):
+        yield from ((outer.var.name, _value(inner.extent, known, 1)) for outer in outers)
 
 
 def _bounded(func: graph.Func, region: graph.Region, known: graph.Arguments) -> graph.Region:

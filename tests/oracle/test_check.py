@@ -12,6 +12,9 @@ from pyhalide.api import internals
 from pyhalide.engines import native
 from pyhalide.oracle import CheckFailed, _cost
 from pyhalide.oracle._answer import Answer
+from pyhalide.oracle._build import Build
+from pyhalide.oracle._cases import Cases
+from pyhalide.oracle._subject import Subject
 from pyhalide.strategies import Schedule
 from pyhalide.strategies._choices import Recorded
 from pyhalide.strategies._draw import Scope, draw_program
@@ -67,6 +70,35 @@ def test_sizes_move_to_where_a_bound_input_allows_or_are_skipped():
     assert report.ok
     assert ((7,), (20,)) in [run[:2] for run in report.runs]
     assert [skipped.sizes for skipped in report.skipped] == [(12,), (13,)]
+
+
+def test_the_largest_size_that_a_small_input_allows_is_tried():
+    photo, f = hl.Buffer(np.zeros((8, 8), np.uint8)), hl.Func("f")
+    f[x, y] = photo[x - 1, y] + photo[x + 1, y + 1]
+    assert ((6, 7), (1, 0)) in [run[:2] for run in check(f).runs]
+
+
+@pytest.mark.parametrize("kept", [None, 0, 1])
+def test_the_split_of_an_rvar_sizes_the_dimension_that_it_walks(kept):
+    data, total = hl.ImageParam(hl.UInt(8), 2, "data"), hl.Func("total")
+    r, halves = hl.RDom(data), (hl.RVar("outer"), hl.RVar("inner"))
+    total[()] = 0
+    total[()] += hl.i32(data[r.x, r.y])
+    total.update().split(r.y, *halves, 20)
+    if kept is not None:
+        total.update().rfactor(halves[kept], y).compute_root()
+    cases = Cases(Subject(total).frozen, None, None)
+    made = cases.make(Build(cases.pipeline).first)
+    heights = {case.arguments.views[cases.unbound[0]][0].data.shape[1] for case in made}
+    assert {19, 20, 21, 43} <= heights
+
+
+def test_an_update_in_place_is_told_to_pass_buffers():
+    f = hl.Func("f")
+    f[x] = hl.undef(hl.Int(32))
+    f[x] += 1
+    assert "pass buffers" in str(check(f))
+    assert check(f, hl.Buffer(hl.Int(32), [3])).ok
 
 
 def test_if_no_size_runs_it_is_not_ok():
