@@ -64,10 +64,10 @@ class Vectors:
 
     @contextmanager
     def branch(self) -> Iterator[None]:
-        """Code that may be skipped, and so leaves no values behind."""
-        before = set(self._values)
+        """Code that may be skipped, so no value that it makes, or makes again, outlasts it."""
+        before = dict(self._values)
         yield
-        self._values = {e: value for e, value in self._values.items() if e in before}
+        self._values = {e: value for e, value in before.items() if self._values.get(e) is value}
 
     def value(self, expr: Expr) -> Vector:
         return drive(expr, self._values.get, self._steps, self._values.__setitem__)

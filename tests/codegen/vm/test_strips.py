@@ -223,3 +223,21 @@ def test_clamped_and_divided_indices():
         return ir.Store(out, i, ir.Load(source, at(*places)))
 
     check(loop(700, body, STRIP), arrays)
+
+
+@pytest.mark.parametrize("flag", [0, 1])
+def test_a_value_that_a_branch_reads_again_is_not_used_after_it(flag):
+    a, out, arrays = pair(ir.INT32, 300)
+    uniform = ir.Var("flag", ir.BOOL)
+
+    def body(i):
+        double = ir.Add(ir.Load(a, i), ir.Load(a, i))
+        larger = ir.Max(ir.Div(ir.Load(a, i), ir.const(ir.INT32, 7)), double)
+        update = ir.block(ir.Store(a, i, double), ir.Store(out, at(i, 100), larger))
+        return [
+            ir.Store(out, i, double),
+            ir.IfThenElse(uniform, update),
+            ir.Store(out, at(i, 200), double),
+        ]
+
+    check(loop(100, body, STRIP), arrays, {uniform: flag})
