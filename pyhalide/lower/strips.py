@@ -11,8 +11,9 @@ from pyhalide import ir
 from pyhalide.analysis import index
 from pyhalide.analysis.linear import difference
 from pyhalide.analysis.simplify import is_index_bound, resimplify
+from pyhalide.analysis.strips import is_straight
 from pyhalide.ir import Expr, For, Has, LoopKind, Stmt
-from pyhalide.lower.strips_axes import collapsed, from_zero, inline_lets, is_straight
+from pyhalide.lower.strips_axes import collapsed, from_zero, inline_lets
 from pyhalide.lower.strips_sinking import sunk
 
 _MOST_COPIES = 16  # of an unrolled body among the lanes of a vectorized loop

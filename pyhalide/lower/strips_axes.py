@@ -7,20 +7,13 @@ from collections.abc import Iterator
 from pyhalide import ir
 from pyhalide.analysis import index
 from pyhalide.analysis.simplify import replace
+from pyhalide.analysis.strips import MOST_AXES, MOST_INNER_LANES, strip_nest
 from pyhalide.ir import INDEX, Expr, For, Has, LoopKind, Stmt, Var
 
-_NOT_STRAIGHT = Has.LOOP | Has.ALLOCATION | Has.ASSERTION | Has.ATOMIC
-# The largest strip that the vm can give another axis.
-_MOST_AXES, _MOST_LANES = 2, 64
 # With more lanes than this, a new axis that turns dense accesses into gathers is a loss.
 _FEW_LANES = 16
 # An innermost axis that is no longer than this does better as a loop around a long one.
 _TINY = 4
-
-
-def is_straight(stmt: Stmt) -> bool:
-    """Whether it is only lets, stores and branches, which can run for many lanes at once."""
-    return not stmt.has & _NOT_STRAIGHT and not isinstance(stmt, ir.Free)
 
 
 def expressions(stmt: Stmt) -> Iterator[Expr]:
@@ -75,16 +68,7 @@ def collapsed(outer: For, inner: For) -> For | None:
     return For(var, first, extent, LoopKind.SERIAL, body, outer.independent and inner.independent)
 
 
-def strip_nest(stmt: Stmt) -> list[For]:
-    """The directly nested STRIP loops that start at `stmt`, outermost first."""
-    nest = []
-    while isinstance(stmt, For) and stmt.kind is LoopKind.STRIP:
-        nest.append(stmt)
-        stmt = stmt.body
-    return nest
-
-
-def lanes_of(nest: list[For]) -> int:
+def most_lanes(nest: list[For]) -> int:
     """The most iterations that a nest can have."""
     lanes = 1
     for axis in nest:
@@ -116,12 +100,12 @@ def joined(axis: For, body: Stmt) -> Stmt | None:
     nest = strip_nest(body)
     if longer := lengthened(axis, nest):
         return longer
-    lanes = lanes_of(nest)
-    if len(nest) > _MOST_AXES or lanes > _MOST_LANES:
+    lanes = most_lanes(nest)
+    if len(nest) >= MOST_AXES or lanes > MOST_INNER_LANES:
         return None
     if lanes > _FEW_LANES and not _is_linear(body, axis.var):
         return None
-    if nest and lanes <= _TINY and lanes_of([axis]) > _FEW_LANES:
+    if nest and lanes <= _TINY and most_lanes([axis]) > _FEW_LANES:
         return around(nest, _holding(axis, nest[-1].body))
     return _holding(axis, body)
 

@@ -12,17 +12,16 @@ from itertools import groupby
 from pyhalide import ir
 from pyhalide.analysis import index
 from pyhalide.analysis.simplify import replace
+from pyhalide.analysis.strips import is_straight, strip_nest
 from pyhalide.ir import INDEX, TRUE, Expr, For, Has, LoopKind, Stmt, Var
 from pyhalide.lower.strips_axes import (
     around,
     expressions,
     from_zero,
     inline_lets,
-    is_straight,
     joined,
-    lanes_of,
     lengthened,
-    strip_nest,
+    most_lanes,
     with_either_inside,
 )
 
@@ -46,7 +45,7 @@ def sunk(loop: For) -> Stmt | None:
     if (loop.min.has | loop.extent.has) & Has.LOAD:
         return None
     inner = list(ir.substatements(body))
-    lanes = max(lanes_of(strip_nest(stmt)) for stmt in inner)
+    lanes = max(most_lanes(strip_nest(stmt)) for stmt in inner)
     if lanes > _LONG_ENOUGH:
         nest = strip_nest(body)
         either = with_either_inside(axis, nest[0]) if len(nest) == 1 else None

@@ -4,9 +4,9 @@ import pytest
 
 from pyhalide import ir
 from pyhalide.analysis import index
+from pyhalide.analysis.strips import is_straight
 from pyhalide.lower.partition import partition_loops
 from pyhalide.lower.strips import form_strips, keep_short_loops_whole
-from pyhalide.lower.strips_axes import is_straight
 from tests.codegen.vm.programs import STRIP, assert_same, at, loop, memory, noise, run
 
 SOURCE, OUT = memory("in", ir.FLOAT32), memory("out", ir.FLOAT32)

@@ -6,10 +6,11 @@ from collections.abc import Container
 from typing import NamedTuple
 
 from pyhalide import ir
+from pyhalide.analysis.strips import strip_nest
 from pyhalide.codegen.vm.code import Operand, bits_name, type_name
 from pyhalide.codegen.vm.scalars import Scalars
 from pyhalide.codegen.vm.strides import ONE, ZERO, Axes
-from pyhalide.codegen.vm.strips import is_rectangular, is_straight, lanes_of, masked, strip_nest
+from pyhalide.codegen.vm.strips import is_one_lane, is_rectangular, lanes_of, masked
 from pyhalide.ir import TRUE, Expr, For, Has, Memory, Stmt, Store
 
 _FOLDS: dict[type, str] = {ir.Add: "add", ir.Min: "min", ir.Max: "max"}
@@ -48,7 +49,7 @@ def _accumulations(body: Stmt) -> list[_Accumulation]:
         if own is not old or _reads(amount, stored) or _reads(store.index, stored):
             return []
         found.append(_Accumulation(store.memory, store.index, _FOLDS[type(value)], amount))
-    return found if len(stored) == len(stores) and is_straight(body) else []
+    return found if len(stored) == len(stores) and is_one_lane(body) else []
 
 
 def _reads(expr: Expr, memories: Container[Memory]) -> bool:

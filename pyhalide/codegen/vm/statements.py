@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Container, Sequence
 
 from pyhalide import ir
+from pyhalide.analysis.strips import strip_nest
 from pyhalide.codegen.vm.builder import Builder
 from pyhalide.codegen.vm.code import Code, Label, Register, bits_name, type_name
 from pyhalide.codegen.vm.reductions import emit_accumulation, emit_contraction, outer_axis_first
 from pyhalide.codegen.vm.scalarize import is_vector
 from pyhalide.codegen.vm.scalars import Scalars, unsupported
-from pyhalide.codegen.vm.strips import emit_strip, runs_as_lanes, strip_nest
+from pyhalide.codegen.vm.strips import emit_strip, runs_as_lanes
 from pyhalide.ir import Expr, For, LoopKind, Memory, Stmt, Var
 
 

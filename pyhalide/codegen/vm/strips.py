@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from pyhalide import ir
+from pyhalide.analysis.strips import MOST_AXES, MOST_INNER_LANES, is_straight
 from pyhalide.codegen.vm.code import (
     VECTOR_BYTES,
     Address,
@@ -23,23 +24,11 @@ from pyhalide.codegen.vm.scalarize import is_vector
 from pyhalide.codegen.vm.scalars import Scalars, unsupported
 from pyhalide.codegen.vm.strides import ONE, Axes
 from pyhalide.codegen.vm.vectors import Vectors
-from pyhalide.ir import TRUE, Expr, For, Has, LoopKind, Stmt, Store
+from pyhalide.ir import TRUE, Expr, For, Has, Stmt, Store
 
 N = TypeVar("N", Expr, Stmt)
 
-_NOT_STRAIGHT = Has.LOOP | Has.ALLOCATION | Has.ASSERTION | Has.ATOMIC
-_MOST_AXES = 3
-_WIDEST_TILE = 64  # an axis with more lanes than this is better off without others
-_SURE_LANES = VECTOR_BYTES // 8
-
-
-def strip_nest(loop: Stmt) -> list[For]:
-    """The directly nested STRIP loops that start at `loop`, outermost first."""
-    nest = []
-    while isinstance(loop, For) and loop.kind is LoopKind.STRIP:
-        nest.append(loop)
-        loop = loop.body
-    return nest
+_SURE_LANES = VECTOR_BYTES // 8  # that a register holds, whatever their type
 
 
 def is_rectangular(nest: Sequence[For]) -> bool:
@@ -49,19 +38,19 @@ def is_rectangular(nest: Sequence[For]) -> bool:
     return all(counters.isdisjoint(bound.vars) and not bound.has & Has.LOAD for bound in bounds)
 
 
-def is_straight(body: Stmt) -> bool:
-    """Whether statements can run for many lanes at once."""
-    return not body.has & _NOT_STRAIGHT and not any(map(is_vector, ir.substatements(body)))
+def is_one_lane(body: Stmt) -> bool:
+    """Whether statements are straight-line scalar code, which can be a lane of a strip."""
+    return is_straight(body) and not any(map(is_vector, ir.substatements(body)))
 
 
 def runs_as_lanes(nest: Sequence[For]) -> bool:
     """Whether all the loops of a STRIP nest can be axes of one strip."""
     widths = _widths(nest)
     return (
-        len(widths) + 1 == len(nest) <= _MOST_AXES
-        and math.prod(widths) <= _WIDEST_TILE
+        len(widths) + 1 == len(nest) <= MOST_AXES
+        and math.prod(widths) <= MOST_INNER_LANES
         and is_rectangular(nest)
-        and is_straight(nest[-1].body)
+        and is_one_lane(nest[-1].body)
     )
 
 
