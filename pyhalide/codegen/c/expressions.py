@@ -45,6 +45,7 @@ class Expressions:
         self._symbols: dict[Symbol, Any] = {}
         self._values: dict[Expr, Any] = {}
         self._reads: dict[Expr, frozenset[Memory]] = {}  # what each of `_values` depends on
+        self._readers: dict[Memory, list[Expr]] = {}  # the reverse, with some that are forgotten
 
     def bind(self, symbol: Symbol, value: str | Vector) -> None:
         self._symbols[symbol] = value
@@ -57,9 +58,10 @@ class Expressions:
 
     def forget_memory(self, written: Memory | None = None) -> None:
         """Stops reusing what was read from `written`, or from anywhere."""
-        stale = [node for node, read in self._reads.items() if written is None or written in read]
-        for node in stale:
-            del self._values[node], self._reads[node]
+        for memory in [written] if written else list(self._readers):
+            for node in self._readers.pop(memory, ()):
+                if self._reads.pop(node, None):
+                    del self._values[node]
         self.body.forget()
 
     @contextmanager
@@ -80,7 +82,8 @@ class Expressions:
     def assume(self, load: Load, value: str) -> None:
         """Makes `value` stand for a scalar Load until memory is forgotten."""
         node = self.legalizer.value(load)
-        self._values[node], self._reads[node] = value, frozenset((load.memory,))
+        self._values[node] = value
+        self._note_reads(node, frozenset((load.memory,)))
 
     def store(self, stmt: Store) -> None:
         if stmt.mask is not TRUE and stmt.mask.type.lanes == 1:
@@ -102,8 +105,13 @@ class Expressions:
             values[node] = self._node(node, [values[child] for child in node.children])
             if node.has & Has.LOAD:
                 own = frozenset((node.memory,) if isinstance(node, Load) else ())
-                self._reads[node] = own.union(*(self._reads.get(x, ()) for x in node.children))
+                self._note_reads(node, own.union(*(self._reads.get(x, ()) for x in node.children)))
         return values[root]
+
+    def _note_reads(self, node: Expr, memories: frozenset[Memory]) -> None:
+        self._reads[node] = memories
+        for memory in memories:
+            self._readers.setdefault(memory, []).append(node)
 
     def _node(self, node: Expr, operands: list[Any]) -> Any:
         if isinstance(node, Const):

@@ -5,7 +5,9 @@ Compilers make poor code for a vector type that is wider than a register, so non
 
 from __future__ import annotations
 
+from bisect import bisect
 from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from pyhalide.codegen.c import helpers
@@ -93,13 +95,15 @@ class Registers:
         """The lanes at `picks` among those of `vectors`. A `width` of 0 is the usual one."""
         element = vectors[0].element
         width = width or self.target.width(element, len(picks))
-        places = [
-            (vector.pieces[lane // vector.width], vector.width, lane % vector.width)
-            for vector in vectors
-            for lane in range(vector.lanes)
-        ]
+        starts = [0, *accumulate(vector.lanes for vector in vectors)]
+
+        def place(pick: int) -> tuple[str, int, int]:
+            number = bisect(starts, pick) - 1
+            vector, lane = vectors[number], pick - starts[number]
+            return vector.pieces[lane // vector.width], vector.width, lane % vector.width
+
         pieces = (
-            self._collect(element, [places[picks[i]] for i in span], width)
+            self._collect(element, [place(picks[i]) for i in span], width)
             for span in spans(len(picks), width)
         )
         return Vector(element, len(picks), width, tuple(pieces))
