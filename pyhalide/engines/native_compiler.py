@@ -69,7 +69,8 @@ class Compiler(NamedTuple):
     def build(self, source: Source, library: Path, target: Target, relaxed_floats: bool) -> None:
         """Makes the shared library at `library`. Its folder takes the working files."""
         is_clang = "clang" in self._run([["--version"]])
-        flags = [*_FLAGS, *(_CLANG_FLAGS if is_clang else _GCC_FLAGS), *target.flags]
+        # The level comes first, since clang lets it undo an earlier -fno-tree-vectorize.
+        flags = [*(_CLANG_FLAGS if is_clang else _GCC_FLAGS), *_FLAGS, *target.flags]
         flags += _RELAXED if relaxed_floats else _STRICT
         inputs = []
         for number, functions in enumerate(_shares(source.functions)):

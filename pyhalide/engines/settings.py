@@ -21,7 +21,7 @@ def requested_engine(argument: str | None) -> str:
 
 
 def relaxed_floats() -> bool:
-    """Whether float operations may be fused and reassociated."""
+    """Whether a float product and sum may be fused, and so round once."""
     mode = os.environ.get("PYHALIDE_FLOATS") or "strict"
     if mode not in ("strict", "relaxed"):
         raise RunError(f"Unknown float mode: PYHALIDE_FLOATS={mode!r}. Choose strict or relaxed.")
