@@ -6,7 +6,7 @@ import operator
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex
 
 import numpy as np
 
@@ -131,6 +131,8 @@ class Frozen:
         return (strided, *options_of(target)), graph.Arguments(views, requests, self.bind_params())
 
     def request(self, sizes: Sequence[int]) -> Requests:
+        if not all(isinstance(size, SupportsIndex) for size in sizes):
+            raise TypeError(f"Sizes are ints, not {list(sizes)}. Divide them with //, not /.")
         extents = tuple(map(operator.index, sizes))
         region = graph.Region((0,) * len(extents), extents)
         for array in self.outputs:

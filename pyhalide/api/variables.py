@@ -167,6 +167,8 @@ class RDom(Operand):
             return
         if hasattr(region, "_ranges"):
             name, region = name or region.name(), region._ranges()
+        elif not isinstance(region, Iterable):
+            raise TypeError("An RDom takes a list of (min, extent) pairs, as in RDom([(0, 10)]).")
         name = checked_name(name) or default_name("r")
         sides = ranges_of(region)
         rvars = tuple(_reduction_var(name, d, side) for d, side in enumerate(sides))

@@ -244,3 +244,10 @@ def test_schedules_that_look_unfinished_warn_once(capsys):
     inlined.compute_root()
     f.realize([2], engine="algorithm")
     assert capsys.readouterr().out == ""
+
+
+def test_habits_from_elsewhere_are_told_the_spelling():
+    with pytest.raises(TypeError, match=r"not \[2.0, 3\]. Divide them with //"):
+        ramp().realize([4 / 2, 3])
+    with pytest.raises(TypeError, match=r"as in RDom\(\[\(0, 10\)\]\)"):
+        hl.RDom(0, 10)
