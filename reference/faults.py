@@ -28,6 +28,7 @@ class Fault(RunError):
     value, or a crash: a pass or an engine that raised where it should have given an answer.
 
     `during` names the Func that was being computed, which for a bad read is the reader.
+    `is_of_tail` says that it kept an undefined value from outside the region it had to produce.
     """
 
     def __init__(
@@ -38,6 +39,7 @@ class Fault(RunError):
         location: Location,
         explanation: str,
         during: str = "",
+        is_of_tail: bool = False,
     ) -> None:
         super().__init__(explanation if location == NOWHERE else f"{location}: {explanation}")
         self.kind = kind
@@ -46,10 +48,11 @@ class Fault(RunError):
         self.location = location
         self.explanation = explanation
         self.during = during
+        self.is_of_tail = is_of_tail
 
     def __reduce__(self) -> tuple[Any, ...]:
         place = self.func, self.coordinates, self.location
-        return Fault, (self.kind, *place, self.explanation, self.during)
+        return Fault, (self.kind, *place, self.explanation, self.during, self.is_of_tail)
 
 
 class Refusal(RunError):

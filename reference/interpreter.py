@@ -6,7 +6,7 @@ Every loop runs in order. Those that need not are watched for races instead.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from pyhalide import graph, ir
@@ -41,6 +41,7 @@ class Machine:
         self.evaluator = Evaluator(self._reader)
         self.storage: dict[Key, Storage] = {}
         self.position: dict[ir.Var, int] = {}  # the counters of the loops that are running
+        self.producing: dict[Storage, Sequence[range]] = {}  # outside these boxes lie tails
         self.concurrent: list[ConcurrentLoop] = []
         self.is_atomic = False
         self.doubt: Poison | None = None  # set under a condition that is poison
@@ -148,6 +149,8 @@ class Machine:
         if isinstance(value, Poison) and not value.origin.during:
             at = storage.coordinates(tuple(ends(part)[0] for part in address))
             value.origin.settle(storage.name, at, _site(self._running[-1])[1], self.position)
+            box = self.producing.get(storage, ())
+            value.origin.is_of_tail = not all(map(range.__contains__, box, at))
         for cell in itertools.product(*map(candidates, address)) if doubt else (address,):
             self._watch(storage, cell, value)
             storage.write(cell, value)
@@ -298,9 +301,12 @@ def _realize(node: ir.Realize, machine: Machine) -> None:
 def _produce(node: ir.ProducerConsumer, machine: Machine) -> None:
     what = f"The region of {node.array}"
     box = box_of(machine.defined(what, *node.mins), machine.defined(what, *node.extents))
-    for component in range(len(node.array.types)):
-        machine.storage[node.array, component].forget(box)
+    parts = [machine.storage[node.array, component] for component in range(len(node.array.types))]
+    for storage in parts:
+        storage.forget(box)
+    outer, machine.producing = machine.producing, machine.producing | dict.fromkeys(parts, box)
     machine.run_body(node.body)
+    machine.producing = outer
 
 
 @runs(ir.Provide)

@@ -26,6 +26,7 @@ class Origin:
     location: ir.Location = ir.NOWHERE
     during: str = ""
     first_store: str = ""
+    is_of_tail: bool = False
 
     def settle(
         self,
@@ -48,9 +49,10 @@ class Origin:
         explanation = f"{subject} has no defined value, because {self.cause}."
         if self.first_store:
             explanation += f"\nThat happens while computing {self.first_store}."
-        return Fault(
-            self.kind, self.func, self.coordinates, self.location, explanation, self.during
-        )
+        if self.is_of_tail:
+            explanation += f"\nThat is a tail of {self.during}, whose values should go unused."
+        place = self.func, self.coordinates, self.location
+        return Fault(self.kind, *place, explanation, self.during, self.is_of_tail)
 
 
 @dataclass(frozen=True, eq=False)

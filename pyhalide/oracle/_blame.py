@@ -76,7 +76,12 @@ def blame_for_run(
 
 
 def _culprit(trial: Trial, fault: Fault) -> str:
-    """A needed cell that is missing is its Func's fault. A read of any other is the reader's."""
+    """A needed cell that is missing is its Func's fault. A read of any other is the reader's.
+
+    So is one by a tail, which may read garbage but must not let it be used.
+    """
+    if fault.is_of_tail:
+        return fault.during
     if fault.kind not in ("out_of_bounds", "uninitialized") or fault.during in ("", fault.func):
         return fault.func
     if any(array.name == fault.func for array in trial.build.pipeline.inputs):

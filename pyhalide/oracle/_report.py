@@ -47,7 +47,8 @@ class Fault:
     """Something that is wrong at `coordinates`, x first, of the Func or input named `func`.
 
     `location` is the user's line for the definition at fault. `during` names the Func that was
-    being computed, where that is known, and `cause` is the exception of a crash.
+    being computed, where that is known, and `cause` is the exception of a crash. `is_of_tail` says
+    that the undefined value came from outside the region that `during` had to produce.
     """
 
     kind: faults.FaultKind
@@ -58,11 +59,14 @@ class Fault:
     during: str = ""
     blame: Blame | None = None
     cause: BaseException | None = None
+    is_of_tail: bool = False
 
     @staticmethod
     def of(raised: faults.Fault) -> Fault:
         place = raised.func, raised.coordinates, raised.location
-        return Fault(raised.kind, *place, raised.explanation, raised.during)
+        return Fault(
+            raised.kind, *place, raised.explanation, raised.during, is_of_tail=raised.is_of_tail
+        )
 
     def __str__(self) -> str:
         cell = f"{self.func}{list(self.coordinates) if self.coordinates else ''}"

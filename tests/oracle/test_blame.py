@@ -8,7 +8,7 @@ import pyhalide as hl
 from pyhalide import ir, lower
 from pyhalide.analysis import index
 from pyhalide.engines import native, vm
-from pyhalide.lower import passes
+from pyhalide.lower import passes, sliding
 from pyhalide.oracle import _check, pass_names
 from tests.oracle.pipelines import calls, chain, miscompute, stores_to
 
@@ -209,3 +209,19 @@ def test_without_the_reference_blame_says_what_it_cannot_tell(monkeypatch):
     fault = blamed(p, reference=False)
     assert (fault.func, fault.blame.after) == (p.first.name(), "vm")
     assert "any pass before that" in str(fault)
+
+
+def test_a_tail_that_spoils_a_window_is_to_blame_and_not_what_it_read(monkeypatch):
+    x, xo, xi = hl.vars("x xo xi")
+    source, window, total = hl.Func("source"), hl.Func("window"), hl.Func("total")
+    source[x] = x * x
+    window[x] = source[x] + 1
+    total[x] = window[x - 1] + window[x]
+    total.split(x, xo, xi, 5)
+    window.store_root().compute_at(total, xo).split(x, xo, xi, 3)
+    source.compute_at(total, xo)
+    assert hl.check(total, [17], engines=[]).ok
+    monkeypatch.setattr(sliding, "_tails", lambda *_: (1, True))  # as if none were shifted
+    (fault,) = hl.check(total, [17], engines=[]).faults
+    assert (fault.kind, fault.func) == ("uninitialized", source.name())
+    assert fault.blame.func == window.name()
