@@ -12,15 +12,15 @@ KERNELS = vm.KERNELS | vm_arithmetic.KERNELS | vm_memory.KERNELS
 
 def compile_program(program: Program) -> Kernel:
     """A flat program, ready to run."""
-    return link(generate(program.body, argument_symbols(program), KERNELS))
-
-
-def link(code: Code) -> Kernel:
-    """Binds code to the kernels of this process."""
+    code = _code_of(program)
     words = code.assemble(KERNELS)
     return Kernel(entry=vm.ENTRY, sites=code.sites, code=words.buffer_info()[0], owner=words)
 
 
 def disassemble(program: Program) -> str:
     """The instructions that the vm runs for a flat program."""
-    return generate(program.body, argument_symbols(program), KERNELS).disassemble()
+    return _code_of(program).disassemble()
+
+
+def _code_of(program: Program) -> Code:
+    return generate(program.body, argument_symbols(program), KERNELS)

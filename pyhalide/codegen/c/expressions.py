@@ -11,9 +11,10 @@ from pyhalide.codegen.c.legalize import Legalizer
 from pyhalide.codegen.c.memory import Access
 from pyhalide.codegen.c.nodes import Address, Strided
 from pyhalide.codegen.c.registers import Vector
-from pyhalide.codegen.c.source import Body, literal, scalar_name
+from pyhalide.codegen.c.source import Body, literal
 from pyhalide.codegen.c.survey import carried_term_first
 from pyhalide.codegen.c.vectors import Vectors
+from pyhalide.codegen.types import scalar_name
 from pyhalide.ir import (
     INT32,
     TRUE,

@@ -10,7 +10,8 @@ from pyhalide.codegen.c.expressions import Expressions, Symbol
 from pyhalide.codegen.c.legalize import Legalizer
 from pyhalide.codegen.c.registers import Vector
 from pyhalide.codegen.c.scalars import not_lowered
-from pyhalide.codegen.c.source import Body, Unit, commas, scalar_name, unsigned
+from pyhalide.codegen.c.source import Body, Unit, commas, unsigned
+from pyhalide.codegen.types import scalar_name
 from pyhalide.ir import (
     NOTHING,
     TRUE,

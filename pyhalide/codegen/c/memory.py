@@ -11,9 +11,10 @@ from typing import Any
 from pyhalide.codegen.c import helpers
 from pyhalide.codegen.c.nodes import Address, Pairs, Scattered, Strided
 from pyhalide.codegen.c.registers import Vector, spans
-from pyhalide.codegen.c.source import commas, scalar_name, signed, unsigned
+from pyhalide.codegen.c.source import commas, signed, unsigned
 from pyhalide.codegen.c.target import SMALLEST_REGISTER
 from pyhalide.codegen.c.vectors import Vectors
+from pyhalide.codegen.types import scalar_name
 from pyhalide.ir import FLOAT64, INT8, UINT8, Const, Type
 
 _MOST_WORDS = 8  # to move one at a time, in a part of a register

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from pyhalide.analysis.ranges import value_range
 from pyhalide.codegen.c import helpers
-from pyhalide.codegen.c.source import Unit, commas, literal, scalar_name, unsigned
+from pyhalide.codegen.c.source import Unit, commas, literal, unsigned
+from pyhalide.codegen.types import scalar_name
 from pyhalide.ir import (
     EQ,
     INT32,

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from pyhalide.codegen.c.target import Target
-from pyhalide.errors import RunError
+from pyhalide.codegen.types import scalar_name
 from pyhalide.ir import INT8, Type, TypeCode
 
 _PRELUDE = """\
@@ -25,15 +25,6 @@ typedef unsigned long long u64; typedef float f32; typedef double f64;
 #define SHUFFLE(Picks, a, b, ...) __builtin_shuffle(a, b, (Picks){__VA_ARGS__})
 #endif
 """
-
-
-def scalar_name(type_: Type) -> str:
-    """The C type of one lane. A bool is a byte that holds 0 or 1."""
-    if type_.is_integer:
-        return f"{'i' if type_.is_signed else 'u'}{8 * type_.bytes}"
-    if type_.code is TypeCode.FLOAT and type_.bits >= 32:
-        return f"f{type_.bits}"
-    raise RunError(f"The native engine does not support {type_.element} yet.")
 
 
 def literal(type_: Type, value: float) -> str:

@@ -14,7 +14,8 @@ from pyhalide.codegen.c.scalars import (
     not_lowered,
     truncated_through,
 )
-from pyhalide.codegen.c.source import commas, literal, scalar_name, signed, unsigned
+from pyhalide.codegen.c.source import commas, literal, signed, unsigned
+from pyhalide.codegen.types import scalar_name
 from pyhalide.ir import (
     FLOAT32,
     FLOAT64,

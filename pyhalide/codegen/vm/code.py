@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pyhalide.errors import RunError
 from pyhalide.ir import Allocate, AssertStmt, Type
 
 # A few dozen vector registers fit in the first-level cache.
@@ -69,13 +68,6 @@ class Instruction:
 
     name: str
     operands: list[Operand]
-
-
-def type_name(type_: Type) -> str:
-    """What kernels call a type."""
-    if type_.is_integer or (type_.is_float and type_.bits >= 32):
-        return f"{'f' if type_.is_float else 'i' if type_.is_signed else 'u'}{8 * type_.bytes}"
-    raise RunError(f"The vm engine cannot compute with {type_.element} values.")
 
 
 def bits_name(type_: Type) -> str:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from pyhalide import ir
 from pyhalide.analysis.strips import strip_nest
-from pyhalide.codegen.vm.code import Operand, bits_name, type_name
+from pyhalide.codegen.types import scalar_name
+from pyhalide.codegen.vm.code import Operand, bits_name
 from pyhalide.codegen.vm.scalars import Scalars
 from pyhalide.codegen.vm.strides import ONE, ZERO, Axes
 from pyhalide.codegen.vm.strips import is_one_lane, is_rectangular, lanes_of, masked
@@ -79,15 +80,14 @@ def emit_accumulation(scalars: Scalars, loop: For) -> bool:
             if guard is not TRUE:
                 cell, amount = masked(cell, mask), masked(amount, mask)
             signless = operation == "add" and not memory.type.is_float
-            type_ = bits_name(memory.type) if signless else type_name(memory.type)
+            type_ = bits_name(memory.type) if signless else scalar_name(memory.type)
             address, offsets = vectors.scattered(memory, cell)
             if fold:
                 name, operands = f"fold_{operation}.{type_}", [amount]
-            elif guard is TRUE:
-                name, operands = f"scatter_add.{type_}.{type_name(offsets.type)}", [amount, offsets]
             else:
-                name = f"scatter_add_if.{type_}.{type_name(offsets.type)}"
-                operands = [amount, offsets, mask]
+                masks = [] if guard is TRUE else [mask]
+                name = f"scatter_add{'_if' * len(masks)}.{type_}.{scalar_name(offsets.type)}"
+                operands = [amount, offsets, *masks]
             scalars.builder.emit(name, vectors.lanes, address, *map(vectors.value, operands))
     return True
 
@@ -139,5 +139,5 @@ def emit_contraction(scalars: Scalars, loop: For) -> bool:
         assert strides is not None
         operands.append(scalars.address(access.memory, access.index))
         operands.extend(map(scalars.value, strides[:1] if access is accesses[0] else strides))
-    scalars.builder.emit(f"contract.{type_name(accesses[0].type)}", *operands)
+    scalars.builder.emit(f"contract.{scalar_name(accesses[0].type)}", *operands)
     return True

@@ -7,8 +7,9 @@ from collections.abc import Callable, Generator, Iterable
 from typing import Any, TypeVar
 
 from pyhalide import ir
+from pyhalide.codegen.types import scalar_name
 from pyhalide.codegen.vm.builder import Builder
-from pyhalide.codegen.vm.code import Address, Register, bits_name, type_name
+from pyhalide.codegen.vm.code import Address, Register, bits_name
 from pyhalide.codegen.vm.division import without_division
 from pyhalide.codegen.vm.scalarize import Scalarizer
 from pyhalide.errors import RunError
@@ -58,11 +59,13 @@ def kernel_of(node: Expr) -> str:
     if isinstance(node, ir.Cast):
         source = node.value.type
         exact = node.type.is_float or (source.is_float and node.type.bits >= 32)
-        return f"to_{type_name(node.type) if exact else bits_name(node.type)}.{type_name(source)}"
+        return (
+            f"to_{scalar_name(node.type) if exact else bits_name(node.type)}.{scalar_name(source)}"
+        )
     name = node.op.value if isinstance(node, ir.Intrinsic) else _NAMES.get(type(node))
     if name is None or not node.children:
         raise unsupported(node)
-    return f"{name}.{type_name(node.children[0].type)}"
+    return f"{name}.{scalar_name(node.children[0].type)}"
 
 
 def unsupported(node: ir.Node) -> RunError:
@@ -187,5 +190,5 @@ class Scalars:
 def _bits(constant: ir.Const) -> int:
     if not constant.type.is_float:
         return int(constant.value)
-    packed = struct.pack("<f" if type_name(constant.type) == "f32" else "<d", constant.value)
+    packed = struct.pack("<f" if scalar_name(constant.type) == "f32" else "<d", constant.value)
     return int.from_bytes(packed, "little")

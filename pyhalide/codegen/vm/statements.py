@@ -6,8 +6,9 @@ from collections.abc import Container, Sequence
 
 from pyhalide import ir
 from pyhalide.analysis.strips import strip_nest
+from pyhalide.codegen.types import scalar_name
 from pyhalide.codegen.vm.builder import Builder
-from pyhalide.codegen.vm.code import Code, Label, Register, bits_name, type_name
+from pyhalide.codegen.vm.code import Code, Label, Register, bits_name
 from pyhalide.codegen.vm.reductions import emit_accumulation, emit_contraction, outer_axis_first
 from pyhalide.codegen.vm.scalarize import is_vector
 from pyhalide.codegen.vm.scalars import Scalars, unsupported
@@ -22,7 +23,7 @@ def generate(body: Stmt, arguments: Sequence[Var | Memory], kernels: Container[s
     for symbol, register in zip(arguments, builder.arguments, strict=True):
         if isinstance(symbol, Memory):
             scalars.memories[symbol] = register
-        elif type_name(symbol.type) == "f32":  # it arrives as a double
+        elif scalar_name(symbol.type) == "f32":  # it arrives as a double
             scalars.bind(symbol, builder.compute("to_f32.f64.s", register))
         else:
             scalars.bind(symbol, register)

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from pyhalide import ir
 from pyhalide.analysis.strips import MOST_AXES, MOST_INNER_LANES, is_straight
+from pyhalide.codegen.types import scalar_name
 from pyhalide.codegen.vm.code import (
     VECTOR_BYTES,
     Address,
@@ -18,7 +19,6 @@ from pyhalide.codegen.vm.code import (
     Temporary,
     Vector,
     bits_name,
-    type_name,
 )
 from pyhalide.codegen.vm.scalarize import is_vector
 from pyhalide.codegen.vm.scalars import Scalars, unsupported
@@ -169,7 +169,7 @@ class _Body:
             address, offsets = vectors.scattered(store.memory, store.index)
             operands = [vectors.value(store.value), vectors.value(offsets)]
             masks = [] if store.mask is TRUE else [vectors.value(store.mask)]
-            name = f"scatter{'_if' * len(masks)}.{bits}.{type_name(offsets.type)}"
+            name = f"scatter{'_if' * len(masks)}.{bits}.{scalar_name(offsets.type)}"
             emit(name, lanes, address, *operands, *masks)
             return
         address = self.scalars.address(store.memory, store.index)

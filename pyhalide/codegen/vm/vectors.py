@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from itertools import chain
 
 from pyhalide import ir
+from pyhalide.codegen.types import scalar_name
 from pyhalide.codegen.vm.code import (
     Address,
     Operand,
@@ -15,7 +16,6 @@ from pyhalide.codegen.vm.code import (
     Temporary,
     Vector,
     bits_name,
-    type_name,
 )
 from pyhalide.codegen.vm.division import reciprocal
 from pyhalide.codegen.vm.fusion import fusions
@@ -127,7 +127,7 @@ class Vectors:
             same: Vector = yield simpler
             return same
         if isinstance(node, ir.Div) and (factors := reciprocal(node.type, node.b)):
-            name = f"div_by.{type_name(node.type)}.v{'s' * len(factors)}"
+            name = f"div_by.{scalar_name(node.type)}.v{'s' * len(factors)}"
             dividend = yield node.a
             return self.produce(name, node.type, dividend, *map(self.builder.constant, factors))
         if isinstance(node, ir.Select) and not self.axes.varies(node.condition):
@@ -158,7 +158,7 @@ class Vectors:
 
     def _candidates(self, node: Expr) -> Iterator[tuple[str, Sequence[Expr]]]:
         for name, operands in fusions(node, self._may_absorb):
-            yield f"{name}.{type_name(node.type)}", operands
+            yield f"{name}.{scalar_name(node.type)}", operands
         yield kernel_of(node), node.children
         if _commutes(node):
             yield kernel_of(node), node.children[::-1]
@@ -199,7 +199,7 @@ class Vectors:
         strides = self.regular(node)
         if strides is None:
             address, offsets = self.scattered(node.memory, node.index)
-            types = f"{bits}.{type_name(offsets.type)}"
+            types = f"{bits}.{scalar_name(offsets.type)}"
             indices = yield offsets
             if node.mask is TRUE:
                 return self.produce(f"gather.{types}", node.type, address, indices)

@@ -217,5 +217,5 @@ def test_names_never_reach_the_text():
 
 
 def test_half_floats_are_refused():
-    with pytest.raises(RunError, match="does not support float16"):
+    with pytest.raises(RunError, match="uses float16, which"):
         text_of(ir.NOTHING, ir.Memory("out", ir.FLOAT16))

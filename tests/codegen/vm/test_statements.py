@@ -161,11 +161,11 @@ def test_an_endless_loop_can_be_interrupted():
 def test_what_is_not_flat_or_is_float16_is_refused():
     with pytest.raises(RunError, match="has no Call"):
         run(ir.Store(OUT, at(0), ir.Call(SOURCE.array, (at(0),))), arrays())
-    with pytest.raises(RunError, match="cannot compute with float16"):
+    with pytest.raises(RunError, match="uses float16, which"):
         run(ir.Store(OUT, at(0), i32(ir.Cast(ir.FLOAT16, ir.Load(SOURCE, at(0))))), arrays())
     half = ir.Reinterpret(ir.FLOAT16, ir.Cast(ir.UINT16, ir.Load(SOURCE, at(0))))
     bits = ir.Reinterpret(ir.UINT16, ir.Cast(ir.BFLOAT16, half))
-    with pytest.raises(RunError, match="cannot compute with bfloat16"):
+    with pytest.raises(RunError, match="uses bfloat16, which"):
         run(ir.Store(OUT, at(0), i32(bits)), arrays())
 
 
