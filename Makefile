@@ -9,6 +9,7 @@ BIN := $(VENV)/bin
 STAMPS := $(VENV)/stamps
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 EXTENSION_SOURCES := $(filter-out %.so %/__pycache__,$(wildcard pyhalide/_fast/*))
+EXPANDED := $(patsubst %.in,build/generated/%,$(filter %.pyx.in,$(EXTENSION_SOURCES)))
 TYPED := build/typed
 
 .PHONY: demo test lint bench build clean
@@ -24,6 +25,7 @@ lint: build $(STAMPS)/lint.group
 	$(BIN)/ruff format --check .
 	$(BIN)/ruff check .
 	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(filter %.pyx %.pxd %.pxi,$(EXTENSION_SOURCES))
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint --no-pycodestyle $(EXPANDED)
 	rm -rf $(TYPED) && mkdir -p $(TYPED)/pyhalide
 	cd $(TYPED)/pyhalide && ln -s ../../../pyhalide/* ../../../reference .
 	cd $(TYPED) && "$(abspath $(BIN))/mypy" --strict --cache-dir ../../.mypy_cache \
