@@ -76,7 +76,7 @@ class _Author:
         style = choices.part("style")
         self.rank = style.weighted({1: 7, 2: 10, 3: 2, 0: 1})
         self.type = style.weighted(TYPE_WEIGHTS)
-        self.update_percent = style.pick((0, 0, 20, 20, 60))
+        self.update_percent = style.pick((0, 0, 20, 40, 80))
         self.func_percent = style.pick((20, 40, 40, 70))
         irregular, ornate = style.pick((0, 12, 25, 50, 70)), style.pick((0, 0, 20, 70))
         self.variety = 0 if is_chain else 1  # scales the chance of Tuples, other types and ranks

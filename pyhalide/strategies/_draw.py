@@ -13,6 +13,7 @@ from pyhalide.strategies._levels import draw_schedule
 from pyhalide.strategies._live import Unscheduled
 from pyhalide.strategies._loops import Draft
 from pyhalide.strategies._model import Model
+from pyhalide.strategies._unbounded import read_anywhere
 from pyhalide.strategies.program import Program
 from pyhalide.strategies.schedule import Schedule
 
@@ -51,7 +52,9 @@ def schedule_pipeline(
     choices: Choices, pipeline: Unscheduled, sizes: Sequence[int] | None, overcompute: bool
 ) -> Schedule:
     """A schedule for a user's Func or Pipeline. `sizes`, if given, suit all of its outputs."""
-    model = Model(pipeline.graph, pipeline.schedulable())
+    inlined = read_anywhere(pipeline.graph)
+    names = {array: name for array, name in pipeline.schedulable().items() if array not in inlined}
+    model = Model(pipeline.graph, names)
     if sizes is None:
         sizes = [_USUAL_SIZE] * max(output.dimensions for output in pipeline.graph.outputs)
     else:

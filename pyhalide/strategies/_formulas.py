@@ -111,6 +111,7 @@ class Formula:
                 f"({a} >= {k}) & ({b} < {k + 4})": 2,
                 f"({a} < {k}) | ({b} > {k + 2})": 2,
                 f"(2 * ({a}) {comparison} 7 - ({b}))": 1,
+                f"(2 * ({a}) {choices.pick((comparison, '=='))} {2 * k + 1})": 2,
                 f"(({a}) % 3 {comparison} 1)": 1,
                 f"(({a}) / 2 {comparison} {k})": 1,
                 f"({a} {comparison} shift)": 1,

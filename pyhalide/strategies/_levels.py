@@ -263,7 +263,8 @@ def _around(nest: Nest, level: Loop) -> Nest:
 
 def _level_weight(nest: Nest, level: Loop) -> int:
     is_in_lanes = any(loop.kind is LoopKind.VECTORIZED for loop in _around(nest, level))
-    return 1 if level.name == OUTERMOST else 3 if is_in_lanes else 8
+    # Few nests have a level among a vector's lanes, so it is favoured where there is one.
+    return 1 if level.name == OUTERMOST else 32 if is_in_lanes else 8
 
 
 def _points(nests: list[Nest]) -> float:

@@ -130,7 +130,7 @@ class _Describer:
 
     def __call__(self, value: Any) -> Argument:
         match value:
-            case bool():
+            case bool() | None:
                 return Code(str(value))
             case list() | tuple():
                 return tuple(map(self, value))

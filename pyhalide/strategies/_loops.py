@@ -128,7 +128,7 @@ class LoopEditor:
         options = [loop for loop in self._serial() if self._may_overlap(loop)]
         if not options:
             return
-        loop = choices.pick(options) if choices.chance(25) else options[0]
+        loop = choices.pick(options) if choices.chance(40) else options[0]
         most = _MAX_LANES // self._product(LoopKind.VECTORIZED)
         if not loop.around_blend:
             self._run_as(choices, loop, "vectorize", LoopKind.VECTORIZED, most)
@@ -195,7 +195,7 @@ class LoopEditor:
             "Predicate": 1,
             "PredicateLoads": 2 * (not repeats),
             "PredicateStores": 2,
-            "ShiftInwardsAndBlend": 2 * blends,
+            "ShiftInwardsAndBlend": (8 if is_update else 2) * blends,  # only updates show a repeat
             "RoundUpAndBlend": 2 * blends,
         }
         fitting: tuple[str, ...] = tuple(tails)

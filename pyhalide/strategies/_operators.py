@@ -53,6 +53,13 @@ _FOR_NUMBERS = [
 _FOR_INTEGERS = [
     *_any_size("{a} & {b}", "{a} | {b}", "{a} ^ {b}", "{a} >> ({b} & {top})", "{a} >> 3"),
     *_any_size("{a} / {k}", "{a} % {b}"),
+    # Wide operands are seldom equal, and ties are what tell < from <=.
+    *_any_size(
+        *(
+            f"hl.select(hl.logical_not({{a}} % 3 {op} {{b}} % 3), {{c}} / 2, {{a}})"
+            for op in _COMPARISONS[:4]
+        )
+    ),
     *_bounded(
         SMALL + 1,
         "~{a}",

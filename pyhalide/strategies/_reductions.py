@@ -109,11 +109,12 @@ def draw_update(
     terms = [within(formula.draw(type_), LARGE // 128) for type_ in func.types]
 
     touched = {d: range(site.low, site.high + 1) for d, site in sites.items()}
-    style = choices.weighted({"accumulate": 6, "recur": 3, "scan": 4 * bool(sites), "replace": 1})
+    style = choices.weighted({"accumulate": 6, "recur": 3, "scan": 7 * bool(sites), "replace": 1})
     steps = domain.points if domain else 1
     neighbour = list(target)
     if style == "scan":
-        d, offset = choices.pick(impure), choices.pick((-1, 1, -2))
+        # From afar, it reads cells that none of the Func's consumers ask for.
+        d, offset = choices.pick(impure), choices.pick((-1, 1, -2, -5, 9))
         neighbour[d] = shifted(target[d], offset)
         touched[d] = range(sites[d].low + min(offset, 0), sites[d].high + max(offset, 0) + 1)
     values = []

@@ -105,6 +105,7 @@ def blend(choices: Choices, operands: Sequence[Value], type_: Type) -> Value:
     text, bound = terms[0].text, terms[0].bound
     for position, term in enumerate(terms[1:]):
         weight = (0.75, 1.25, 0.375)[position % 3] if type_.is_float else 3 + 2 * (position % 3)
-        text += f" {choices.pick('+-')} {term} * {weight}"
+        scaling = "/ 3" if type_.is_float and choices.chance(25) else f"* {weight}"
+        text += f" {choices.pick('+-')} {term} {scaling}"
         bound += term.bound * weight
     return value(text, type_, bound)

@@ -93,6 +93,10 @@ class Program:
 
     __repr__ = __str__
 
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """Hypothesis would show a dataclass field by field."""
+        printer.text(str(self))
+
     def with_schedule(self, schedule: Schedule) -> Program:
         return replace(self, schedule=schedule)
 

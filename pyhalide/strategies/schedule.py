@@ -120,6 +120,10 @@ class Schedule:
     def __repr__(self) -> str:
         return str(self) or "Schedule()"
 
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """Hypothesis would show a dataclass field by field."""
+        printer.text(repr(self))
+
     def without(self, index: int) -> Schedule:
         """Less one directive, and those that name a Func that it made. That may not be legal."""
         lost: set[str | None] = set()

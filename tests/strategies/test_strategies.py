@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import find, given, settings
 from hypothesis import strategies as st
+from hypothesis.vendor.pretty import pretty
 
 import pyhalide as hl
 from pyhalide.strategies import Schedule, buffers, pipelines, schedules
@@ -114,3 +115,22 @@ def test_bad_arguments_are_named():
         schedules("out")
     with pytest.raises(ValueError, match="max_funcs is 0"):
         pipelines(max_funcs=0)
+
+
+@settings(max_examples=15)
+@given(st.data())
+def test_a_func_that_data_could_read_anywhere_stays_inline(data):
+    x, shifted, warped = hl.Var("x"), hl.Func("shifted"), hl.Func("warped")
+    edged = hl.BoundaryConditions.repeat_edge(hl.Buffer(np.arange(9, dtype=np.uint8)))
+    flow = hl.Buffer(np.full(9, 2, np.float32))
+    shifted[x] = edged[x + 1]
+    warped[x] = shifted[hl.i32(x + flow[x])]
+    data.draw(schedules(warped, overcompute=False)).apply(warped)
+    assert np.array(warped.realize([9], engine="vm")).tolist() == [3, 4, 5, 6, 7, 8, 8, 8, 8]
+
+
+def test_hypothesis_reports_a_schedule_as_python():
+    x, f = hl.Var("x"), hl.Func("ramp")
+    f[x] = x
+    f.parallel(x, None)
+    assert pretty(Schedule.of(f)) == 'x = hl.Var("x")\nramp.parallel(x, None)'
