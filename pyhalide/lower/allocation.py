@@ -27,16 +27,16 @@ def _fold(
 ) -> None:
     """Folds one dimension, if all the cells that are alive together can keep distinct slots."""
     live = _live_interval(production, entry.dimension, touches)
-    most = min(upper_bound(live.extent), upper_bound(production.allocated[entry.dimension].extent))
     is_sliding = bool(production.slides) and production.slides[-1].dimension == entry.dimension
+    whole = upper_bound(production.allocated[entry.dimension].extent)
+    most = min(upper_bound(live.extent), whole)
+    if is_sliding and production.slides[-1].stays_inside:  # a simpler proof, of a larger bound
+        window = upper_bound(production.window[entry.dimension].extent)
+        most = min(most, max(window, production.slides[-1].least_extent))
     if entry.fold is None:
         factor = 1 << max(most - 1, 0).bit_length()
-        saves_memory = factor < upper_bound(production.allocated[entry.dimension].extent)
-        if (
-            factor <= _LONGEST_AUTOMATIC_FOLD
-            and saves_memory
-            and (is_sliding or factor == 1 or not _holds_vectors(production, entry))
-        ):
+        keeps_vectors = is_sliding or factor == 1 or not _holds_vectors(production, entry)
+        if factor <= _LONGEST_AUTOMATIC_FOLD and factor < whole and keeps_vectors:
             production.folds[entry.dimension] = index.constant(factor)
         return
     slots = plan.interface.index(entry.fold)

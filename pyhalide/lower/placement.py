@@ -99,7 +99,9 @@ def _find(plan: Plan, level: graph.Level, start: Scope) -> Scope | None:
 
 
 def _spelled(scope: Scope) -> str:
-    return f"{scope.owner.body.func.name}, {scope.loop.axis.name}"
+    axis = scope.loop.axis
+    loop = "hl.Var.outermost()" if axis.name == graph.OUTERMOST.name else axis.name
+    return f"{scope.owner.body.func.name}, {loop}"
 
 
 def _legal_sites(func: graph.Func, readers: list[Nest]) -> str:

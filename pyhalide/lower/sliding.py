@@ -135,11 +135,13 @@ def plan_warm_up(scope: Scope, members: list[Production], domain: Domain) -> Dom
     for production in members:
         if any(c.production in feeding or c.production in slides for c in production.consumers):
             feeding.add(production)
-    can_start_early = all(slide.least_extent == 1 for slide in slides.values()) and not any(
-        production.slides and production not in slides
-        for production in feeding & {*scope.productions}
+    slides_only_further_out = any(
+        p.slides and p not in slides for p in feeding & {*scope.productions}
     )
-    if feeding.isdisjoint(slides) or not can_start_early:
+    # Shifted tails do real work in each early iteration, which only a fold that needs it justifies.
+    is_free = all(slide.least_extent == 1 for slide in slides.values())
+    is_folded = any(entry.fold for p in slides for entry in p.func.schedule.storage)
+    if feeding.isdisjoint(slides) or slides_only_further_out or not (is_free or is_folded):
         return domain
     var, start = next(iter(slides.values())).var, scope.counter.start
     motion = Motion(var)
@@ -199,4 +201,9 @@ def _fresh_interval(window: Interval, slide: Slide, warm_up: Expr) -> Interval:
     low = index.maximum(unseen, needed)
     if not at_most(replace(unseen, {var: first}), lowest):
         low = index.select(index.likely(index.less(first, var)), low, needed)
-    return Interval(low, window.high)
+    if warm_up is index.ZERO or slide.least_extent == 1:
+        return Interval(low, window.high)
+    # Too short a piece would shift back out of the region. What is computed early is redone later.
+    enough = index.add(lowest, slide.least_extent - 1)
+    ahead = index.minimum(enough, replace(window.high, {var: start}))
+    return Interval(low, index.maximum(window.high, ahead))

@@ -99,3 +99,21 @@ def test_a_chain_with_a_radius_that_is_a_param_fills_a_step_at_a_time():
     for func in producers:
         func.store_root().compute_at(out, y).fold_storage(y, 3)
     assert stores(out, [1, 6])[producers[0].name()] == 10
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_chain_that_moves_two_rows_a_step_meets_its_steady_folds(sign):
+    *producers, out = chain(2, lambda f, n: f[x, sign * y + n])
+    out.split(y, yo, yi, 2)
+    for func in producers:
+        func.store_root().compute_at(out, yo).unroll(y, 2).fold_storage(y, 4)
+    assert stores(out, [1, 9])[out.name()] == 10
+
+
+def test_windows_that_are_clamped_at_each_stage_still_fold():
+    height = hl.Param(hl.Int(32), "height", 9)
+    *producers, out = chain(2, lambda f, n: f[x, hl.clamp(y + n, 0, height - 1)])
+    for func in producers:
+        func.store_root().compute_at(out, y)
+    assert [stores(out, [1, 9])[func.name()] for func in producers] == [9, 9]
+    assert [slots_of(out, func)[1] for func in producers] == [8, 4]
