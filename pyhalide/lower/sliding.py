@@ -32,9 +32,11 @@ def choose_slides(plan: Plan, production: Production) -> None:
     """Tries each loop between the Func's compute and store levels, from the inside out."""
     moved: set[int] = set()  # dimensions in which loops further in move the window
     for scope in production.compute.outwards(stop=production.store):
-        if scope.stage is not production.compute.stage:
-            return
         var = scope.counter.var
+        if var and scope.stage is not production.compute.stage:
+            where = f"{scope.loop.axis} of {scope.owner.body.func.name}"
+            production.why_not_sliding = f"recomputed along {where}: that is another stage's loop"
+            return
         moving = [d for d, side in enumerate(production.window) if var in side.vars]
         if var is None or not moving:
             continue

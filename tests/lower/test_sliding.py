@@ -117,3 +117,11 @@ def test_windows_that_are_clamped_at_each_stage_still_fold():
         func.store_root().compute_at(out, y)
     assert [stores(out, [1, 9])[func.name()] for func in producers] == [9, 9]
     assert [slots_of(out, func)[1] for func in producers] == [8, 4]
+
+
+def test_a_window_starts_afresh_with_the_stage_that_it_is_computed_in():
+    source, middle, out = chain(2)
+    middle.compute_at(out, y)
+    source.store_root().compute_at(middle, y)
+    assert stores(out, [1, 4])[source.name()] == 4 * 5
+    assert "another stage's loop" in loop_nest(frozen(out))
