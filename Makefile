@@ -4,6 +4,7 @@ PYTHON ?= python3
 VENV ?= .venv
 PYTEST_FLAGS ?=
 BENCH_FLAGS ?=
+CAMPAIGN_FLAGS ?= --programs 50000 --native 0.2 --halide 0.06
 
 BIN := $(VENV)/bin
 STAMPS := $(VENV)/stamps
@@ -12,13 +13,20 @@ EXTENSION_SOURCES := $(filter-out %.so %/__pycache__,$(wildcard pyhalide/_fast/*
 EXPANDED := $(patsubst %.in,build/generated/%,$(filter %.pyx.in,$(EXTENSION_SOURCES)))
 TYPED := build/typed
 
-.PHONY: demo test lint bench build clean
+.PHONY: demo test campaign planted lint bench build clean
 
 demo: build $(STAMPS)/demo.group
 	$(BIN)/python examples/sharpen.py
 
 test: build $(STAMPS)/test.group
 	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=8 $(PYTEST_FLAGS)
+
+# These two take long, and go on from where they were stopped.
+campaign: build $(STAMPS)/test.group
+	$(BIN)/python -m tests.random.campaign build/campaign $(CAMPAIGN_FLAGS)
+
+planted: build $(STAMPS)/test.group
+	$(BIN)/python -m tests.random.planted build/planted
 
 # mypy does not follow package_dir, so it gets a tree of links that is laid out as installed.
 lint: build $(STAMPS)/lint.group
@@ -36,6 +44,7 @@ bench: build $(STAMPS)/bench.group
 	$(BIN)/python benchmarks/bench.py --engine vm $(BENCH_FLAGS)
 	$(BIN)/python benchmarks/lowering.py
 	$(BIN)/python benchmarks/checking.py
+	$(BIN)/python benchmarks/programs.py
 	$(BIN)/python benchmarks/memory.py
 
 build: $(STAMPS)/built

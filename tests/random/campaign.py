@@ -26,9 +26,10 @@ from tests.random.checks import Failure
 from tests.random.child import Child, Crashed
 from tests.random.mutate import draw_mutant
 from tests.random.peer import compare_with_halide
+from tests.random.reach import fault_checks_reached
 from tests.random.shrink import shrink
 
-VERSION = 1
+VERSION = 2
 PATIENCE = {"reference": 1, "passes": 4, "optional": 4}  # seconds of processor time
 SHARES = {
     "reference": (0.5, "on the reference; all run on the algorithm and the vm"),
@@ -52,6 +53,7 @@ class State:
     seconds: float = 0
     checks: Counter = field(default_factory=Counter)
     reached: Counter = field(default_factory=Counter)
+    fault_checks: Counter = field(default_factory=Counter)
     failures: dict = field(default_factory=dict)
 
     @classmethod
@@ -59,7 +61,8 @@ class State:
         saved = json.loads(path.read_text())
         if saved.get("version") != VERSION:
             sys.exit(f"{path} is of version {saved.get('version')}, not {VERSION}.")
-        return cls(**saved | {name: Counter(saved[name]) for name in ("checks", "reached")})
+        counts = {name: Counter(saved[name]) for name in ("checks", "reached", "fault_checks")}
+        return cls(**saved | counts)
 
     def save(self, path):
         draft = path.with_suffix(".partial")
@@ -87,11 +90,22 @@ def other_sizes(program, engine):
     return [tuple(max(a + b, 1) for a, b in zip(sizes, step, strict=False)) for step in steps]
 
 
+def chosen_for(seed, shares):
+    """Which of SHARES a program falls in."""
+    dice = random.Random(f"checks {seed}")
+    chosen = {name for name in SHARES if dice.random() < shares[name]}
+    return chosen - {"reference", "passes", "optional"} if "large" in chosen else chosen
+
+
+def scope_for(chosen):
+    return Scope(large="large" in chosen, chain_percent=99 * ("chains" in chosen))
+
+
 class _TooSlow(BaseException):
     pass
 
 
-def examine(program, check):
+def examine(program, check, answers=None):
     """A word for the outcome, and any Failure. A slow run of the reference is given up."""
 
     def give_up(*_):
@@ -105,11 +119,17 @@ def examine(program, check):
         elif check == "optional":
             failure = checks.optional_passes_are_optional(program)
         else:
-            failure = checks.engines_agree(program, [check], other_sizes(program, check))
+            failure = checks.engines_agree(program, [check], other_sizes(program, check), answers)
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
     except _TooSlow:
         return "too slow", None
     return "failed" if failure else "agreed", failure
+
+
+def examine_and_watch(program, check):
+    """The same, and the reference's fault checks that were reached."""
+    with fault_checks_reached() as reached:
+        return *examine(program, check), reached
 
 
 class Campaign:
@@ -122,36 +142,33 @@ class Campaign:
 
     def run(self, seed):
         """Checks one program. The seed decides the program, and with the shares, its checks."""
-        dice = random.Random(f"checks {seed}")
-        chosen = {name for name in SHARES if dice.random() < self.shares[name]}
-        if "large" in chosen:
-            chosen -= {"reference", "passes", "optional"}
-        scope = Scope(
-            approximate_math="halide" not in chosen,
-            large="large" in chosen,
-            chain_percent=99 * ("chains" in chosen),
-        )
+        chosen = chosen_for(seed, self.shares)
+        scope = scope_for(chosen)
         self.is_mutant = "mutants" in chosen and "halide" not in chosen
         draw = partial(draw_mutant if self.is_mutant else draw_program, scope=scope)
         choices = Recorded(seed)
         program = draw(choices)
         self.state.programs += 1
         self.state.reached.update(features(program))
+        reached = set()
         for check in ("reference", "vm", "native", "passes", "optional", "halide"):
             if check == "vm" or check in chosen:
-                outcome, failure = self._examine(check, program)
+                outcome, failure = self._examine(check, program, reached)
                 self.state.checks[f"{check} {outcome}"] += 1
                 if failure:
                     self._record(seed, choices.recording, draw, check, failure)
                 if outcome in ("failed", "refused a mutant"):
-                    return
+                    break
+        self.state.fault_checks.update(reached)
 
-    def _examine(self, check, program):
+    def _examine(self, check, program, reached=None):
         try:
             if check == "halide":
                 outcome, failure = compare_with_halide(self.halide, program, self.ours.call)
                 return outcome.partition(":")[0], failure
-            outcome, failure = self.ours.call(examine, program, check)
+            outcome, failure, fault_checks = self.ours.call(examine_and_watch, program, check)
+            if reached is not None and check not in ("vm", "native"):
+                reached |= fault_checks
             if self.is_mutant and failure and failure.is_refusal:
                 return "refused a mutant", None
             return outcome, failure
@@ -210,6 +227,7 @@ def main(argv=None):
     failures = {signature: len(seeds) for signature, seeds in state.failures.items()}
     for title, counts in (
         ("Reached", state.reached),
+        ("Fault checks", state.fault_checks),
         ("Checks", state.checks),
         ("Failures", failures),
     ):

@@ -37,9 +37,16 @@ class Failure(NamedTuple):
         return f"{self.signature}\n{self.detail}"
 
 
-def engines_agree(program, engines, other_sizes=()):
+def engines_agree(program, engines, other_sizes=(), answers=None):
     """Each of `engines` gives the bits that the algorithm does, at `other_sizes` too."""
-    return _check(program, lambda instance: _on_engines(instance, engines), other_sizes)
+    return _check(program, lambda instance: _on_engines(instance, engines), other_sizes, answers)
+
+
+def answers_of(program, other_sizes=()):
+    """The algorithm's outputs by size, for those who check one program many times."""
+    instance = program.build()
+    answers = {None: instance.run(engine="algorithm")}
+    return answers | {size: instance.resized(size).run(engine="algorithm") for size in other_sizes}
 
 
 def passes_keep_the_result(program):
@@ -68,14 +75,14 @@ def difference(expected, got):
     return None
 
 
-def _check(program, runs, other_sizes=()):
+def _check(program, runs, other_sizes=(), answers=None):
     instance = None
     for sizes in (None, *other_sizes):
         where = "building"
         try:
             instance = instance.resized(sizes) if instance else program.build()
             where = "algorithm"
-            expected = instance.run(engine="algorithm")
+            expected = answers[sizes] if answers else instance.run(engine="algorithm")
             where = "lowering"
             for where, run in runs(instance):
                 if found := difference(expected, run()):

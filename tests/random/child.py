@@ -9,10 +9,13 @@ class Crashed(Exception):
 
 
 class Child:
-    """A process that serves one call after another, and is replaced if it dies."""
+    """A process that serves one call after another, and is replaced if it dies.
 
-    def __init__(self, seconds=60):
-        self._seconds = seconds
+    `setup` is a function and its arguments, which each new process calls first.
+    """
+
+    def __init__(self, seconds=60, setup=None):
+        self._seconds, self._setup = seconds, setup
         self._process = self._pipe = None
 
     def __enter__(self):
@@ -28,6 +31,11 @@ class Child:
             self._process = context.Process(target=_serve, args=(theirs,), daemon=True)
             self._process.start()
             theirs.close()
+            if self._setup:
+                try:
+                    self.call(*self._setup)
+                except Crashed as crash:  # which is no failure of `function`
+                    raise RuntimeError(f"The child could not be set up: {crash}") from None
         self._pipe.send((function, args))
         if not self._pipe.poll(self._seconds):
             self._stop()

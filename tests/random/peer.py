@@ -7,6 +7,7 @@ import numpy as np
 from pyhalide.strategies import Schedule
 from tests.random.checks import Failure, engines_agree
 from tests.random.child import Crashed
+from tests.random.tolerance import are_close, is_approximate
 
 
 def compare_with_halide(halide, program, call=lambda function, *args: function(*args)):
@@ -23,8 +24,13 @@ def compare_with_halide(halide, program, call=lambda function, *args: function(*
     ours = call(run_algorithm, program)
     if _equal(ours, theirs):
         return "agreed", None
+    if is_approximate(program) and call(are_close, program, ours, theirs):
+        return "agreed within tolerance", None
     unscheduled, _ = _ask(halide, program.with_schedule(Schedule()))
-    if unscheduled is not None and _equal(ours, unscheduled):
+    if unscheduled is not None and (
+        _equal(ours, unscheduled)
+        or (is_approximate(program) and call(are_close, program, ours, unscheduled))
+    ):
         return "was wrong", None
     return "failed", Failure("Halide", "other values", f"ours: {ours}\nHalide's: {theirs}")
 

@@ -9,12 +9,18 @@ import time
 import numpy as np
 import pytest
 
+import pyhalide as hl
+from pyhalide import ir
+from pyhalide.graph import Region
 from pyhalide.strategies._choices import Recorded
 from pyhalide.strategies._definitions import Scope
 from pyhalide.strategies._draw import draw_program
+from pyhalide.strategies.program import Output, Program
 from tests.random import campaign, checks
 from tests.random.child import Child, Crashed
+from tests.random.reach import fault_checks_reached
 from tests.random.shrink import shrink
+from tests.random.tolerance import are_close
 
 VM_ONLY = ["--reference=0", "--native=0", "--passes=0", "--optional=0", "--mutants=0"]
 
@@ -68,7 +74,7 @@ def test_a_crash_is_written_out_as_a_shrunk_script_that_runs(tmp_path):
         def call(self, _, program, *args):
             if ".split(" in str(program):
                 raise Crashed("exit status -11")
-            return "agreed", None
+            return "agreed", None, set()
 
     run = campaign.Campaign(tmp_path, dict.fromkeys(campaign.SHARES, 0), CrashesOnSplits(), None, 1)
     for seed in range(8):
@@ -77,3 +83,30 @@ def test_a_crash_is_written_out_as_a_shrunk_script_that_runs(tmp_path):
     (script,) = tmp_path.glob("seed_*.py")
     assert script.read_text().count(".split(") == 1
     subprocess.run([sys.executable, script], check=True)
+
+
+def test_it_notes_the_fault_checks_that_a_run_reaches():
+    x, f = hl.Var("x"), hl.Func()
+    f[x] = x + 1
+    with fault_checks_reached() as serial:
+        f.realize([3], engine="reference")
+    with fault_checks_reached() as parallel:
+        f.parallel(x).realize([3], engine="reference")
+    assert "out_of_bounds: an address" in serial
+    assert {name for name in parallel - serial if "race" in name} == {
+        "race: an access in a parallel loop"
+    }
+
+
+def test_the_tolerance_follows_a_transcendental_through_what_uses_it():
+    def program(value):
+        definitions = f'x, f = hl.Var("x"), hl.Func("f")\nf[x] = {value}'
+        return Program(definitions, (Output("f", (ir.FLOAT32,), Region((0,), (4,))),))
+
+    def is_close(value, error):
+        (ours,) = program(value).build().run(engine="algorithm")
+        return are_close(program(value), [ours], [ours + np.float32(error)])
+
+    assert is_close("hl.sin(hl.f32(x))", 1e-6) and not is_close("hl.sin(hl.f32(x))", 1e-4)
+    assert is_close("hl.sin(hl.f32(x)) * 1000", 1e-3)
+    assert not is_close("hl.floor(hl.sin(hl.f32(x + 1)))", 1e-6)
