@@ -25,7 +25,8 @@ def row(bug, result):
         blame = "" if not bug.after else "right" if result["is_blamed"] else "**wrong**"
         if bug.after and not result["is_blamed"] and "kind" in result:
             blame += " Func" if result["after"] == bug.after else " pass"
-        cells = [result["seed"] + 1, result["failure"], result.get("kind", "**none**"), blame]
+        failure = result["failure"].partition(" in ")[0]
+        cells = [result["seed"] + 1, failure, result.get("kind", "**none**"), blame]
     module = bug.module.removeprefix("pyhalide.").replace(".", "/")
     return f"| {' | '.join(map(str, [bug.name.replace('_', ' '), f'`{module}`', *cells]))} |"
 
