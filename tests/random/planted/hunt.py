@@ -5,6 +5,7 @@ import tempfile
 from contextlib import redirect_stdout, suppress
 from typing import NamedTuple
 
+from pyhalide.errors import HalideError
 from pyhalide.strategies import Program
 from pyhalide.strategies._choices import Recorded
 from pyhalide.strategies._draw import draw_program
@@ -19,7 +20,7 @@ _SHARES = {name: share for name, (share, _) in campaign.SHARES.items()}
 
 class Case(NamedTuple):
     program: Program
-    answers: dict  # the algorithm's, by size
+    answers: dict | None  # the algorithm's, by size
     is_large: bool
 
 
@@ -35,7 +36,8 @@ class Corpus:
         if not path.exists():
             scope = campaign.scope_for(campaign.chosen_for(seed, _SHARES))
             program = draw_program(Recorded(seed), scope)
-            with redirect_stdout(None):  # warnings of odd schedules
+            answers = None  # if it fails with no bug planted, which is the campaign's business
+            with redirect_stdout(None), suppress(HalideError):  # odd schedules print warnings
                 answers = checks.answers_of(program, campaign.other_sizes(program, "vm"))
             draft = path.with_suffix(".partial")
             draft.write_bytes(pickle.dumps(Case(program, answers, scope.large)))
@@ -55,6 +57,8 @@ def hunt(bug, corpus, seeds, clean, seconds=30):
     with tempfile.TemporaryDirectory() as cache, Child(seconds, (plant, bug, cache)) as buggy:
         for seed in seeds:
             case = corpus[seed]
+            if case.answers is None:
+                continue
             if case.is_large and bug.after:  # blame needs the reference
                 continue
             if bug.engines != ("vm",):  # there, running costs little more than lowering
