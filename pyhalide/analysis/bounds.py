@@ -107,6 +107,8 @@ class IndexBounds:
                 return Interval(*map(index.any_of, zip(self.of(a), self.of(b), strict=True)))
             case Not(a):
                 return Interval(*map(index.negate, reversed(self.of(a))))
+            case Intrinsic(op=Op.LIKELY, args=(hinted,)) if self.of(hinted).is_constant:
+                return self.of(hinted)  # deciding it at run time would stop windows from sliding
             case Comparison(a, b) if a.type is INDEX:
                 return compared(type(node), self.of(index.subtract(a, b)))
         return UNDECIDED

@@ -101,7 +101,8 @@ def greatest(total: Linear, effort: int = THOROUGH, enough: int | None = None) -
     bound = total.constant
     for atom, coefficient in total.terms.items():
         bound += coefficient * value_range(atom)[coefficient > 0]
-    if not effort or len(total.terms) < 2 or (enough is not None and bound <= enough):
+    is_tight = len(total.terms) < 2 and effort <= QUICK  # an atom's own range took that effort
+    if not effort or is_tight or (enough is not None and bound <= enough):
         return bound
     useful = _LARGEST_USEFUL if enough is None else enough
     if max(_sampled(total)) > useful or not (atom_to_open := _atom_to_open(total)):
@@ -145,8 +146,8 @@ def _atom_to_open(total: Linear) -> _Openable | None:
         if _can_open(atom):
             is_exact = not isinstance(atom, Div) and not _either_case_bounds(atom, coefficient)
             rank = (int(is_exact), seniority(atom)[1])
-            others = (other for other in total.terms if other is not atom)
-            if rank > best_rank and not all(atom.vars.isdisjoint(other.vars) for other in others):
+            others = [other for other in total.terms if other is not atom]
+            if rank > best_rank and (not others or any(atom.vars & one.vars for one in others)):
                 best, best_rank = atom, rank
     return best
 

@@ -123,7 +123,7 @@ def buffer_checks(plan: Plan, touched: dict[Array, list[tuple[Nest, Box]]]) -> I
     for array in (*plan.pipeline.outputs, *plan.pipeline.inputs):
         for buffer, (nest, box) in product(plan.interface.buffers[array], touched[array]):
             reader, location = nest.body.reader_of(array)
-            is_empty = box_is_empty(box)
+            is_empty = box_is_empty((*box, *nest.body.domain.values()))
             for dimension, (side, held) in enumerate(zip(box, box_of(buffer), strict=True)):
                 message = OutsideBuffer(
                     array=array,

@@ -74,7 +74,10 @@ class _Emitter:
         box = production.computed
         mins, extents = tuple(side.low for side in box), tuple(side.extent for side in box)
         produce = ir.ProducerConsumer(
-            production.array, mins, extents, _block(*map(self.loops, production.stages))
+            production.array,
+            mins,
+            extents,
+            _block(*(self.loops(nest) for nest in production.stages if nest.body.ever_runs)),
         )
         return _block(*self.declarations(production), *production.checks, produce)
 

@@ -35,6 +35,10 @@ class Body:
     domain: dict[Var, Interval]
     inlined: tuple[graph.Func, ...]
 
+    @property
+    def ever_runs(self) -> bool:
+        return self.predicate is not ir.FALSE
+
     @cached_property
     def axes(self) -> dict[graph.Axis, Var]:
         """The axes that its schedule starts from."""
@@ -44,7 +48,7 @@ class Body:
     def calls(self) -> dict[Array, list[Call]]:
         """Its reads, by what they read."""
         found: dict[Array, list[Call]] = {}
-        roots = (self.predicate, *self.args, *self.values)
+        roots = (self.predicate, *self.args, *self.values) if self.ever_runs else ()
         for node in ir.postorder(*roots, enter=lambda node: node.has & Has.CALL):
             if isinstance(node, Call):
                 found.setdefault(node.array, []).append(node)
@@ -97,6 +101,8 @@ class _Inliner:
             coordinate(r.var): Interval.starting(*map(self._interface.index, (r.min, r.extent)))
             for r in definition.domain
         }
+        if any(side.is_empty() is ir.TRUE for side in domain.values()):
+            predicate = ir.FALSE
         not_pure = self.converter.params | {r.var for r in definition.domain}
         pure = {
             dimension: coordinate(arg)

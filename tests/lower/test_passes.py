@@ -201,3 +201,18 @@ def test_a_factored_sum_under_guarded_splits_needs_no_more_input():
     total.update().split(r.x, ro, ri, 4).rfactor(ri, x)
     total.update().split(ri, p, q, 3).split(q, q, ri, 8)
     assert total.realize([], engine="reference")[()] == 666
+
+
+@pytest.mark.parametrize("extent", [0, hl.Param(hl.Int(32), "none", 0)], ids=["const", "param"])
+def test_an_empty_reduction_needs_no_input(extent):
+    image, r, out = hl.Buffer(np.int32([5])), hl.RDom([(0, extent)]), hl.Func()
+    out[x] = 1
+    out[x] += image[x + r.x] + image[3 - x - r.x]
+    assert stores(out, [4])[out.name()] == 4
+
+
+def test_a_boundary_that_is_never_reached_needs_no_input():
+    source, out = hl.Func(), hl.Func()
+    source[x] = hl.Buffer(np.arange(5, dtype=np.int32))[x]
+    out[x] = hl.BoundaryConditions.mirror_interior(source, [(-2, 12)])[x]
+    assert stores(out.bound(x, 0, 5), [5])[out.name()] == 5

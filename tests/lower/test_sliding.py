@@ -125,3 +125,17 @@ def test_a_window_starts_afresh_with_the_stage_that_it_is_computed_in():
     source.store_root().compute_at(middle, y)
     assert stores(out, [1, 4])[source.name()] == 4 * 5
     assert "another stage's loop" in loop_nest(frozen(out))
+
+
+def test_a_sliding_piece_keeps_the_constant_bound_of_its_window():
+    source, middle, out = hl.Func(), hl.Func(), hl.Func()
+    xo, xi, xoo, xoi = hl.vars("xo xi xoo xoi")
+    source[x] = x * x
+    middle[x] = source[x]
+    out[x] = middle[x]
+    out.split(x, xo, xi, 2, hl.TailStrategy.GuardWithIf)
+    middle.compute_at(out, xo).split(x, xo, xi, 2, hl.TailStrategy.ShiftInwardsAndBlend)
+    middle.split(xo, xoo, xoi, 2, hl.TailStrategy.GuardWithIf)
+    source.compute_at(middle, xoi).store_root().bound_extent(x, 2)
+    source.split(x, xo, xi, 2, hl.TailStrategy.GuardWithIf).reorder(xo, xi).vectorize(xo)
+    assert stores(out, [5])[out.name()] == 5
