@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -17,6 +18,7 @@ from pyhalide.oracle._report import Fault
 from pyhalide.oracle._tolerance import Tolerance, slack
 from pyhalide.reference.algorithm import Evaluation
 from pyhalide.reference.array_tables import Box, Table
+from pyhalide.reference.faults import FaultKind
 
 Results = dict[ir.Array, tuple[NDArray[Any], ...]]  # the requested region of each output, x first
 Tables = dict[ir.Array, tuple[Table, ...]]
@@ -27,6 +29,20 @@ def region_of(box: Box) -> graph.Region:
 
 
 class _Evaluation(Evaluation):
+    """Inputs that are `made_up` were sized for the schedule, which drops reads that cannot matter,
+    such as one times 0. So a read outside them is no fault here. The reference finds any other.
+    """
+
+    def __init__(
+        self, pipeline: graph.Pipeline, arguments: graph.Arguments, made_up: Container[ir.Array]
+    ) -> None:
+        super().__init__(pipeline, arguments)
+        self.made_up = made_up
+
+    def _blame(self, stage: Any, kind: FaultKind, cause: str | tuple[ir.Array, int]) -> int:
+        is_harmless = not isinstance(cause, str) and cause[0] in self.made_up
+        return 0 if is_harmless else super()._blame(stage, kind, cause)
+
     def needed(self) -> Tables:
         """Each Func over the box that has been wanted of it."""
         boxes = {array: stage.wanted for array, stage in self._last_stage.items()}
@@ -36,7 +52,13 @@ class _Evaluation(Evaluation):
 class Answer:
     """`arguments` includes the outputs' buffers, whose contents count unless they are `fresh`."""
 
-    def __init__(self, pipeline: graph.Pipeline, arguments: graph.Arguments, fresh: bool) -> None:
+    def __init__(
+        self,
+        pipeline: graph.Pipeline,
+        arguments: graph.Arguments,
+        fresh: bool,
+        made_up: Container[ir.Array] = (),
+    ) -> None:
         self.pipeline, self.tolerance = pipeline, Tolerance(pipeline)
         self._requests = {a: box for a, box in arguments.requests.items() if all(box.extents)}
         if fresh:
@@ -47,7 +69,7 @@ class Answer:
             }
             arguments = replace(arguments, views={**arguments.views, **outputs}, requests={})
         self._arguments = arguments
-        self._evaluation = _Evaluation(pipeline, arguments)
+        self._evaluation = _Evaluation(pipeline, arguments, made_up)
         self.outputs: Tables = self._evaluation.compute(self._requests)
 
     @cached_property
@@ -56,7 +78,9 @@ class Answer:
         written = self._evaluation.needed()
         if len(written) == len(self.pipeline.funcs):
             return written
-        evaluation = _Evaluation(as_scheduled(self.pipeline), self._arguments)
+        evaluation = _Evaluation(
+            as_scheduled(self.pipeline), self._arguments, self._evaluation.made_up
+        )
         evaluation.compute(self._requests)
         return evaluation.needed() | written
 

@@ -45,7 +45,7 @@ class Trial:
     @cached_property
     def answer(self) -> Answer:
         try:
-            return Answer(self.build.pipeline, self.arguments, self.is_fresh)
+            return Answer(self.build.pipeline, self.arguments, self.is_fresh, self.case.made_up)
         except RunError as error:
             raise RuledOut(str(error)) from None
 

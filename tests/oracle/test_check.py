@@ -291,3 +291,10 @@ def test_a_schedule_that_lowering_refuses_raises_its_usual_error():
 def test_bad_arguments(options, error, words):
     with pytest.raises(error, match=words):
         check(chain().third, **options)
+
+
+@pytest.mark.parametrize("taps", [(0, 1, 0), (0, 0, 0)])
+def test_a_tap_of_zero_outside_a_made_up_input_is_no_fault(taps):
+    x, image, out = hl.Var("x"), hl.ImageParam(hl.UInt(8), 1), hl.Func()
+    out[x] = sum(tap * image[x + offset] for offset, tap in enumerate(taps))
+    assert hl.check(out, [4], engines=["vm"]).ok
