@@ -183,7 +183,16 @@ class Instance:
         else:
             result = self.pipeline.realize(self.variables["sizes"], *args, **options)
             buffers = result if isinstance(result, tuple) else [result]
+            return [_requested(buffer, self.variables["sizes"]) for buffer in buffers]
         return [np.array(buffer) for buffer in buffers]
+
+
+def _requested(buffer: Any, sizes: list[int]) -> NDArray[Any]:
+    """Halide returns all that it computed of an output that another one reads."""
+    firsts = [-buffer.dim(d).min() for d in range(len(sizes))]
+    spans = [slice(first, first + size) for first, size in zip(firsts, sizes, strict=True)]
+    index: Any = (*reversed(spans), ...)
+    return np.array(np.asarray(buffer)[index])
 
 
 _HELPERS = {"noise": _NOISE, "box_of": _BOX_OF}

@@ -45,8 +45,25 @@ def engines_agree(program, engines, other_sizes=(), answers=None):
 def answers_of(program, other_sizes=()):
     """The algorithm's outputs by size, for those who check one program many times."""
     instance = program.build()
-    answers = {None: instance.run(engine="algorithm")}
-    return answers | {size: instance.resized(size).run(engine="algorithm") for size in other_sizes}
+    answers = {None: answer_of(instance)}
+    return answers | {size: answer_of(instance.resized(size)) for size in other_sizes}
+
+
+def answer_of(instance, margin=24):
+    """Inferred inputs leave out reads that cannot matter, which the algorithm still makes.
+
+    Their values depend on coordinates alone, so it gets wider ones. The other engines do not.
+    """
+    try:
+        return instance.run(engine="algorithm")
+    except Fault as fault:
+        if fault.kind != "out_of_bounds" or all(image.box for image in instance.program.unbound):
+            raise
+    boxes = {
+        name: tuple((first - margin, extent + 2 * margin) for first, extent in box)
+        for name, box in instance.input_boxes().items()
+    }
+    return instance.program.with_input_boxes(boxes).build().run(engine="algorithm")
 
 
 def passes_keep_the_result(program):
@@ -82,7 +99,7 @@ def _check(program, runs, other_sizes=(), answers=None):
         try:
             instance = instance.resized(sizes) if instance else program.build()
             where = "algorithm"
-            expected = answers[sizes] if answers else instance.run(engine="algorithm")
+            expected = answers[sizes] if answers else answer_of(instance)
             where = "lowering"
             for where, run in runs(instance):
                 if found := difference(expected, run()):

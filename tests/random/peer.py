@@ -5,7 +5,7 @@ import os
 import numpy as np
 
 from pyhalide.strategies import Schedule
-from tests.random.checks import Failure, engines_agree
+from tests.random.checks import Failure, answer_of, engines_agree
 from tests.random.child import Crashed
 from tests.random.tolerance import are_close, is_approximate
 
@@ -36,7 +36,7 @@ def compare_with_halide(halide, program, call=lambda function, *args: function(*
 
 
 def run_algorithm(program):
-    return program.build().run(engine="algorithm")
+    return answer_of(program.build())
 
 
 def run_on_halide(program):
