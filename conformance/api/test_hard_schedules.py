@@ -129,3 +129,16 @@ def test_a_predicate_reads_its_input_only_inside_the_guard_of_a_split(hl):
     out[x] += image[r.x, x]
     out.update().unroll(r.x, 4, hl.TailStrategy.GuardWithIf)
     assert listed(out.realize([2])) == [19, 70]
+
+
+@pytest.mark.peer_fails("the second value sees the new first one")
+def test_a_tuple_is_updated_at_once_through_a_float_remainder(hl):
+    x, pair, out = hl.Var("x"), hl.Func("pair"), hl.Func("out")
+    pair[x] = (hl.f32(x), hl.i32(x))
+    a, b = pair[x][0], pair[x][1]
+    pair[x] = (
+        a * 0.5 + hl.f32(x) + hl.f32(b % 1009) * 0.25,
+        (b * 3 + x + hl.i32(a % 1009 * 37) % 1009 * 5) % 1009,
+    )
+    out[x] = hl.i32(pair[x][0]) + pair[x + 1][1]
+    assert realized(hl, out, [1]) == [3 + 1 + 37 * 5]

@@ -150,6 +150,11 @@ class Iteration:
                     box[var] = Interval(bounds.of(at.visited).low, bounds.of(last).high)
         return self._boxes[fixed, stores]
 
+    def useful_box(self, fixed: int) -> dict[Var, Interval]:
+        """Where they both load and store. What is loaded anywhere else may be garbage."""
+        loads, stores = self.box(fixed), self.box(fixed, stores=True)
+        return {var: side.intersection(stores[var]) for var, side in loads.items()}
+
     def _measure(self, step: graph.Step) -> None:
         extents = self._extents
         match step:

@@ -32,7 +32,7 @@ def infer_regions(plan: Plan, scope: Scope | None = None) -> None:
     """Gives each production in and under `scope` its regions, and each of its stages its loops."""
     scope = scope or plan.root
     members = _members(scope)
-    domain: Domain = scope.stage.iteration.box(scope.level + 1) if scope.stage else {}
+    domain: Domain = scope.stage.iteration.useful_box(scope.level + 1) if scope.stage else {}
     demands = _propagate(plan, scope, members, domain)
     for production in scope.productions:
         production.window = demands[production].region

@@ -216,3 +216,12 @@ def test_a_boundary_that_is_never_reached_needs_no_input():
     source[x] = hl.Buffer(np.arange(5, dtype=np.int32))[x]
     out[x] = hl.BoundaryConditions.mirror_interior(source, [(-2, 12)])[x]
     assert stores(out.bound(x, 0, 5), [5])[out.name()] == 5
+
+
+def test_a_producer_is_not_computed_for_lanes_whose_stores_are_masked():
+    source, out = hl.Func(), hl.Func()
+    source[x] = hl.Buffer(np.arange(5, dtype=np.int32))[x]
+    out[x] = source[x]
+    out.split(x, xo, xi, 4, hl.TailStrategy.PredicateStores).vectorize(xi)
+    source.compute_at(out, xo)
+    assert stores(out, [5])[source.name()] == 5
