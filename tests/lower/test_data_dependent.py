@@ -174,3 +174,11 @@ def test_a_resampled_producer_may_shift_its_tail():
     out.split(x, yo, yi, 4)
     source.compute_at(out, yo).vectorize(x, 2, hl.TailStrategy.ShiftInwards)
     assert stores(out, [12])[source.name()] == 6
+
+
+def test_a_float_cast_to_64_bits_is_not_taken_to_be_small():
+    source, out = hl.Func(), hl.Func()
+    source[x] = x
+    wide = hl.i64(hl.f64(x) * hl.f64(2.0**42))
+    out[x] = source.compute_root()[hl.clamp(hl.i32(wide >> 40), 0, 99)]
+    assert np.asarray(out.realize([4], engine="vm")).tolist() == [0, 4, 8, 12]
