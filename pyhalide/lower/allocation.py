@@ -65,6 +65,9 @@ def _live_interval(production: Production, dimension: int, touches: Touches) -> 
     # If stores only ever advance, a cell is intact as long as the newest is less than a fold away.
     is_lean = slide.scope is production.compute and slide.stays_inside
     oldest = (production.required if is_lean else production.window)[dimension]
+    if not is_lean and slide.scope is production.compute and production.warms_up:
+        # Early iterations keep nothing older than the first real one needs.
+        oldest = oldest.where({slide.var: index.maximum(slide.var, slide.scope.counter.start)})
     if slide.is_forward:
         return Interval(index.minimum(oldest.low, written[dimension].low), written[dimension].high)
     return Interval(written[dimension].low, index.maximum(oldest.high, written[dimension].high))

@@ -139,3 +139,14 @@ def test_a_sliding_piece_keeps_the_constant_bound_of_its_window():
     source.compute_at(middle, xoi).store_root().bound_extent(x, 2)
     source.split(x, xo, xi, 2, hl.TailStrategy.GuardWithIf).reorder(xo, xi).vectorize(xo)
     assert stores(out, [5])[out.name()] == 5
+
+
+def test_a_long_warm_up_asks_no_more_of_a_later_fold():
+    source, middle, out = hl.Func(), hl.Func(), hl.Func()
+    source[y] = y * y
+    middle[y] = source[y]
+    out[y] = middle[y] + 3 * middle[y + 1]
+    source.store_root().compute_at(out, y).bound_extent(y, 14)
+    middle.store_root().compute_at(out, y).fold_storage(y, 8)
+    middle.split(y, yo, yi, 2, hl.TailStrategy.RoundUp).split(yo, yo, x, 2)
+    assert stores(out, [6])[out.name()] == 6
