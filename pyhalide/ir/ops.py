@@ -49,6 +49,10 @@ class Op(enum.Enum):
     LIKELY = "likely"  # its operand, with a hint for loop partitioning
     UNSAFE_PROMISE_CLAMPED = "unsafe_promise_clamped"  # (v, low, high): v, on the user's word
     UNDEF = "undef"  # no operands; a store of a value that depends on it is skipped
+    # Its k-th operand in the k-th of the simultaneous stores of an update: see `Definition.stores`.
+    SCATTER_GATHER = "scatter_gather"
+    MEMOIZE_TAG = "memoize_tag"  # (v, *keys): v; a memoized Func's key has `keys` in place of v
+    STRICT_FLOAT = "strict_float"  # its operand, whose float operations are never relaxed
 
     # Composites, which `expansions.expand` defines in terms of other nodes. Scalars only.
     EXP = "exp"
