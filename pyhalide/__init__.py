@@ -6,7 +6,9 @@ from pyhalide import _installation  # noqa: F401
 
 # isort: split
 from pyhalide.api import boundaries as BoundaryConditions
+from pyhalide.api.arguments import Argument, ArgumentEstimates, ArgumentKind
 from pyhalide.api.buffer import Buffer, BufferDimension
+from pyhalide.api.callables import Callable
 from pyhalide.api.casts import (
     cast,
     f32,
@@ -29,19 +31,48 @@ from pyhalide.api.casts import (
     u32_sat,
     u64,
     u64_sat,
+    user_context_value,
 )
 from pyhalide.api.choices import (
     clamp,
+    gather,
     likely,
     likely_if_innermost,
     max,
+    memoize_tag,
     min,
     mux,
+    scatter,
     select,
+    strict_float,
     undef,
     unsafe_promise_clamped,
 )
+from pyhalide.api.either_var import VarOrRVar
+from pyhalide.api.enums import DeviceAPI, MemoryType
+from pyhalide.api.evaluation import evaluate, evaluate_may_gpu
 from pyhalide.api.expr import Expr
+from pyhalide.api.fixed_point import (
+    concat_bits,
+    extract_bits,
+    halving_add,
+    halving_sub,
+    mul_shift_right,
+    rounding_halving_add,
+    rounding_mul_shift_right,
+    rounding_shift_left,
+    rounding_shift_right,
+    saturating_add,
+    saturating_sub,
+    widen_right_add,
+    widen_right_mul,
+    widen_right_sub,
+    widening_add,
+    widening_mul,
+    widening_shift_left,
+    widening_shift_right,
+    widening_sub,
+)
 from pyhalide.api.func import Func, Stage, funcs, lambda_func
 from pyhalide.api.functions import (
     abs,
@@ -88,11 +119,28 @@ from pyhalide.api.functions import (
     tanh,
     trunc,
 )
+from pyhalide.api.generator_context import (
+    AutoschedulerParams,
+    GeneratorContext,
+    active_generator_context,
+)
+from pyhalide.api.generator_members import (
+    ArgInfo,
+    ArgInfoDirection,
+    ArgInfoKind,
+    GeneratorParam,
+    InputBuffer,
+    InputScalar,
+    OutputBuffer,
+    OutputScalar,
+)
+from pyhalide.api.generators import Generator, alias, create_callable_from_generator, generator
 from pyhalide.api.levels import LoopLevel
 from pyhalide.api.parameters import Dimension, ImageParam, OutputImageParam, Param
 from pyhalide.api.pipeline import Pipeline
+from pyhalide.api.randomness import random_float, random_int, random_uint
 from pyhalide.api.reductions import argmax, argmin, maximum, minimum, product, sum
-from pyhalide.api.references import FuncRef, FuncTupleElementRef
+from pyhalide.api.references import FuncRef, FuncTupleElementRef, Tuple
 from pyhalide.api.scheduling import Partition, TailStrategy
 from pyhalide.api.target import (
     Target,
@@ -104,11 +152,19 @@ from pyhalide.api.target import (
     get_jit_target_from_environment,
     get_target_from_environment,
 )
+from pyhalide.api.target_queries import (
+    target_arch_is,
+    target_bits,
+    target_has_feature,
+    target_natural_vector_size,
+    target_os_is,
+)
 from pyhalide.api.types import BFloat, Bool, Float, Handle, Int, Type, TypeCode, UInt
 from pyhalide.api.variables import Range, RDom, RVar, Var, vars
 from pyhalide.errors import DefinitionError, HalideError, RunError, ScheduleError
 
 if _TYPE_CHECKING:
+    from pyhalide import imageio as imageio
     from pyhalide.oracle import check, count_work, values_of
 else:
 
@@ -116,7 +172,7 @@ else:
         """The tools are built on the API, so each is imported when it is first asked for."""
         from importlib import import_module
 
-        if name in ("oracle", "strategies"):
+        if name in ("imageio", "oracle", "strategies"):
             return import_module(f"pyhalide.{name}")
         if name in ("check", "count_work", "values_of"):
             return getattr(import_module("pyhalide.oracle"), name)
@@ -127,24 +183,41 @@ _ = Var("_")
 _0, _1, _2, _3, _4, _5, _6, _7, _8, _9 = map(Var.implicit, range(10))
 
 __all__ = [
+    "ArgInfo",
+    "ArgInfoDirection",
+    "ArgInfoKind",
+    "Argument",
+    "ArgumentEstimates",
+    "ArgumentKind",
+    "AutoschedulerParams",
     "BFloat",
     "Bool",
     "BoundaryConditions",
     "Buffer",
     "BufferDimension",
+    "Callable",
     "DefinitionError",
+    "DeviceAPI",
     "Dimension",
     "Expr",
     "Float",
     "Func",
     "FuncRef",
     "FuncTupleElementRef",
+    "Generator",
+    "GeneratorContext",
+    "GeneratorParam",
     "HalideError",
     "Handle",
     "ImageParam",
+    "InputBuffer",
+    "InputScalar",
     "Int",
     "LoopLevel",
+    "MemoryType",
+    "OutputBuffer",
     "OutputImageParam",
+    "OutputScalar",
     "Param",
     "Partition",
     "Pipeline",
@@ -160,10 +233,12 @@ __all__ = [
     "TargetFeature",
     "TargetOS",
     "TargetProcessorTune",
+    "Tuple",
     "Type",
     "TypeCode",
     "UInt",
     "Var",
+    "VarOrRVar",
     "_",
     "_0",
     "_1",
@@ -179,6 +254,8 @@ __all__ = [
     "absd",
     "acos",
     "acosh",
+    "active_generator_context",
+    "alias",
     "argmax",
     "argmin",
     "asin",
@@ -190,14 +267,19 @@ __all__ = [
     "ceil",
     "check",
     "clamp",
+    "concat_bits",
     "cos",
     "cosh",
     "count_leading_zeros",
     "count_trailing_zeros",
     "count_work",
+    "create_callable_from_generator",
     "div_round_to_zero",
     "erf",
+    "evaluate",
+    "evaluate_may_gpu",
     "exp",
+    "extract_bits",
     "f32",
     "f64",
     "fast_cos",
@@ -210,9 +292,13 @@ __all__ = [
     "floor",
     "fract",
     "funcs",
+    "gather",
+    "generator",
     "get_host_target",
     "get_jit_target_from_environment",
     "get_target_from_environment",
+    "halving_add",
+    "halving_sub",
     "hypot",
     "i8",
     "i8_sat",
@@ -233,23 +319,41 @@ __all__ = [
     "logical_not",
     "max",
     "maximum",
+    "memoize_tag",
     "min",
     "minimum",
     "mod_round_to_zero",
+    "mul_shift_right",
     "mux",
     "popcount",
     "pow",
     "product",
+    "random_float",
+    "random_int",
+    "random_uint",
     "reinterpret",
     "round",
+    "rounding_halving_add",
+    "rounding_mul_shift_right",
+    "rounding_shift_left",
+    "rounding_shift_right",
+    "saturating_add",
     "saturating_cast",
+    "saturating_sub",
+    "scatter",
     "select",
     "sin",
     "sinh",
     "sqrt",
+    "strict_float",
     "sum",
     "tan",
     "tanh",
+    "target_arch_is",
+    "target_bits",
+    "target_has_feature",
+    "target_natural_vector_size",
+    "target_os_is",
     "trunc",
     "u8",
     "u8_sat",
@@ -261,6 +365,15 @@ __all__ = [
     "u64_sat",
     "undef",
     "unsafe_promise_clamped",
+    "user_context_value",
     "values_of",
     "vars",
+    "widen_right_add",
+    "widen_right_mul",
+    "widen_right_sub",
+    "widening_add",
+    "widening_mul",
+    "widening_shift_left",
+    "widening_shift_right",
+    "widening_sub",
 ]

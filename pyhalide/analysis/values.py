@@ -8,11 +8,13 @@ from pyhalide import ir
 from pyhalide.analysis import index
 from pyhalide.analysis.bounds import IndexBounds, compared
 from pyhalide.analysis.coordinates import as_index, is_lifted
+from pyhalide.analysis.fixed_point_intervals import narrowed_interval
 from pyhalide.analysis.float_intervals import float_interval, floats, may_be_nan, truncated
 from pyhalide.analysis.intervals import UNDECIDED, Interval, choice, product, quotient
 from pyhalide.analysis.ranges import value_range
 from pyhalide.analysis.simplify import make
 from pyhalide.ir import INDEX, Const, Expr, Op, Type, Var
+from pyhalide.ir.ops import NARROWING_OPS
 
 Contents = Callable[[ir.Call], Interval | None]
 
@@ -86,6 +88,10 @@ class ValueBounds(IndexBounds):
                 return Interval(*map(index.add, self.of(a), self.of(b)))
             case ir.Sub(a, b):
                 return _difference(self.of(a), self.of(b))
+            case ir.Intrinsic(op=op, args=args) if op in NARROWING_OPS:
+                # Poison spreads through the expansion, whose steps do not keep it in these bounds.
+                operands = map(self.of, args)
+                return narrowed_interval(op, node.type, *operands) if self._contents else None
             case ir.Intrinsic(op=op, args=(a, *rest)) if op is not Op.UNSAFE_PROMISE_CLAMPED:
                 return _of_function(op, node.type, self.of(a), self.of((a, *rest)[-1]))
             case ir.Binary() | ir.Select() | ir.Intrinsic():

@@ -15,6 +15,9 @@ from pyhalide.api.printing import text_of
 from pyhalide.api.types import holds
 from pyhalide.ir import Op
 
+HANDLE = ir.Type(ir.TypeCode.HANDLE, 64)
+USER_CONTEXT = ir.Const(HANDLE, 0)
+
 _BITWISE_ON_BOOLS: dict[Op, type[ir.And | ir.Or | ir.NE]] = {
     Op.BITWISE_AND: ir.And,
     Op.BITWISE_OR: ir.Or,
@@ -75,9 +78,15 @@ def signed_constant(node: ir.Expr) -> int | None:
     return int(node.value) if isinstance(node, ir.Const) and node.type.is_signed else None
 
 
+def is_random(node: ir.Expr) -> bool:
+    return any(one.op is Op.RANDOM for one in ir.find(node, ir.Intrinsic, ir.Has.COMPOSITE))
+
+
 def cast(type_: ir.Type, node: ir.Expr) -> ir.Expr:
     if node.type is type_:
         return node
+    if node.type is HANDLE:
+        refuse(f"Can't cast a handle to {type_}.", "Take its bits with hl.reinterpret.")
     if isinstance(node, ir.Const) and (
         type_.is_float or node.type.is_integer or type_.min - 1 < node.value < type_.max + 1
     ):
@@ -103,6 +112,8 @@ def lossless_cast(type_: ir.Type, node: ir.Expr) -> ir.Expr | None:
 
 
 def common_type(a: ir.Type, b: ir.Type) -> ir.Type:
+    if HANDLE in (a, b):
+        refuse("Can't do arithmetic on opaque pointer types.", "Use hl.reinterpret first.")
     if a.is_float != b.is_float:
         return a if a.is_float else b
     if a.is_float or a.code is b.code:

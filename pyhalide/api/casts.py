@@ -33,7 +33,14 @@ def reinterpret(type: Type, value: ExprLike) -> Expr:
             f"{target} which has {target.bits} bits.",
             "Choose a type of the same width, or use hl.cast.",
         )
+    if node is arithmetic.USER_CONTEXT:
+        return wrap(ir.const(target, 0))
     return wrap(node if node.type is target else ir.Reinterpret(target, node), value)
+
+
+def user_context_value() -> Expr:
+    """The handle to pass to a native extern stage that takes a user context. It is null."""
+    return wrap(arithmetic.USER_CONTEXT)
 
 
 def _short_name(type_: ir.Type) -> str:

@@ -10,7 +10,7 @@ from pyhalide.api import arithmetic
 from pyhalide.api.arithmetic import describe
 from pyhalide.api.context import refuse
 from pyhalide.api.expr import Expr, ExprLike, node_of, wrap
-from pyhalide.api.references import components_of, is_tuple
+from pyhalide.api.references import Tuple, components_of, is_tuple
 from pyhalide.api.types import Type, value_type
 
 
@@ -127,7 +127,7 @@ def mux(index: ExprLike, values: Any) -> Any:
     if not values:
         refuse("mux() requires a non-empty list of values.", "Give it at least one.")
     if any(map(is_tuple, values)):
-        return tuple(mux(index, column) for column in _columns("mux", values))
+        return Tuple([mux(index, column) for column in _columns("mux", values)])
     position, nodes = node_of(index), [node_of(value) for value in values]
     arithmetic.require_integers("mux", position)
     for node in nodes:
@@ -152,6 +152,48 @@ def likely(value: ExprLike) -> Expr:
 def likely_if_innermost(value: ExprLike) -> Expr:
     """The same as `likely`."""
     return likely(value)
+
+
+def strict_float(value: ExprLike) -> Expr:
+    """`value`, with each float operation rounded as written even where floats are relaxed.
+
+    That then holds for the whole of a pipeline that uses it.
+    """
+    node = node_of(value)
+    has_floats = any(part.type.is_float for part in ir.postorder(node))
+    return wrap(arithmetic.intrinsic(ir.Op.STRICT_FLOAT, node) if has_floats else node, value)
+
+
+def memoize_tag(result: ExprLike, *args: ExprLike) -> Expr:
+    """`result`. In the key of a memoized Func, `args` take the place of what it depends on."""
+    nodes = map(node_of, (result, *args))
+    return wrap(arithmetic.intrinsic(ir.Op.MEMOIZE_TAG, *nodes), result, *args)
+
+
+def _simultaneous(function: str, values: Sequence[ExprLike]) -> Expr:
+    if len(values) == 0:
+        refuse(f"{function}() requires a non-empty list of values.", "Give it at least one.")
+    nodes = [node_of(value) for value in values]
+    type_ = next((n.type for n in nodes if not isinstance(n, ir.Const)), nodes[0].type)
+    operands = tuple(
+        arithmetic.lossless_cast(type_, node)
+        or refuse(
+            f"{function}() requires all the values to have the type {type_}, but {describe(node)}.",
+            "Cast them.",
+        )
+        for node in nodes
+    )
+    return wrap(ir.Intrinsic(type_, ir.Op.SCATTER_GATHER, operands), *values)
+
+
+def scatter(values: Sequence[ExprLike]) -> Expr:
+    """As an index on the left of an update: stores to each of these coordinates, in order."""
+    return _simultaneous("scatter", values)
+
+
+def gather(values: Sequence[ExprLike]) -> Expr:
+    """One value for each store of a `scatter`. All are computed before any is stored."""
+    return _simultaneous("gather", values)
 
 
 def undef(type: Type) -> Expr:

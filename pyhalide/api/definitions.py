@@ -9,8 +9,9 @@ from typing import Any, NoReturn
 from pyhalide import graph, ir
 from pyhalide.analysis.races import ordered_rvars
 from pyhalide.api import arithmetic
-from pyhalide.api.context import caller, default_name, refuse
+from pyhalide.api.context import caller, default_name, refuse, warn
 from pyhalide.api.expr import is_undefined, node_of, sources_of, wrap
+from pyhalide.api.randomness import with_hashes
 from pyhalide.api.references import (
     FuncRef,
     PendingUpdate,
@@ -40,6 +41,8 @@ def define(func: FuncState, key: Any, value: Any) -> None:
             raise TypeError(f'The value of "{func.name}" must be an Expr or a tuple, not None.')
         refuse(f'A value in the definition of "{func.name}" is undefined.', "Give it an Expr.")
     values = tuple(map(node_of, components))
+    if any(value.type is arithmetic.HANDLE for value in values):
+        refuse(f'Func "{func.name}" cannot hold a handle.', "Take its bits with hl.reinterpret.")
     sources = sources_of(*subscripts, *components)
     if func.cells:
         _define_update(func, site_in(func.cells, args, "Func"), values, sources)
@@ -117,6 +120,9 @@ def _define_pure(
     location = caller()
     definition = graph.Definition(args, values, location=location)
     _check_bound(func, definition, set(pure) | params_in(sources))
+    if _scatters_in(values):
+        fail("Bare gather or scatter, which need an update.", "Define the Func first.")
+    definition = with_hashes(definition, pure)
     schedule = default_schedule(func.name, definition, pure, frozenset())
     func.declare(ir.Array(func.name, tuple(v.type for v in values), len(args), location), pure)
     _add(func, definition, schedule, sources)
@@ -165,12 +171,46 @@ def _define_update(
     pure = tuple(own for own, arg in zip(func.args, args, strict=True) if own is arg)
     definition = graph.Definition(args, values, rvars, predicate, location=caller())
     _check_bound(func, definition, {*pure, *(rvar.var for rvar in rvars), *params_in(sources)})
+    _check_scatters(func, definition)
     _check_self_references(func, definition)
-    definition = _hide_misplaced_vars(func, definition)
+    reads_itself = any(call.array is func.array for call in definition.calls)
+    if len(pure) == len(args) and not (rvars or reads_itself or _may_skip(values)):
+        warn(
+            f'In update definition {len(func.plan.stages) - 1} of Func "{func.name}":\n'
+            "Update definition completely hides earlier definitions, since it stores everywhere "
+            "and reads none of them. Was the Func defined twice by accident?"
+        )
+    definition = _hide_misplaced_vars(func, with_hashes(definition, pure))
     ordered = ordered_rvars(func.array, definition)
     _add(func, definition, default_schedule(func.name, definition, pure, ordered), sources)
     for domain in domains:
         domain.is_used = True
+
+
+def _may_skip(values: Iterable[ir.Expr]) -> bool:
+    return any(value.has & ir.Has.UNDEF for value in values)
+
+
+def _scatters_in(roots: Iterable[ir.Expr]) -> list[ir.Intrinsic]:
+    nodes = ir.postorder(*roots)
+    return [n for n in nodes if isinstance(n, ir.Intrinsic) and n.op is ir.Op.SCATTER_GATHER]
+
+
+def _check_scatters(func: FuncState, definition: graph.Definition) -> None:
+    scatters = _scatters_in((*definition.args, *definition.values))
+    if _scatters_in(operand for node in scatters for operand in node.args):
+        refuse(
+            f"Can't nest an expression tuple inside another in definition of {func.name}.",
+            "Write one flat list in each scatter and gather.",
+        )
+    if len(sizes := dict.fromkeys(str(len(node.args)) for node in scatters)) > 1:
+        refuse(
+            f"Expression tuples of mismatched sizes used in definition of {func.name}: "
+            f"{' vs '.join(sizes)}.",
+            "Give every scatter and gather of one update the same number of values.",
+        )
+    if _scatters_in([definition.predicate]):
+        refuse("A predicate may not hold a scatter or a gather.", "Use hl.select in the value.")
 
 
 def _check_update_types(func: FuncState, values: tuple[ir.Expr, ...]) -> None:

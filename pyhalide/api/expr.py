@@ -11,9 +11,9 @@ import numpy as np
 from pyhalide import ir
 from pyhalide.api import arithmetic
 from pyhalide.api.context import refuse
-from pyhalide.api.printing import text_of
+from pyhalide.api.printing import note_direction, quoted, text_of
 from pyhalide.api.sources import NO_SOURCES, Sources, params_in
-from pyhalide.api.types import Type, public_type
+from pyhalide.api.types import Handle, Type, public_type
 from pyhalide.ir import Op
 
 Number = Union[float, np.integer[Any], np.floating[Any], np.bool_]  # noqa: UP007
@@ -41,6 +41,12 @@ def node_of(value: object) -> ir.Expr:
     return arithmetic.literal(number)
 
 
+def text_or_node(value: object) -> str | ir.Expr:
+    """Part of a message."""
+    text = value._value if isinstance(value, Expr) else value
+    return text if isinstance(text, str) else node_of(value)
+
+
 def sources_of(*values: object) -> Sources:
     found = NO_SOURCES
     for value in values:
@@ -66,8 +72,10 @@ def invariant(value: object, role: str) -> ir.Expr:
     node = node_of(value)
     free = sorted(var.name for var in node.vars - params_in(sources_of(value)))
     reads = ir.find(node, ir.Call, ir.Has.CALL)
-    if free or reads or node.has & ir.Has.UNDEF:
-        culprit = f"a free variable, {free[0]}" if free else "undef"
+    is_random = arithmetic.is_random(node)
+    if free or reads or is_random or node.has & ir.Has.UNDEF:
+        culprit = "a random number" if is_random else "undef"
+        culprit = f"a free variable, {free[0]}" if free else culprit
         culprit = f"a call to a Func or buffer, {reads[0].array}" if reads else culprit
         refuse(
             f"{role} may not depend on {culprit}.",
@@ -115,6 +123,17 @@ def _operators(build: Builder) -> tuple[Callable[[Operand, ExprLike], Expr], ...
     return forward, reflected
 
 
+def _orderings(kind: type[ir.Comparison]) -> tuple[Callable[[Operand, ExprLike], Expr], ...]:
+    """< and >, or <= and >=. The IR has only the first, so the direction is noted for printing."""
+
+    def build(a: ir.Expr, b: ir.Expr, is_mirrored: bool) -> ir.Expr:
+        return note_direction(arithmetic.compare(kind, a, b), is_mirrored)
+
+    less, _ = _operators(partial(build, is_mirrored=False))
+    _, greater = _operators(partial(build, is_mirrored=True))
+    return less, greater
+
+
 def _shift(op: Op, a: ExprLike, amount: Any) -> Expr:
     if _is_small_int(amount):
         return wrap(arithmetic.shift_by_constant(op, node_of(a), int(amount)), a)
@@ -142,8 +161,8 @@ class Operand:
     __and__, __rand__ = _operators(partial(arithmetic.bitwise, Op.BITWISE_AND))
     __or__, __ror__ = _operators(partial(arithmetic.bitwise, Op.BITWISE_OR))
     __xor__, __rxor__ = _operators(partial(arithmetic.bitwise, Op.BITWISE_XOR))
-    __lt__, __gt__ = _operators(partial(arithmetic.compare, ir.LT))
-    __le__, __ge__ = _operators(partial(arithmetic.compare, ir.LE))
+    __lt__, __gt__ = _orderings(ir.LT)
+    __le__, __ge__ = _orderings(ir.LE)
 
     def __eq__(self, other: object) -> Any:
         return _apply(partial(arithmetic.compare, ir.EQ), self, other)
@@ -177,6 +196,7 @@ class Operand:
         return wrap(arithmetic.invert(self._node), self)
 
     def logical_not(self) -> Expr:
+        """The opposite of a bool."""
         node = self._node
         if not node.type.is_bool:
             refuse(
@@ -187,30 +207,38 @@ class Operand:
 
 
 class Expr(Operand):
-    """A scalar expression. `Expr()` is undefined, and means "none" where that is allowed."""
+    """A scalar expression. `Expr()` is undefined, and means "none" where that is allowed.
+
+    `Expr("text")` has no value, and serves only in the messages of `print` and `require`.
+    """
 
     __slots__ = ("_value",)
-    _value: ir.Expr | None
+    _value: ir.Expr | str | None
 
-    def __init__(self, value: ExprLike | None = None) -> None:
-        self._value = None if is_undefined(value) else node_of(value)
+    def __init__(self, value: ExprLike | str | None = None) -> None:
+        self._value = None if is_undefined(value) else text_or_node(value)
         self._sources = sources_of(value)
 
     @property
     def _node(self) -> ir.Expr:
+        if isinstance(self._value, str):
+            refuse(f"The string {self._value!r} has no value.", "Use it only in a message.")
         return self._value or refuse("This Expr is undefined.", "Give it a value before using it.")
 
     def defined(self) -> bool:
+        """False for `Expr()`."""
         return self._value is not None
 
     def type(self) -> Type:
-        return public_type(self._node.type)
+        """The type of its value."""
+        return Handle() if isinstance(self._value, str) else public_type(self._node.type)
 
     def same_as(self, other: ExprLike) -> bool:
+        """Whether the two are built in the same way from the same things."""
         return self._value is Expr(other)._value
 
     def __bool__(self) -> bool:
-        text = text_of(self._value) if self._value else "(undefined)"
+        text = text_of(self._node) if self.defined() else "(undefined)"
         raise ValueError(
             f"The halide.Expr ({text}) cannot be converted to a bool. Use '&', '|' and '~' for "
             "'and', 'or' and 'not', hl.select for 'if', and hl.min and hl.max for the builtins."
@@ -219,4 +247,6 @@ class Expr(Operand):
     def __repr__(self) -> str:
         if self._value is None:
             return "<undefined halide.Expr>"
+        if isinstance(self._value, str):
+            return f"<halide.Expr of type char64: {quoted(self._value)}>"
         return f"<halide.Expr of type {self._value.type}: {text_of(self._value)}>"

@@ -9,7 +9,7 @@ from typing import Any
 from pyhalide import ir
 from pyhalide.api import arithmetic
 from pyhalide.api.context import refuse
-from pyhalide.api.expr import Expr, Operand, node_of, sources_of, wrap
+from pyhalide.api.expr import Expr, ExprLike, Operand, node_of, number_of, sources_of, wrap
 from pyhalide.api.sources import ArraySource, Sources
 from pyhalide.api.state import FuncState
 from pyhalide.api.types import holds
@@ -78,6 +78,8 @@ class PendingUpdate(Operand):
 
 def _accumulating(apply: Callable[[Any, Any], Any], start: int) -> Callable[[FuncRef, Any], Any]:
     def method(self: FuncRef, other: Any) -> Any:
+        if not isinstance(other, Operand) and number_of(other) is None:
+            return NotImplemented
         if self._func.cells is None:
             return PendingUpdate(self, apply, other, start)
         return apply(Expr(self), other)
@@ -115,8 +117,8 @@ class FuncRef(Operand):
         return self._call(0)
 
     def size(self) -> int:
-        """The number of elements in the Func's Tuple."""
-        return len(self._func.array.types)
+        """The number of elements in the Func's Tuple, or 0 while it is undefined."""
+        return len(self._func.cells.types) if self._func.cells else 0
 
     __len__ = size
 
@@ -125,7 +127,7 @@ class FuncRef(Operand):
 
     def __getitem__(self, index: int) -> FuncTupleElementRef:
         name = self._func.name
-        if self.size() == 1:
+        if len(self._func.array.types) == 1:
             refuse(
                 f'Can\'t index into a reference to Func "{name}", because it does not return a '
                 "Tuple.",
@@ -139,7 +141,7 @@ class FuncRef(Operand):
         return FuncTupleElementRef(self._call(int(index)), self._sources, int(index))
 
     def __iter__(self) -> Iterator[FuncTupleElementRef]:
-        return (self[index] for index in range(self.size()))
+        return (self[index] for index in range(len(self._func.array.types)))
 
     __add__ = _accumulating(operator.add, 0)
     __sub__ = _accumulating(operator.sub, 0)
@@ -160,12 +162,29 @@ class FuncTupleElementRef(Operand):
         return self._read
 
     def index(self) -> int:
+        """Which element it reads."""
         return self._index
+
+
+class Tuple(tuple[Expr, ...]):
+    """Several Exprs that are one value of a Func. A Python tuple serves wherever this does."""
+
+    __slots__ = ()
+
+    def __new__(cls, values: Sequence[ExprLike] | FuncRef) -> Tuple:
+        if not isinstance(values, (tuple, list, FuncRef)):
+            raise TypeError(f"A Tuple is made from a tuple, a list or a FuncRef, not {values!r}.")
+        if not (components := components_of(values)):
+            refuse("Tuples must have at least one element.", "Give it an Expr.")
+        return super().__new__(cls, (wrap(node_of(value), value) for value in components))
+
+    def __repr__(self) -> str:
+        return f"<halide.Tuple of size {len(self)}>"
 
 
 def is_tuple(value: object) -> bool:
     if isinstance(value, FuncRef):
-        return value._func.cells is not None and value.size() > 1
+        return value.size() > 1
     return isinstance(value, (tuple, list))
 
 

@@ -36,13 +36,17 @@ def implicit_index(name: str) -> int:
     return int(name[1:]) if name.startswith("_") and name[1:].isdecimal() else -1
 
 
+def _nonempty(name: str) -> str:
+    return checked_name(name) or refuse("A Var's name is empty.", "Name it, or write hl.Var().")
+
+
 class Var(Operand):
     """A dimension of a Func, or a loop of its schedule. Vars with one name are the same Var."""
 
     __slots__ = ("_var",)
 
     def __init__(self, name: str | None = None) -> None:
-        self._var = var_named(default_name("v") if name is None else checked_name(name))
+        self._var = var_named(default_name("v") if name is None else _nonempty(name))
         self._sources = NO_SOURCES
 
     @property
@@ -50,18 +54,23 @@ class Var(Operand):
         return self._var
 
     def name(self) -> str:
+        """What it is called."""
         return self._var.name
 
     def same_as(self, other: Var) -> bool:
+        """Whether the two have the same name."""
         return self._var is expect(Var, other)._var
 
     def implicit_index(self) -> int:
-        return implicit_index(self.name())
+        """3 for `_3`, 0 for the placeholder, and -1 for an ordinary Var."""
+        return 0 if self.is_placeholder() else implicit_index(self.name())
 
     def is_implicit(self) -> bool:
+        """Whether it is the placeholder, or one of the Vars that that stands for."""
         return self.implicit_index() >= 0
 
     def is_placeholder(self) -> bool:
+        """Whether it is `_`."""
         return self.name() == "_"
 
     @staticmethod
@@ -86,7 +95,11 @@ PLACEHOLDER = Var("_")
 
 def vars(names: str) -> tuple[Var, ...]:
     """A Var for each of the names, which spaces separate."""
-    return tuple(map(Var, checked_name(names).split()))
+    return tuple(map(Var, _nonempty(names).split()))
+
+
+class _NotAPair(TypeError, ValueError):
+    """Halide raises the second from `Range`, and the first from whatever takes Ranges."""
 
 
 class Range:
@@ -95,9 +108,28 @@ class Range:
     def __init__(self, min: Any = None, extent: ExprLike | None = None) -> None:
         if extent is None and min is not None:
             if not isinstance(min, (tuple, list)) or len(min) != 2:
-                raise TypeError(f"A Range is a pair (min, extent), not {min!r}.")
+                error = _NotAPair if isinstance(min, tuple) else TypeError
+                raise error(f"A Range is a pair (min, extent), not {min!r}.")
             min, extent = min
-        self.min, self.extent = Expr(min), Expr(extent)
+        self._min, self._extent = Expr(min), Expr(extent)
+
+    @property
+    def min(self) -> Expr:
+        """The first coordinate."""
+        return self._min
+
+    @min.setter
+    def min(self, value: ExprLike) -> None:
+        self._min = Expr(value)
+
+    @property
+    def extent(self) -> Expr:
+        """The number of coordinates."""
+        return self._extent
+
+    @extent.setter
+    def extent(self, value: ExprLike) -> None:
+        self._extent = Expr(value)
 
 
 Ranges = Iterable["Range | tuple[ExprLike, ExprLike]"]
@@ -132,12 +164,15 @@ class RVar(Operand):
         return self._rvar.var
 
     def name(self) -> str:
+        """What it is called: "r$x" for the first dimension of an RDom called "r"."""
         return self._name
 
     def min(self) -> Expr:
+        """Its first value. Undefined, unless it is a dimension of an RDom."""
         return wrap(self._rvar.min, self) if self._rvar else Expr()
 
     def extent(self) -> Expr:
+        """The number of its values. Undefined, unless it is a dimension of an RDom."""
         return wrap(self._rvar.extent, self) if self._rvar else Expr()
 
     def _text(self) -> str:
@@ -196,18 +231,22 @@ class RDom(Operand):
 
     @property
     def x(self) -> RVar:
+        """The first dimension."""
         return self._rvar(0)
 
     @property
     def y(self) -> RVar:
+        """The second dimension."""
         return self._rvar(1)
 
     @property
     def z(self) -> RVar:
+        """The third dimension."""
         return self._rvar(2)
 
     @property
     def w(self) -> RVar:
+        """The fourth dimension."""
         return self._rvar(3)
 
     def __getitem__(self, dimension: int) -> RVar:
@@ -222,12 +261,19 @@ class RDom(Operand):
         return len(self._domain.rvars) if self._domain else 0
 
     def dimensions(self) -> int:
+        """The number of its RVars."""
         return len(self)
 
     def defined(self) -> bool:
+        """False for `RDom()`."""
         return self._domain is not None
 
+    def domain(self) -> list[Range]:
+        """The range of each dimension, x first."""
+        return [Range(rvar.min(), rvar.extent()) for rvar in self]
+
     def same_as(self, other: RDom) -> bool:
+        """Whether the two are one domain, rather than equal ones."""
         return self._domain is expect(RDom, other)._domain
 
     def where(self, predicate: ExprLike) -> None:
@@ -249,10 +295,10 @@ class RDom(Operand):
         domain.sources |= sources_of(predicate)
 
     def __repr__(self) -> str:
-        lines = "".join(f"  {rvar._text()}\n" for rvar in self)
+        lines = "".join(f"\n  {rvar._text()}" for rvar in self) + "\n" * self.defined()
         predicate = self._domain.predicate if self._domain else ir.TRUE
-        clause = "" if predicate is ir.TRUE else f" where (\n  {text_of(predicate)})"
-        return f"<halide.RDom RDom(\n{lines}){clause}>"
+        clause = "" if predicate is ir.TRUE else f" where ({text_of(predicate)})"
+        return f"<halide.RDom RDom({lines}){clause}>"
 
 
 def _rvar_name(domain: str, dimension: int) -> str:

@@ -1,6 +1,7 @@
 """The composite operations, each defined once in terms of primitives, for scalar types.
 
-Only a shift by the type's width or more turns defined operands into poison.
+Only a shift by the type's width or more, and a widen_right_* that overflows int32 or int64, turn
+defined operands into poison.
 """
 
 from __future__ import annotations
@@ -9,14 +10,14 @@ import math
 from collections.abc import Callable
 
 from pyhalide.errors import DefinitionError
-from pyhalide.ir import polynomials
+from pyhalide.ir import fixed_point, polynomials
+from pyhalide.ir.building import apply, cast, is_negative, magnitude, shift_either_way, unsigned
 from pyhalide.ir.expr import (
     EQ,
     LT,
     NE,
     Add,
     Cast,
-    Const,
     Div,
     Expr,
     Intrinsic,
@@ -55,22 +56,26 @@ def expand(node: Intrinsic) -> Expr:
             polynomial, libm = _TRANSCENDENTALS[op]
             if type_ is FLOAT64:
                 return Intrinsic(type_, libm, args)
-            return _cast(type_, polynomial(*(_cast(FLOAT32, arg) for arg in args)))
+            return cast(type_, polynomial(*(cast(FLOAT32, arg) for arg in args)))
+        case op, _ if op in fixed_point.EXPANSIONS:
+            return fixed_point.EXPANSIONS[op](type_, *args)
+        case Op.MEMOIZE_TAG | Op.STRICT_FLOAT, (value, *_):
+            return value
         # The CPUs' estimates of these two differ from each other, so they are exact here.
         case Op.FAST_INVERSE, (x,):
             return Div(const(type_, 1), x)
         case Op.FAST_INVERSE_SQRT, (x,):
-            return Div(const(type_, 1), _apply(Op.SQRT, x))
+            return Div(const(type_, 1), apply(Op.SQRT, x))
         case Op.IS_NAN, (x,):
             return NE(x, x)
         case Op.IS_INF, (x,):
-            return EQ(_abs(x), const(x.type, math.inf))
+            return EQ(magnitude(x), const(x.type, math.inf))
         case Op.IS_FINITE, (x,):
-            return LT(_abs(x), const(x.type, math.inf))
+            return LT(magnitude(x), const(x.type, math.inf))
         case Op.SHIFT_LEFT, (x, amount):
-            return _shift(x, amount, Op.SHL, Op.SHR)
+            return shift_either_way(x, amount, Op.SHL, Op.SHR)
         case Op.SHIFT_RIGHT, (x, amount):
-            return _shift(x, amount, Op.SHR, Op.SHL)
+            return shift_either_way(x, amount, Op.SHR, Op.SHL)
         case Op.ABSD, (a, b):
             return _absd(a, b)
         case Op.LERP, (a, b, weight):
@@ -82,12 +87,14 @@ def expand(node: Intrinsic) -> Expr:
         case Op.DIV_ROUND_TO_ZERO, (a, b):
             if not type_.is_signed:
                 return Div(a, b)
-            return _signed(Div(_abs(a), _abs(b)), _is_negative(_apply(Op.BITWISE_XOR, a, b)))
+            return _signed(
+                Div(magnitude(a), magnitude(b)), is_negative(apply(Op.BITWISE_XOR, a, b))
+            )
         case Op.MOD_ROUND_TO_ZERO, (a, b):
             if not type_.is_signed:
                 return Mod(a, b)
-            return _signed(Mod(_abs(a), _abs(b)), _is_negative(a))
-    raise ValueError(f"{node} is not a composite operation")
+            return _signed(Mod(magnitude(a), magnitude(b)), is_negative(a))
+    raise ValueError(f"{node} has no expansion")
 
 
 def expand_all(root: Expr) -> Expr:
@@ -100,23 +107,12 @@ def expand_all(root: Expr) -> Expr:
     return expanded
 
 
-def _shift(x: Expr, amount: Expr, forwards: Op, backwards: Op) -> Expr:
-    if isinstance(amount, Const):
-        distance = min(abs(amount.value), x.type.bits)
-        return _apply(backwards if amount.value < 0 else forwards, x, const(x.type, distance))
-    shifted = _apply(forwards, x, _cast(x.type, amount))
-    if not amount.type.is_signed:
-        return shifted
-    return Select(_is_negative(amount), _apply(backwards, x, _cast(x.type, _abs(amount))), shifted)
-
-
 def _absd(a: Expr, b: Expr) -> Expr:
     if a.type.is_float:
-        return _abs(Sub(a, b))
+        return magnitude(Sub(a, b))
     if a.type.is_bool:
         return NE(a, b)
-    unsigned = _unsigned(a.type)
-    return Sub(_cast(unsigned, Max(a, b)), _cast(unsigned, Min(a, b)))
+    return Sub(cast(unsigned(a.type), Max(a, b)), cast(unsigned(a.type), Min(a, b)))
 
 
 def _lerp(a: Expr, b: Expr, weight: Expr) -> Expr:
@@ -130,44 +126,44 @@ def _lerp(a: Expr, b: Expr, weight: Expr) -> Expr:
     if not a.type.is_signed:
         return _lerp_unsigned(a, b, weight)
     # Adding half the range keeps the order of signed values, and makes them unsigned.
-    unsigned = _unsigned(a.type)
-    bias = const(unsigned, -a.type.min)
-    biased = _lerp_unsigned(Add(Cast(unsigned, a), bias), Add(Cast(unsigned, b), bias), weight)
+    work = unsigned(a.type)
+    bias = const(work, -a.type.min)
+    biased = _lerp_unsigned(Add(Cast(work, a), bias), Add(Cast(work, b), bias), weight)
     return Cast(a.type, Sub(biased, bias))
 
 
 def _lerp_floats(a: Expr, b: Expr, weight: Expr) -> Expr:
     if weight.type.is_float:
         work = weight.type if weight.type.bits > a.type.bits else a.type
-        fraction = _cast(work, weight)
+        fraction = cast(work, weight)
     else:
         work = FLOAT64 if a.type is FLOAT64 else FLOAT32
         fraction = Div(Cast(work, weight), const(work, weight.type.max))
-    blend = Add(Mul(_cast(work, a), Sub(const(work, 1), fraction)), Mul(_cast(work, b), fraction))
-    return _cast(a.type, blend)
+    blend = Add(Mul(cast(work, a), Sub(const(work, 1), fraction)), Mul(cast(work, b), fraction))
+    return cast(a.type, blend)
 
 
 def _lerp_unsigned(a: Expr, b: Expr, weight: Expr) -> Expr:
     """(a*(max - w) + b*w) / max, rounded to nearest."""
     narrow, wide = a.type, a.type.with_bits(2 * a.type.bits)
     w = _as_fraction_of(narrow, weight)
-    rest = _apply(Op.BITWISE_NOT, w)
+    rest = apply(Op.BITWISE_NOT, w)
     total = Add(Mul(Cast(wide, a), Cast(wide, rest)), Mul(Cast(wide, b), Cast(wide, w)))
     # 1 / (2^n - 1) is 2^-n + 2^-2n + ..., and two terms are exact for totals up to max^2.
     bits, total = const(wide, narrow.bits), Add(total, const(wide, 1 << narrow.bits - 1))
-    return Cast(narrow, _apply(Op.SHR, Add(total, _apply(Op.SHR, total, bits)), bits))
+    return Cast(narrow, apply(Op.SHR, Add(total, apply(Op.SHR, total, bits)), bits))
 
 
-def _as_fraction_of(unsigned: Type, weight: Expr) -> Expr:
+def _as_fraction_of(type_: Type, weight: Expr) -> Expr:
     """A weight as a fraction of the type's maximum, rounded down. Floats are clamped to 0 .. 1."""
     given = weight.type
     if given.is_float:
-        work = FLOAT64 if given is FLOAT64 or unsigned.bits == 32 else FLOAT32
-        return _saturating_cast(unsigned, Mul(_cast(work, weight), const(work, unsigned.max)))
-    if given.bits < unsigned.bits:
-        return Mul(Cast(unsigned, weight), const(unsigned, unsigned.max // given.max))
-    if given.bits > unsigned.bits:
-        return Cast(unsigned, Div(weight, const(given, given.max // unsigned.max)))
+        work = FLOAT64 if given is FLOAT64 or type_.bits == 32 else FLOAT32
+        return _saturating_cast(type_, Mul(cast(work, weight), const(work, type_.max)))
+    if given.bits < type_.bits:
+        return Mul(Cast(type_, weight), const(type_, type_.max // given.max))
+    if given.bits > type_.bits:
+        return Cast(type_, Div(weight, const(given, given.max // type_.max)))
     return weight
 
 
@@ -180,14 +176,14 @@ def _mux(index: Expr, values: list[Expr]) -> Expr:
 
 def _saturating_cast(to: Type, x: Expr) -> Expr:
     if to.is_float:
-        return _cast(to, x)
+        return cast(to, x)
     if x.type.is_float:
-        return _saturate_float(to, x if x.type is FLOAT64 else _cast(FLOAT32, x))
+        return _saturate_float(to, x if x.type is FLOAT64 else cast(FLOAT32, x))
     if x.type.max > to.max:
         x = Min(x, const(x.type, to.max))
     if x.type.min < to.min:
         x = Max(x, const(x.type, to.min))
-    return _cast(to, x)
+    return cast(to, x)
 
 
 def _saturate_float(to: Type, x: Expr) -> Expr:
@@ -200,26 +196,6 @@ def _saturate_float(to: Type, x: Expr) -> Expr:
     return Select(EQ(x, x), result, const(to, 0)) if to.is_signed else result
 
 
-def _signed(magnitude: Expr, is_negative: Expr) -> Expr:
-    negated = Sub(const(magnitude.type, 0), magnitude)
-    return Cast(magnitude.type.with_code(TypeCode.INT), Select(is_negative, negated, magnitude))
-
-
-def _is_negative(x: Expr) -> Expr:
-    return LT(x, const(x.type, 0))
-
-
-def _abs(x: Expr) -> Expr:
-    return Intrinsic(x.type if x.type.is_float else _unsigned(x.type), Op.ABS, (x,))
-
-
-def _unsigned(type_: Type) -> Type:
-    return type_.with_code(TypeCode.UINT)
-
-
-def _cast(to: Type, x: Expr) -> Expr:
-    return x if x.type is to else Cast(to, x)
-
-
-def _apply(op: Op, *args: Expr) -> Expr:
-    return Intrinsic(args[0].type, op, args)
+def _signed(size: Expr, negative: Expr) -> Expr:
+    negated = Sub(const(size.type, 0), size)
+    return Cast(size.type.with_code(TypeCode.INT), Select(negative, negated, size))

@@ -51,8 +51,6 @@ class Op(enum.Enum):
     UNDEF = "undef"  # no operands; a store of a value that depends on it is skipped
     # Its k-th operand in the k-th of the simultaneous stores of an update: see `Definition.stores`.
     SCATTER_GATHER = "scatter_gather"
-    MEMOIZE_TAG = "memoize_tag"  # (v, *keys): v; a memoized Func's key has `keys` in place of v
-    STRICT_FLOAT = "strict_float"  # its operand, whose float operations are never relaxed
 
     # Composites, which `expansions.expand` defines in terms of other nodes. Scalars only.
     EXP = "exp"
@@ -77,6 +75,37 @@ class Op(enum.Enum):
     SATURATING_CAST = "saturating_cast"  # from any type; NaN gives 0
     DIV_ROUND_TO_ZERO = "div_round_to_zero"  # these two give 0 for a divisor of 0
     MOD_ROUND_TO_ZERO = "mod_round_to_zero"
+    MEMOIZE_TAG = "memoize_expr"  # (v, *keys): v; a memoized Func's key has `keys` in place of v
+    STRICT_FLOAT = "strict_float"  # its operand; a pipeline that holds one never relaxes floats
+    EXTRACT_BITS = "extract_bits"  # (v, lowest): from that bit of any v up, and 0 outside it
+    CONCAT_BITS = "concat_bits"  # of narrower values of one type, the least significant first
+    # These eight convert both operands to the type of the result. Shifts go either way.
+    WIDENING_ADD = "widening_add"
+    WIDENING_SUB = "widening_sub"
+    WIDENING_MUL = "widening_mul"
+    WIDENING_SHIFT_LEFT = "widening_shift_left"
+    WIDENING_SHIFT_RIGHT = "widening_shift_right"
+    WIDEN_RIGHT_ADD = "widen_right_add"
+    WIDEN_RIGHT_SUB = "widen_right_sub"
+    WIDEN_RIGHT_MUL = "widen_right_mul"
+    # These nine work on integers as if nothing overflowed. Rounding takes a half upwards.
+    SATURATING_ADD = "saturating_add"
+    SATURATING_SUB = "saturating_sub"
+    HALVING_ADD = "halving_add"
+    HALVING_SUB = "halving_sub"  # a negative result wraps in an unsigned type
+    ROUNDING_HALVING_ADD = "rounding_halving_add"
+    ROUNDING_SHIFT_LEFT = "rounding_shift_left"  # either way; to the left it is a plain shift
+    ROUNDING_SHIFT_RIGHT = "rounding_shift_right"
+    MUL_SHIFT_RIGHT = "mul_shift_right"  # (a, b, unsigned amount), saturated
+    ROUNDING_MUL_SHIFT_RIGHT = "rounding_mul_shift_right"
+
+    # Composites with no expansion of their own: the API replaces them before any engine runs.
+    RANDOM = "random"  # ([seed,] tag): a uint32, once it is known what it is drawn for
+    TARGET_ARCH_IS = "target_arch_is"  # these three take the number of an enum's member
+    TARGET_OS_IS = "target_os_is"
+    TARGET_HAS_FEATURE = "target_has_feature"
+    TARGET_BITS = "target_bits"
+    TARGET_NATURAL_VECTOR_SIZE = "target_natural_vector_size"  # (a zero of the type in question)
 
     __hash__ = object.__hash__  # Enum's own is written in Python, and interning calls it often
 
@@ -88,3 +117,4 @@ def _between(first: Op, last: Op) -> frozenset[Op]:
 
 LIBM_OPS = _between(Op.SIN, Op.LIBM_POW)
 COMPOSITE_OPS = _between(Op.EXP, list(Op)[-1])
+NARROWING_OPS = _between(Op.SATURATING_ADD, Op.ROUNDING_MUL_SHIFT_RIGHT)

@@ -1,0 +1,110 @@
+"""Expressions that ask about the Target, and the pipeline that they amount to for one."""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from pyhalide import graph, ir
+from pyhalide.api.context import expect
+from pyhalide.api.enums import Enum
+from pyhalide.api.expr import Expr, wrap
+from pyhalide.api.target import Target, TargetArch, TargetFeature, TargetOS
+from pyhalide.api.types import Type, public_type, value_type
+from pyhalide.ir import Has, Op
+
+
+def _asking_about(op: Op, member: Enum) -> Expr:
+    return wrap(ir.Intrinsic(ir.BOOL, op, (ir.const(ir.INT32, int(member)),)))
+
+
+def target_arch_is(arch: TargetArch) -> Expr:
+    """Whether the Target that the pipeline runs for has this architecture."""
+    return _asking_about(Op.TARGET_ARCH_IS, expect(TargetArch, arch))
+
+
+def target_os_is(os: TargetOS) -> Expr:
+    """Whether the Target that the pipeline runs for has this operating system."""
+    return _asking_about(Op.TARGET_OS_IS, expect(TargetOS, os))
+
+
+def target_has_feature(feature: TargetFeature) -> Expr:
+    """Whether the Target that the pipeline runs for has this feature."""
+    return _asking_about(Op.TARGET_HAS_FEATURE, expect(TargetFeature, feature))
+
+
+def target_bits() -> Expr:
+    """The width of a pointer on the Target that the pipeline runs for."""
+    return wrap(ir.Intrinsic(ir.INT32, Op.TARGET_BITS, ()))
+
+
+def target_natural_vector_size(type: Type) -> Expr:
+    """How many values of a type fill a vector on the Target that the pipeline runs for."""
+    zero = ir.const(value_type(type), 0)
+    return wrap(ir.Intrinsic(ir.INT32, Op.TARGET_NATURAL_VECTOR_SIZE, (zero,)))
+
+
+_ANSWERS: dict[Op, Callable[..., int]] = {
+    Op.TARGET_ARCH_IS: lambda target, arch: int(target.arch) == arch.value,
+    Op.TARGET_OS_IS: lambda target, os: int(target.os) == os.value,
+    Op.TARGET_HAS_FEATURE: lambda target, feature: target.has_feature(TargetFeature(feature.value)),
+    Op.TARGET_BITS: lambda target: target.bits,
+    Op.TARGET_NATURAL_VECTOR_SIZE: lambda target, zero: target.natural_vector_size(
+        public_type(zero.type)
+    ),
+}
+
+
+def resolve_queries(pipeline: graph.Pipeline, target: Target) -> graph.Pipeline:
+    """The pipeline with the Target's answers, in its definitions and its schedule alike.
+
+    If it holds a `strict_float`, all of its floats are strict.
+    """
+    known: dict[Any, Any] = {}
+    for node in ir.postorder(*_expressions_in(pipeline), enter=_may_ask):
+        match node:
+            case ir.Intrinsic(op=Op.STRICT_FLOAT) if pipeline.relaxed_floats:
+                pipeline = dataclasses.replace(pipeline, relaxed_floats=False)
+            case ir.Intrinsic(type_, op, args) if op in _ANSWERS:
+                known[node] = ir.const(type_, _ANSWERS[op](target, *args))
+    copies: dict[int, Any] = {}  # by identity: what was one object stays one
+
+    def resolved(part: Any) -> Any:
+        if isinstance(part, ir.Expr):
+            return ir.transform(part, ir.rebuild, _may_ask, known)
+        if id(part) not in copies:
+            copies[id(part)] = _rebuilt(part, list(map(resolved, _parts(part))))
+        return copies[id(part)]
+
+    return resolved(pipeline) if known else pipeline
+
+
+def _may_ask(node: ir.Expr) -> int:
+    return node.has & Has.COMPOSITE
+
+
+def _field_names(part: Any) -> list[str]:
+    """Those of one of graph's dataclasses. Anything else is a leaf."""
+    is_ours = type(part).__module__.startswith(graph.__name__) and dataclasses.is_dataclass(part)
+    return [field.name for field in dataclasses.fields(part)] if is_ours else []
+
+
+def _parts(part: Any) -> tuple[Any, ...]:
+    return part if isinstance(part, tuple) else tuple(getattr(part, n) for n in _field_names(part))
+
+
+def _rebuilt(part: Any, parts: list[Any]) -> Any:
+    if all(map(operator.is_, parts, _parts(part))):
+        return part
+    if isinstance(part, tuple):
+        return getattr(part, "_make", tuple)(parts)
+    return dataclasses.replace(part, **dict(zip(_field_names(part), parts, strict=True)))
+
+
+def _expressions_in(part: Any) -> Iterator[ir.Expr]:
+    if isinstance(part, ir.Expr):
+        yield part
+    for inner in _parts(part):
+        yield from _expressions_in(inner)
