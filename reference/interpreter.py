@@ -10,15 +10,12 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from pyhalide import graph, ir
-from pyhalide.ir import LoopKind
 from pyhalide.reference.expressions import Evaluator, Value, in_each_lane, lanes_of
 from pyhalide.reference.faults import Fault, Refusal
 from pyhalide.reference.poison import Origin, Poison, anything, candidates, ends
 from pyhalide.reference.races import READ, ConcurrentLoop
 from pyhalide.reference.scalars import Operation, Scalar
 from pyhalide.reference.storage import Address, Buffer, FlatBuffer, Storage, box_of
-
-CONCURRENT = (LoopKind.PARALLEL, LoopKind.VECTORIZED, LoopKind.STRIP)
 
 Key = ir.Memory | tuple[ir.Array, int]  # flat memory, or one component of an Array
 
@@ -244,14 +241,14 @@ def _for(node: ir.For, machine: Machine) -> None:
     what = f"A bound of the loop over {node.var.name}"
     start, extent = machine.defined(what, node.min, node.extent)
     watch = machine.watcher(node)
-    if node.kind in CONCURRENT:
+    if node.kind.is_concurrent:
         machine.concurrent.append(watch)
     for counter in machine.iterations(node, range(start, start + extent)):
         machine.position[node.var] = watch.iteration = counter
         machine.evaluator.bind(node.var, counter)
         machine.run_body(node.body)
     machine.position.pop(node.var, None)
-    if node.kind in CONCURRENT:
+    if node.kind.is_concurrent:
         machine.concurrent.pop()
 
 

@@ -18,14 +18,16 @@ CORE = {
     "_fast": set(),
     "graph": {"ir"},
     "analysis": {"ir", "graph"},
-    "lower": {"ir", "graph", "analysis"},
+    "host": {"ir", "graph"},
+    "lower": {"ir", "graph", "analysis", "host"},
     "reference": {"ir", "graph"},
     "codegen": {"ir", "analysis"},
+    "views": {"ir", "graph"},
 }
 CORE["engines"] = set(CORE)
 CORE["api"] = set(CORE)
 CORE["__init__"] = set(CORE)
-TOOLS = ["strategies", "oracle"]  # each may import the core, and the tools before it
+TOOLS = ["imageio", "strategies", "oracle"]  # each may import the core, and the tools before it
 MAY_IMPORT = {**CORE, **{tool: {*CORE, *TOOLS[:n]} for n, tool in enumerate(TOOLS)}}
 MAY_IMPORT["__init__"] = {*CORE, *TOOLS}  # lazily, which a test below holds it to
 

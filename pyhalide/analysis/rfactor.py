@@ -15,7 +15,6 @@ from pyhalide.analysis.folding import fold_constants
 from pyhalide.analysis.index import conjuncts
 from pyhalide.graph import Axis
 from pyhalide.graph.directives import Context, default_schedule
-from pyhalide.graph.directives.legality import CONCURRENT
 from pyhalide.graph.directives.lineage import descendants, inputs
 from pyhalide.graph.directives.loops import repeated
 from pyhalide.graph.editing import rewrite_reads
@@ -154,7 +153,7 @@ def _in_partial(loop: graph.Loop, kept: Mapping[Axis, ir.Var]) -> graph.Loop:
 def _in_merge(loop: graph.Loop) -> graph.Loop:
     if not loop.is_reduction:
         return loop
-    kind = ir.LoopKind.SERIAL if loop.kind in CONCURRENT else loop.kind
+    kind = ir.LoopKind.SERIAL if loop.kind.is_concurrent else loop.kind
     return replace(loop, axis=Axis((loop.axis.name,)), kind=kind, is_ordered=True)
 
 

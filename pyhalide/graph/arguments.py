@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -31,8 +31,10 @@ class Arguments:
 
     `views` has one View for each input, and one for each component of each output. `requests` has
     the region wanted of each output, which lies within its Views. Params are Python numbers.
+    `notes` is where Actions keep what lasts for the run.
     """
 
     views: Mapping[Array, tuple[View, ...]]
     requests: Mapping[Array, Region]
     params: Mapping[Var, Any]
+    notes: dict[Any, Any] = field(default_factory=dict, compare=False)

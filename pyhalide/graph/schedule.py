@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 from dataclasses import dataclass, field
 
-from pyhalide.ir import NOWHERE, Array, Expr, Location, LoopKind, Partition
+from pyhalide.ir import NOWHERE, Array, Expr, Location, LoopKind, MemoryType, Partition
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class Loop(Entry):
     """An axis that is left after all the steps, and how to run it.
 
     `is_reduction` says that it comes from an RVar, and `is_ordered` that two of its iterations may
-    touch one cell.
+    touch one cell. `device` is the name of the DeviceAPI of a GPU loop.
     """
 
     axis: Axis
@@ -99,6 +99,44 @@ class Loop(Entry):
     is_reduction: bool = False
     is_ordered: bool = False
     partition: Partition = Partition.AUTO
+    device: str = ""
+
+
+class Align(enum.Enum):
+    """Which iterations of two loops coincide once they are one."""
+
+    START = 0
+    END = 1
+    NONE = 2  # those with equal counters
+    AUTO = 3
+
+
+@dataclass(frozen=True)
+class Fusion(Entry):
+    """This stage shares the loops of a stage of `func`, from the outermost down to `loop`.
+
+    `alignments` has an entry for some of those loops, and the rest take `alignment`.
+    """
+
+    func: Array
+    stage: int
+    loop: str
+    alignment: Align = Align.AUTO
+    alignments: tuple[tuple[str, Align], ...] = ()
+
+
+@dataclass(frozen=True)
+class Prefetch(Entry):
+    """Each iteration of loop `at` fetches what it would read of `array`, were `along` further on.
+
+    `offset` is an int32 count of iterations. `strategy` is the name of a PrefetchBoundStrategy.
+    """
+
+    array: Array
+    at: str
+    along: str
+    offset: Expr
+    strategy: str = "GuardWithIf"
 
 
 @dataclass(frozen=True)
@@ -109,6 +147,8 @@ class StageSchedule:
     steps: tuple[Step, ...] = ()
     atomic: bool = False
     allow_races: bool = False
+    fusion: Fusion | None = None
+    prefetches: tuple[Prefetch, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -141,11 +181,12 @@ class Bound(Entry):
 
 @dataclass(frozen=True)
 class StorageDimension(Entry):
-    """How one dimension is laid out: padded to a multiple of `alignment`, or folded."""
+    """How one dimension is laid out: in `bound` slots, padded to `alignment`, or folded."""
 
     dimension: int
     alignment: Expr | None = None
     fold: Expr | None = None
+    bound: Expr | None = None
 
 
 @dataclass(frozen=True)
@@ -161,11 +202,26 @@ class Wrapper(Entry):
 
 
 @dataclass(frozen=True)
+class Memo(Entry):
+    """Productions are cached between runs. The integer `eviction_key` may depend on Params."""
+
+    eviction_key: Expr | None = None
+
+
+@dataclass(frozen=True)
+class Ring(Entry):
+    """Successive realizations take turns in this many buffers: an int32 that may be a Param."""
+
+    buffers: Expr
+
+
+@dataclass(frozen=True)
 class FuncSchedule:
     """Where a Func is computed and stored. `storage` lists its dimensions innermost first.
 
     With no compute level it is inlined, or if it has updates, computed in the innermost loop of
-    each stage that reads it. With no store level it is stored where it is computed.
+    each stage that reads it. With no store level it is stored where it is computed. `hoist` is
+    where its memory is allocated, if that is further out still.
     """
 
     storage: tuple[StorageDimension, ...]
@@ -173,3 +229,8 @@ class FuncSchedule:
     store: Level | None = None
     bounds: tuple[Bound, ...] = ()
     wrappers: tuple[Wrapper, ...] = ()
+    hoist: Level | None = None
+    ring: Ring | None = None
+    memory_type: MemoryType = MemoryType.AUTO
+    asynchronous: Entry | None = None
+    memo: Memo | None = None

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pyhalide.ir.node import Has, Node, declares_fields, intern, interned
 from pyhalide.ir.ops import COMPOSITE_OPS, Op
-from pyhalide.ir.symbols import Array, Memory
-from pyhalide.ir.types import BOOL, INDEX, INT32, Type
+from pyhalide.ir.symbols import Action, Array, Memory, Message
+from pyhalide.ir.types import BOOL, HANDLE, INDEX, INT32, Type
 
 _NO_VARS: frozenset[Var] = frozenset()
 _serials = itertools.count()
@@ -318,6 +318,69 @@ class Load(_Operation):
     def _classify(self) -> None:
         self.type = self.memory.type.with_lanes(self.index.type.lanes)
         self.has |= Has.LOAD
+
+
+class Crop(_Operation):
+    """A box of one component of `array`, which is not folded there, for an Action to work on.
+
+    The Action reads all of it, or if `writes`, stores to all of it.
+    """
+
+    array: Array
+    component: int
+    mins: tuple[Expr, ...]
+    extents: tuple[Expr, ...]
+    writes: bool = False
+
+    def _classify(self) -> None:
+        self.type = HANDLE
+        self.has |= Has.CALL
+
+
+class Span(_Operation):
+    """A Crop of flat memory. The cell at `mins` has the index `offset`."""
+
+    memory: Memory
+    offset: Expr
+    mins: tuple[Expr, ...]
+    extents: tuple[Expr, ...]
+    strides: tuple[Expr, ...]
+    writes: bool = False
+
+    def _classify(self) -> None:
+        self.type = HANDLE
+        self.has |= Has.LOAD
+
+
+class Query(_Operation):
+    """The index that `action` gives for some scalars. It is pure, so it may run any time, or often.
+
+    If the Action raises, this is 0, and the run stops with that exception before the next Invoke.
+    """
+
+    action: Action
+    args: tuple[Expr, ...]
+
+    def _classify(self) -> None:
+        self.type = INDEX
+        self.has |= Has.QUERY
+
+
+class Effect(_Operation):
+    """`value`, in a definition. Where `condition` holds, computing it also does something.
+
+    That is to invoke `action` on the scalars `args`, or with a Message, to stop the run. Lowering
+    turns each into a statement, so the count and order of effects depend on the schedule.
+    """
+
+    value: Expr
+    condition: Expr
+    action: Action | Message
+    args: tuple[Expr, ...]
+
+    def _classify(self) -> None:
+        self.type = self.value.type
+        self.has |= Has.EFFECT
 
 
 class Ramp(_Operation):

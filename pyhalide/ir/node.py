@@ -39,6 +39,11 @@ class Has:
     BRANCH = 1 << 12
     HINT = 1 << 13
     PROMISE = 1 << 14
+    EFFECT = 1 << 15
+    INVOKE = 1 << 16
+    QUERY = 1 << 17
+    ASYNC = 1 << 18
+    PREFETCH = 1 << 19
 
 
 class _NodeClass(type):

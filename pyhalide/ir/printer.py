@@ -80,6 +80,13 @@ class _Printer:
                 return _masked(f"{self.name(array)}({', '.join(parts[:-1])}){suffix}", parts[-1])
             case e.Load(memory):
                 return _masked(f"{self.name(memory)}[{parts[0]}]", parts[1])
+            case e.Crop(array, component):
+                return self.box(array, parts) + f"[{component}]" * (len(array.types) > 1)
+            case e.Span(memory, _, mins):
+                sides = (", ".join(parts[1 + d :: len(mins)]) for d in range(len(mins)))
+                return f"&{self.name(memory)}[{parts[0]}]" + "".join(f" ({one})" for one in sides)
+            case e.Query(action):
+                return f"{action}({', '.join(parts)})"
             case e.Ramp(lanes=lanes) | e.Broadcast(lanes=lanes):
                 parts = [*parts, str(lanes)]
             case e.Shuffle(picks=picks):
@@ -111,12 +118,23 @@ class _Printer:
                 return f"if {parts[0]}:"
             case s.AssertStmt(message=message):
                 return f"assert {parts[0]}, {message.template[:40]!r}"
+            case s.Invoke(action):
+                return f"{action}({', '.join(parts)})"
+            case s.Prefetch():
+                return f"prefetch {parts[0]}"
+            case s.Probe(array):
+                return f"probe {self.name(array) if array else 'nothing'}"
+            case s.Async():
+                return "async:" if parts[0] == "false" else f"async, ahead if {parts[0]}:"
+            case s.Reserve(array):
+                return f"reserve {self.name(array)}: {parts[-1]} of ({', '.join(parts[:-1])})"
             case s.Atomic():
                 return "atomic:"
             case s.Realize(array, folded=folded):
-                slots = parts[2 * array.dimensions :]
+                slots = parts[2 * array.dimensions : -1]
+                turn = "" if parts[-1] == "0" else f", turn {parts[-1]}"
                 layout = (f"fold {n}" if fold else n for n, fold in zip(slots, folded, strict=True))
-                return f"realize {self.box(array, parts)} in ({', '.join(layout)})"
+                return f"realize {self.box(array, parts)} in ({', '.join(layout)}){turn}"
             case s.ProducerConsumer(array):
                 return f"produce {self.box(array, parts)}:"
             case s.Provide(array):

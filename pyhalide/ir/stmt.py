@@ -1,8 +1,8 @@
 """Statements.
 
-As in C, a declaration (`LetStmt`, `Realize`, `Allocate`) lasts to the end of its Block. So a
-statement is only as deep as its loops, however long the pipeline is. A statement evaluates all of
-its expressions before it stores anything.
+As in C, a declaration (`LetStmt`, `Realize`, `Allocate`, `Reserve`) lasts to the end of its Block.
+So a statement is only as deep as its loops, however long the pipeline is. A statement evaluates all
+of its expressions before it stores anything.
 """
 
 from __future__ import annotations
@@ -11,9 +11,10 @@ import enum
 from collections.abc import Sequence
 from typing import Any
 
-from pyhalide.ir.expr import TRUE, Expr, Var
+from pyhalide.ir.expr import TRUE, Const, Expr, Var
 from pyhalide.ir.node import Has, Node, declares_fields
-from pyhalide.ir.symbols import NOWHERE, Array, Location, Memory, Message
+from pyhalide.ir.symbols import NOWHERE, Action, Array, Location, Memory, Message
+from pyhalide.ir.types import INDEX
 
 
 class LoopKind(enum.Enum):
@@ -24,6 +25,28 @@ class LoopKind(enum.Enum):
     VECTORIZED = "vectorized"  # as lanes, so they must not race; the extent is constant
     STRIP = "strip"  # as lanes of the vm, any number at a time, so they must not race
     PARALLEL = "parallel"  # on threads, so they must not race
+    # Only schedules have these three. Lowering makes blocks parallel, and the others serial.
+    GPU_BLOCK = "gpu_block"
+    GPU_THREAD = "gpu_thread"
+    GPU_LANE = "gpu_lane"
+
+    @property
+    def is_concurrent(self) -> bool:
+        """Whether iterations may overlap in time."""
+        return self not in (LoopKind.SERIAL, LoopKind.UNROLLED)
+
+
+class MemoryType(enum.Enum):
+    """Where an engine should put an allocation. It changes no result."""
+
+    AUTO = 0
+    HEAP = 1
+    STACK = 2
+    REGISTER = 3
+    GPU_SHARED = 4
+    GPU_TEXTURE = 5
+    LOCKED_CACHE = 6
+    VTCM = 7
 
 
 class Partition(enum.Enum):
@@ -114,6 +137,49 @@ class Evaluate(Stmt):
     value: Expr
 
 
+class Invoke(Stmt):
+    """Calls `action` on scalars, Crops or Spans. If that raises, the run stops with the exception.
+
+    A vectorized loop around it runs one lane after another.
+    """
+
+    action: Action
+    args: tuple[Expr, ...] = ()
+
+    def _derive(self) -> None:
+        self.has |= Has.INVOKE
+
+
+class Prefetch(Stmt):
+    """A hint that `cell`, a Call or a Load, will be read soon. It need not exist."""
+
+    cell: Expr
+
+    def _derive(self) -> None:
+        self.has |= Has.PREFETCH
+
+
+class Probe(Stmt):
+    """Tells the profiler that this thread now works on `array`, or on none. It changes nothing."""
+
+    array: Array | None
+    is_exact: bool = False  # worth reading the clock for
+
+
+class Async(Stmt):
+    """Runs `body`, which is free to overlap in time with statements that it does not depend on.
+
+    If `runs_ahead` holds, it leaves alone all that the previous iteration of the loop around it
+    reads, so it may overlap with the rest of that iteration too.
+    """
+
+    runs_ahead: Expr
+    body: Stmt
+
+    def _derive(self) -> None:
+        self.has |= Has.ASYNC
+
+
 class Atomic(Stmt):
     """Runs `body`, which updates one cell, as a step that no other Atomic on it interrupts."""
 
@@ -121,6 +187,21 @@ class Atomic(Stmt):
 
     def _derive(self) -> None:
         self.has |= Has.ATOMIC
+
+
+class Reserve(Stmt):
+    """Sets aside `turns` times `slots` for the Realizes of `array` in the rest of the Block.
+
+    They have these slots, and each takes the part that is its `turn`.
+    """
+
+    array: Array
+    slots: tuple[Expr, ...]
+    turns: Expr
+    memory_type: MemoryType = MemoryType.AUTO
+
+    def _derive(self) -> None:
+        self.has |= Has.ALLOCATION
 
 
 class Realize(Stmt):
@@ -138,6 +219,8 @@ class Realize(Stmt):
     folded: tuple[bool, ...]
     order: tuple[int, ...]
     readers: tuple[Array, ...] = ()
+    memory_type: MemoryType = MemoryType.AUTO
+    turn: Expr = Const(INDEX, 0)
 
     def _derive(self) -> None:
         self.has |= Has.ALLOCATION
@@ -180,6 +263,7 @@ class Allocate(Stmt):
     size: Expr
     message: Message = Message("Out of memory: could not allocate {0} bytes.")
     values: tuple[Expr, ...] = ()
+    memory_type: MemoryType = MemoryType.AUTO
 
     def _derive(self) -> None:
         self.has |= Has.ALLOCATION

@@ -66,3 +66,13 @@ class Message:
 
     def render(self, *values: Any) -> str:
         return self.template.format(*self.subjects, *values)
+
+
+class Action:
+    """Work that a running program hands to Python. It is hashable, and prints as a short name."""
+
+    accepts_poison = False  # whether it may be given undefined values, which arrive as anything
+
+    def __call__(self, arguments: Any, *values: Any) -> int | None:
+        """`arguments` are those of the run. A scalar comes as a number, and a Crop as a View."""
+        raise NotImplementedError

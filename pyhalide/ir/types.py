@@ -131,3 +131,4 @@ UINT8, UINT16, UINT32, UINT64 = (Type(TypeCode.UINT, bits) for bits in (8, 16, 3
 FLOAT16, FLOAT32, FLOAT64 = (Type(TypeCode.FLOAT, bits) for bits in (16, 32, 64))
 BFLOAT16 = Type(TypeCode.BFLOAT, 16)
 INDEX = Type(TypeCode.INDEX, 64)
+HANDLE = Type(TypeCode.HANDLE, 64)

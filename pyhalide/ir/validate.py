@@ -16,6 +16,8 @@ from pyhalide.ir.walk import postorder
 
 Symbol = e.Var | Array | Memory
 
+_USES_STORAGE = (e.Call, e.Crop, e.Load, e.Span, s.Provide, s.Store, s.ProducerConsumer, s.Free)
+
 
 class InvalidIR(HalideError):
     """A program breaks the rules of the IR. A pass that made it has a bug."""
@@ -97,6 +99,16 @@ def _is_well_typed(node: Node) -> bool:
                 and serves(mask, lanes)
                 and moved is memory.type.with_lanes(lanes)
             )
+        case e.Crop(array, _, mins, extents):
+            return are_indices(*mins, *extents) and len(mins) == len(extents) == array.dimensions
+        case e.Span(_, offset, mins, extents, strides):
+            return are_indices(offset, *mins, *extents, *strides)
+        case e.Query(_, args) | s.Invoke(_, args):
+            return all(arg.type.lanes == 1 for arg in args)
+        case s.Prefetch(cell):
+            return isinstance(cell, (e.Call, e.Load))
+        case s.Reserve(_, slots, turns):
+            return are_indices(*slots, turns)
         case s.LetStmt(var, value):
             return var.type is value.type
         case s.For(var, start, extent, kind):
@@ -104,13 +116,13 @@ def _is_well_typed(node: Node) -> bool:
             return are_indices(var, start, extent) and (
                 not is_copied or isinstance(extent, e.Const)
             )
-        case s.IfThenElse(condition) | s.AssertStmt(condition):
+        case s.IfThenElse(condition) | s.AssertStmt(condition) | s.Async(condition):
             return condition.type is BOOL
         case s.Realize(_, mins, extents) | s.ProducerConsumer(_, mins, extents):
             return are_indices(*mins, *extents)
         case s.Allocate(_, size):
             return are_indices(size)
-    return not isinstance(node, e.Shape)
+    return not isinstance(node, (e.Shape, e.Effect))
 
 
 class _Scopes:
@@ -124,9 +136,7 @@ class _Scopes:
             exprs = [child for child in stmt.children if isinstance(child, e.Expr)]
             used: list[Symbol] = [var for expr in exprs for var in expr.vars]
             for node in (stmt, *postorder(*exprs, enter=lambda node: node.has & Has.READ)):
-                if isinstance(
-                    node, (e.Call, e.Load, s.Provide, s.Store, s.ProducerConsumer, s.Free)
-                ):
+                if isinstance(node, _USES_STORAGE):
                     used.append(node.fields[0])
             for symbol in used:
                 if symbol not in self.visible:

@@ -7,7 +7,7 @@ from functools import wraps
 from operator import attrgetter
 from typing import Any, TypeVar
 
-from pyhalide.ir.expr import Expr, Load, Var
+from pyhalide.ir.expr import Expr, Load, Span, Var
 from pyhalide.ir.node import Has, Node
 from pyhalide.ir.stmt import Allocate, For, Free, LetStmt, Stmt, Store
 from pyhalide.ir.symbols import Memory
@@ -157,4 +157,4 @@ def instantiate(
     return copy
 
 
-_NAMES_A_SYMBOL = (For, LetStmt, Allocate, Free, Load, Store)  # in their first field
+_NAMES_A_SYMBOL = (For, LetStmt, Allocate, Free, Load, Span, Store)  # in their first field

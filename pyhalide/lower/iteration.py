@@ -15,7 +15,6 @@ from pyhalide.analysis.ranges import upper_bound, value_range
 from pyhalide.analysis.simplify import replace
 from pyhalide.errors import ScheduleError
 from pyhalide.graph import OUTERMOST, Axis, Fuse, Rename, Split, Tail
-from pyhalide.graph.directives.legality import CONCURRENT
 from pyhalide.graph.directives.lineage import descendants
 from pyhalide.graph.directives.tails import SHIFTS
 from pyhalide.ir import INDEX, Expr, Has, LoopKind, Var
@@ -259,7 +258,7 @@ class Iteration:
         return Spare.MASK if spare is Spare.MASK_LOADS else spare
 
     def _overlaps_concurrently(self) -> bool:
-        return any(loop.kind in CONCURRENT for loop in self._overlapping_loops())
+        return any(loop.kind.is_concurrent for loop in self._overlapping_loops())
 
     def _overlapping_loops(self) -> list[graph.Loop]:
         """The loops in which a shifted tail makes two iterations visit one point."""

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from pyhalide import ir
 from pyhalide.analysis import index
 from pyhalide.analysis.simplify import make, resimplify
-from pyhalide.graph.directives.legality import CONCURRENT
 from pyhalide.ir import Array, Call, Expr, Has, Stmt
 from pyhalide.lower.footprints import base_of
 from pyhalide.lower.interface import box_of
@@ -29,7 +28,7 @@ def provide(plan: Plan, nest: Nest) -> Stmt:
     conditions = (point.value(c) for c in index.conjuncts(body.predicate) if c.has & Has.READ)
     stmt = make(ir.IfThenElse(index.all_of(conditions), store))
     schedule = body.stage.schedule
-    may_collide = any(loop.is_ordered and loop.kind in CONCURRENT for loop in schedule.loops)
+    may_collide = any(loop.is_ordered and loop.kind.is_concurrent for loop in schedule.loops)
     return ir.Atomic(stmt) if schedule.atomic and may_collide else stmt
 
 

@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 
 from pyhalide import graph, ir
 from pyhalide.oracle._graphs import producers_first, redefined
-from pyhalide.reference.interpreter import CONCURRENT
 
 _ULPS_OF_LARGEST = 16  # allowed everywhere, for errors that cancel when all are pushed one way
 
@@ -109,7 +108,7 @@ def slack(expected: NDArray[Any], *nudged: NDArray[Any]) -> NDArray[np.float64]:
 
 
 def _is_concurrent(schedule: graph.StageSchedule) -> bool:
-    return any(loop.is_ordered and loop.kind in CONCURRENT for loop in schedule.loops)
+    return any(loop.is_ordered and loop.kind.is_concurrent for loop in schedule.loops)
 
 
 def _is_reordered(stage: graph.Stage) -> bool:

@@ -19,7 +19,7 @@ from pyhalide.oracle._cases import SPANS, Case, RuledOut
 from pyhalide.oracle._fences import Fenced
 from pyhalide.oracle._report import Fault
 from pyhalide.reference import faults
-from pyhalide.reference.interpreter import CONCURRENT, Machine
+from pyhalide.reference.interpreter import Machine
 
 MakeMachine = Callable[[ir.Program, graph.Arguments, bool], Machine]
 
@@ -30,7 +30,7 @@ BACKWARDS = Probe("reference with concurrent loops reversed")
 
 class _Backwards(Machine):
     def iterations(self, loop: ir.For, counters: range) -> Iterable[int]:
-        return reversed(counters) if loop.kind in CONCURRENT else counters
+        return reversed(counters) if loop.kind.is_concurrent else counters
 
 
 class Trial:

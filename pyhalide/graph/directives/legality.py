@@ -10,8 +10,6 @@ from pyhalide.graph.directives.tails import BLENDS, SHIFTS, overrun_repeats_poin
 from pyhalide.graph.schedule import OUTERMOST, Loop, Split, StageSchedule
 from pyhalide.ir import LoopKind
 
-CONCURRENT = (LoopKind.PARALLEL, LoopKind.VECTORIZED)
-
 
 def check_order(context: Context, before: Sequence[Loop], after: Sequence[Loop], verb: str) -> None:
     """Loops whose iterations meet in a cell keep their nesting, unless the update commutes."""
@@ -31,7 +29,7 @@ def checked(context: Context, schedule: StageSchedule) -> StageSchedule:
         context.refuse("Var.outermost() must stay outermost.", "Leave it out of the directive.")
     if not schedule.allow_races:
         for loop in schedule.loops:
-            if loop.kind in CONCURRENT:
+            if loop.kind.is_concurrent:
                 _check_reduction(context, schedule, loop)
                 _check_blends(context, schedule, loop)
     return schedule
