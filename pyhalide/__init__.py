@@ -7,7 +7,8 @@ from pyhalide import _installation  # noqa: F401
 # isort: split
 from pyhalide.api import boundaries as BoundaryConditions
 from pyhalide.api.arguments import Argument, ArgumentEstimates, ArgumentKind
-from pyhalide.api.buffer import Buffer, BufferDimension
+from pyhalide.api.buffer import Buffer
+from pyhalide.api.buffer_shape import BufferDimension
 from pyhalide.api.callables import Callable
 from pyhalide.api.casts import (
     cast,
@@ -48,8 +49,9 @@ from pyhalide.api.choices import (
     undef,
     unsafe_promise_clamped,
 )
+from pyhalide.api.dimensions import Dimension
 from pyhalide.api.either_var import VarOrRVar
-from pyhalide.api.enums import DeviceAPI, MemoryType
+from pyhalide.api.enums import DeviceAPI, LinkageType, MemoryType, OutputFileType
 from pyhalide.api.evaluation import evaluate, evaluate_may_gpu
 from pyhalide.api.expr import Expr
 from pyhalide.api.fixed_point import (
@@ -136,7 +138,8 @@ from pyhalide.api.generator_members import (
 )
 from pyhalide.api.generators import Generator, alias, create_callable_from_generator, generator
 from pyhalide.api.levels import LoopLevel
-from pyhalide.api.parameters import Dimension, ImageParam, OutputImageParam, Param
+from pyhalide.api.parameter_handle import Parameter
+from pyhalide.api.parameters import ImageParam, OutputImageParam, Param
 from pyhalide.api.pipeline import Pipeline
 from pyhalide.api.randomness import random_float, random_int, random_uint
 from pyhalide.api.reductions import argmax, argmin, maximum, minimum, product, sum
@@ -151,6 +154,8 @@ from pyhalide.api.target import (
     get_host_target,
     get_jit_target_from_environment,
     get_target_from_environment,
+    host_supports_target_device,
+    target_feature_for_device_api,
 )
 from pyhalide.api.target_queries import (
     target_arch_is,
@@ -213,12 +218,15 @@ __all__ = [
     "InputBuffer",
     "InputScalar",
     "Int",
+    "LinkageType",
     "LoopLevel",
     "MemoryType",
     "OutputBuffer",
+    "OutputFileType",
     "OutputImageParam",
     "OutputScalar",
     "Param",
+    "Parameter",
     "Partition",
     "Pipeline",
     "RDom",
@@ -299,6 +307,7 @@ __all__ = [
     "get_target_from_environment",
     "halving_add",
     "halving_sub",
+    "host_supports_target_device",
     "hypot",
     "i8",
     "i8_sat",
@@ -351,6 +360,7 @@ __all__ = [
     "tanh",
     "target_arch_is",
     "target_bits",
+    "target_feature_for_device_api",
     "target_has_feature",
     "target_natural_vector_size",
     "target_os_is",

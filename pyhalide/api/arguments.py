@@ -9,12 +9,13 @@ from typing import Any
 from pyhalide import ir
 from pyhalide.api.buffer import Buffer
 from pyhalide.api.context import refuse
+from pyhalide.api.enums import Enum
 from pyhalide.api.expr import Expr, wrap
 from pyhalide.api.freezing import Snapshot
 from pyhalide.api.parameters import ImageParam, ImageSource, OutputImageParam, Param
 from pyhalide.api.sources import ArraySource, ParamSource, Source
 from pyhalide.api.storage import Storage
-from pyhalide.api.types import Enum, Type, public_type
+from pyhalide.api.types import Type, public_type
 from pyhalide.api.variables import Range
 
 

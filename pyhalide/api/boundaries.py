@@ -29,7 +29,8 @@ def _resolve(name: str, f: Any, bounds: Ranges | None) -> tuple[Any, list[Var], 
     """The source, its Vars, and the range of each dimension that has one."""
     source = Buffer(f) if isinstance(f, np.ndarray) else f
     if not isinstance(source, (Func, Buffer, ImageParam)):
-        raise TypeError(f"{name} takes a Func, a Buffer or an ImageParam, not {type(f).__name__}.")
+        error = TypeError if bounds is None else ValueError
+        raise error(f"{name} takes a Func, a Buffer or an ImageParam, not {type(f).__name__}.")
     if bounds is None:
         if isinstance(source, Func):
             raise TypeError(f"{name} of a Func needs bounds: a (min, extent) for each dimension.")

@@ -15,10 +15,11 @@ import numpy as np
 
 from pyhalide.api.buffer import Buffer
 from pyhalide.api.context import refuse
+from pyhalide.api.enums import Enum
 from pyhalide.api.expr import number_of
 from pyhalide.api.func import Func
 from pyhalide.api.parameters import ImageParam, Param
-from pyhalide.api.types import VALUE_TYPES, Bool, Enum, Float, Int, Type, public_type
+from pyhalide.api.types import VALUE_TYPES, Bool, Float, Int, Type, public_type
 
 T = TypeVar("T", bool, int, float, str, Type)
 TypeLike = Type | type[bool] | type[int] | type[float]
@@ -137,23 +138,28 @@ class Port:
         self._rank = rank if rank >= 0 else None
 
     def name(self) -> str:
+        """Its name in the Generator, once that has been made."""
         return self._name
 
     def defined(self) -> bool:
+        """False: only what `generate` sees in its place is defined."""
         return False
 
     def types(self) -> list[Type]:
+        """Its type, or those of its Tuple."""
         if not self._types:
             self._lacks("type", "type")
         return list(self._types)
 
     def type(self) -> Type:
+        """Its type, if it has only one."""
         first, *others = self.types()
         if others:
             refuse(f"{self._name} holds a Tuple, so it has no one type.", "Call types().")
         return first
 
     def dimensions(self) -> int:
+        """Its rank."""
         if self._rank is None:
             self._lacks("dimensionality", "dim")
         return self._rank

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from pyhalide.api.arguments import Argument
 from pyhalide.api.callables import Callable
-from pyhalide.api.context import checked_name, refuse
+from pyhalide.api.context import caller, checked_name, refuse
 from pyhalide.api.expr import ExprLike
 from pyhalide.api.generator_context import (
     AutoschedulerParams,
@@ -238,11 +238,12 @@ def _warn_of_order(instance: Generator) -> None:
     names = [n for n in _declarations(type(instance)) if n in draft.inputs or n in draft.outputs]
     is_in_order = names == sorted(names, key=draft.outputs.__contains__)
     if not is_in_order and not instance.allow_out_of_order_inputs_and_outputs():
-        warnings.warn(
+        warnings.warn_explicit(
             f"Generator {draft.name} declares an input after an output, but its code always orders "
             "all Inputs before all Outputs. Declare them in that order, or override "
             "allow_out_of_order_inputs_and_outputs().",
-            stacklevel=2,
+            UserWarning,
+            *caller(),
         )
 
 

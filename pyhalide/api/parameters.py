@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, overload
 
-from pyhalide import graph, ir
+from pyhalide import ir
 from pyhalide.api import arithmetic
 from pyhalide.api.buffer import Buffer, buffer_of, storage_of
-from pyhalide.api.context import caller, checked_name, default_name, explain, refuse
+from pyhalide.api.context import caller, checked_name, default_name, expect, explain, refuse
 from pyhalide.api.definitions import define
+from pyhalide.api.dimensions import Dimension as Dimension
+from pyhalide.api.enums import MemoryType
 from pyhalide.api.expr import (
     Expr,
     ExprLike,
+    Number,
     Operand,
     invariant,
-    invariant_int32,
     is_undefined,
     number_of,
     sources_of,
@@ -26,14 +29,15 @@ from pyhalide.api.references import read_input
 from pyhalide.api.sources import ArraySource, ParamSource
 from pyhalide.api.state import FuncState
 from pyhalide.api.storage import Storage
-from pyhalide.api.types import Type, public_type, value_type
+from pyhalide.api.types import Handle, Type, public_type, value_type
 from pyhalide.api.variables import PLACEHOLDER, Range, Ranges, ranges_of
 from pyhalide.errors import RunError
 
 if TYPE_CHECKING:
-    from pyhalide.api.func import Func
+    from numpy.typing import NDArray
 
-_Field = Literal["min", "extent", "stride"]
+    from pyhalide.api.func import Func
+    from pyhalide.api.parameter_handle import Parameter
 
 
 class Param(Operand):
@@ -41,11 +45,17 @@ class Param(Operand):
 
     __slots__ = ("_source",)
 
-    def __init__(self, type: Type, name: Any = None, value: float | None = None) -> None:
+    @overload
+    def __init__(self, type: Type, name: str = ..., value: Number = ...) -> None: ...
+    @overload
+    def __init__(self, type: Type, value: Number, /) -> None: ...
+    def __init__(self, type: Type, name: Any = None, value: Number | None = None) -> None:
         if value is None and not isinstance(name, str):
             name, value = None, name
-        var = ir.Var(default_name("p") if name is None else checked_name(name), value_type(type))
+        held = ir.UINT64 if type == Handle() else value_type(type)
+        var = ir.Var(default_name("p") if name is None else checked_name(name), held)
         self._source = ParamSource(var, caller())
+        self._source.type = type._type
         self._sources = frozenset((self._source,))
         if value is not None:
             self.set(value)
@@ -55,10 +65,12 @@ class Param(Operand):
         return self._source.var
 
     def name(self) -> str:
+        """What errors and argument lists call it."""
         return self._node.name
 
     def type(self) -> Type:
-        return public_type(self._node.type)
+        """The type of its value."""
+        return public_type(self._source.type)
 
     def _convert(self, value: object) -> float:
         number, type_ = number_of(value), self._source.var.type
@@ -71,10 +83,11 @@ class Param(Operand):
             raise RunError(explain(problem, f"Give Param {self.name()} a value that it can hold."))
         return int(number)
 
-    def set(self, value: float) -> None:
+    def set(self, value: Number) -> None:
+        """Gives it the value for later runs. An integer must fit its type."""
         self._source.value = self._convert(value)
 
-    def set_estimate(self, value: float) -> None:
+    def set_estimate(self, value: Number) -> None:
         """Records a typical value. It has no effect on what runs."""
         self._source.estimate = self._convert(value)
 
@@ -98,90 +111,31 @@ class Param(Operand):
         self._set_limits(min=min, max=max)
 
     def set_min_value(self, min: ExprLike | None) -> None:
+        """Promises that the value is at least this, which each run checks."""
         self._set_limits(min=min)
 
     def set_max_value(self, max: ExprLike | None) -> None:
+        """Promises that the value is at most this, which each run checks."""
         self._set_limits(max=max)
 
     def min_value(self) -> Expr:
+        """Its lower limit, or an undefined Expr."""
         limit = self._source.entry.min
         return wrap(limit, sources=self._source.sources) if limit else Expr()
 
     def max_value(self) -> Expr:
+        """Its upper limit, or an undefined Expr."""
         limit = self._source.entry.max
         return wrap(limit, sources=self._source.sources) if limit else Expr()
 
+    def parameter(self) -> Parameter:
+        """The same thing behind the interface that scalars and buffers share."""
+        from pyhalide.api.parameter_handle import parameter_of
+
+        return parameter_of(self)
+
     def __repr__(self) -> str:
         return f"<halide.Param '{self.name()}' type {self.type()}>"
-
-
-class Dimension:
-    """One dimension of an input or output, whose shape is known when the pipeline runs."""
-
-    def __init__(self, source: ArraySource, dimension: int) -> None:
-        rank = source.array.dimensions
-        if not 0 <= operator.index(dimension) < rank:
-            refuse(
-                f"Can't access dimension {dimension} of a {rank}-dimensional Parameter, "
-                f"{source.name}.",
-                "Dimensions are counted from 0.",
-            )
-        self._source, self._dimension = source, int(dimension)
-
-    def dim(self, dimension: int) -> Dimension:
-        return Dimension(self._source, dimension)
-
-    def _shape(self, field: _Field) -> ir.Shape:
-        return ir.Shape(self._source.array, field, self._dimension)
-
-    def _get(self, field: _Field) -> Expr:
-        return wrap(self._shape(field), sources=frozenset((self._source,)))
-
-    def min(self) -> Expr:
-        return self._get("min")
-
-    def extent(self) -> Expr:
-        return self._get("extent")
-
-    def stride(self) -> Expr:
-        return self._get("stride")
-
-    def max(self) -> Expr:
-        return self.min() + self.extent() - 1
-
-    def _constrain(self, values: dict[_Field, ExprLike | None]) -> Dimension:
-        source, constraints = self._source, dict(self._source.constraints)
-        for field, value in values.items():
-            shape = self._shape(field)
-            constraints.pop(shape, None)
-            if not is_undefined(value):
-                node = invariant_int32(value, f"The {field} of {source.name}")
-                constraints[shape] = graph.Constraint(shape, node, location=caller())
-        source.constraints = constraints
-        source.sources |= sources_of(*values.values())
-        source.touch()
-        return self
-
-    def set_min(self, min: ExprLike | None) -> Dimension:
-        """Demands this min of the buffer. As with the others, `Expr()` lifts the demand."""
-        return self._constrain({"min": min})
-
-    def set_extent(self, extent: ExprLike | None) -> Dimension:
-        return self._constrain({"extent": extent})
-
-    def set_stride(self, stride: ExprLike | None) -> Dimension:
-        return self._constrain({"stride": stride})
-
-    def set_bounds(self, min: ExprLike | None, extent: ExprLike | None) -> Dimension:
-        return self._constrain({"min": min, "extent": extent})
-
-    def set_estimate(self, min: ExprLike, extent: ExprLike) -> Dimension:
-        """Records typical bounds. They have no effect on what runs."""
-        role = f"An estimate for {self._source.name}"
-        bounds = invariant_int32(min, role), invariant_int32(extent, role)
-        self._source.estimates[self._dimension] = bounds
-        self._source.sources |= sources_of(min, extent)
-        return self
 
 
 def set_estimates(source: ArraySource, estimates: Ranges) -> None:
@@ -212,50 +166,86 @@ class OutputImageParam:
         return [Range(self.dim(d).min(), self.dim(d).extent()) for d in range(self.dimensions())]
 
     def defined(self) -> bool:
+        """False only if it was made with no arguments."""
         return self._held is not None
 
     def name(self) -> str:
+        """What errors and argument lists call it."""
         is_tuple = len(self._source.array.types) > 1
         return f"{self._source.name}.{self._component}" if is_tuple else self._source.name
 
     def type(self) -> Type:
+        """The type of its elements."""
         return public_type(self._source.array.types[self._component])
 
     def dimensions(self) -> int:
+        """How many dimensions it has."""
         return self._source.array.dimensions
 
     def dim(self, dimension: int) -> Dimension:
-        return Dimension(self._source, dimension)
+        """One dimension, to read or constrain its min, extent and stride."""
+        return Dimension(self._source, dimension, self._component)
 
     def width(self) -> Expr:
+        """The extent of dimension 0."""
         return self.dim(0).extent()
 
     def height(self) -> Expr:
+        """The extent of dimension 1."""
         return self.dim(1).extent()
 
     def channels(self) -> Expr:
+        """The extent of dimension 2."""
         return self.dim(2).extent()
 
     def left(self) -> Expr:
+        """The first coordinate of dimension 0."""
         return self.dim(0).min()
 
     def right(self) -> Expr:
+        """The last coordinate of dimension 0."""
         return self.dim(0).max()
 
     def top(self) -> Expr:
+        """The first coordinate of dimension 1."""
         return self.dim(1).min()
 
     def bottom(self) -> Expr:
+        """The last coordinate of dimension 1."""
         return self.dim(1).max()
 
     def set_estimates(self, estimates: Ranges) -> OutputImageParam:
+        """Records a typical (min, extent) for each dimension. It has no effect on what runs."""
         set_estimates(self._source, estimates)
         return self
+
+    def host_alignment(self) -> int:
+        """What the address of the buffer's first element must be a multiple of."""
+        return self._source.alignments.get(self._component, self.type().bytes())
+
+    def set_host_alignment(self, bytes: int) -> OutputImageParam:
+        """Demands that the address of the first element be a multiple of this. Each run checks."""
+        if operator.index(bytes) < 1:
+            refuse(f"The host alignment of {self.name()} can't be {bytes}.", "Make it positive.")
+        self._source.alignments[self._component] = int(bytes)
+        self._source.touch()
+        return self
+
+    def store_in(self, memory_type: MemoryType) -> OutputImageParam:
+        """Records the kind of memory that a GPU should keep it in. On the CPU it has no effect."""
+        self._source.memory_types[self._component] = expect(MemoryType, memory_type)
+        return self
+
+    def parameter(self) -> Parameter:
+        """The same thing behind the interface that scalars and buffers share."""
+        from pyhalide.api.parameter_handle import parameter_of
+
+        return parameter_of(self)
 
     def __repr__(self) -> str:
         kind = self.__class__.__name__
         if self._held is None:
-            return f"<halide.{kind} (undefined)>"
+            return f"<halide.{kind} {kind}()>"
         return f"<halide.{kind} '{self.name()}', dims: {self.dimensions()}, type: {self.type()}>"
 
 
@@ -267,6 +257,7 @@ class ImageSource(ArraySource):
         self._array = array
         self.storage: Storage | None = None
         self.func: FuncState | None = None
+        self.is_traced = False
 
     @property
     def array(self) -> ir.Array:
@@ -285,9 +276,12 @@ class ImageSource(ArraySource):
 class ImageParam(OutputImageParam):
     """An input whose Buffer, and so whose shape, is given when the pipeline runs."""
 
-    __iter__ = None  # indexing is by coordinate, and would never end
+    if not TYPE_CHECKING:
+        __iter__ = None  # indexing is by coordinate, and would never end
 
-    def __init__(self, type: Type | None = None, dimensions: int = 0, name: str | None = None):
+    def __init__(
+        self, type: Type | None = None, dimensions: int = 0, name: str | None = None
+    ) -> None:
         super().__init__()
         if type is not None:
             name = default_name("p") if name is None else checked_name(name)
@@ -301,10 +295,11 @@ class ImageParam(OutputImageParam):
         assert isinstance(source, ImageSource)
         return source
 
-    def __getitem__(self, key: Any) -> Expr:
+    def __getitem__(self, key: ExprLike | Sequence[ExprLike]) -> Expr:
+        """An Expr that reads it at these coordinates."""
         return read_input(self._source, key, "ImageParam")
 
-    def set(self, buffer: Any) -> None:
+    def set(self, buffer: Buffer | NDArray[Any]) -> None:
         """Binds a Buffer or a NumPy array, without copying it."""
         if isinstance(buffer, Buffer) and not buffer.defined():
             self.reset()
@@ -320,12 +315,19 @@ class ImageParam(OutputImageParam):
         image.storage = storage
 
     def get(self) -> Buffer:
+        """The Buffer that is bound, or an undefined one."""
         return buffer_of(self._image.storage)
 
     def reset(self) -> None:
+        """Unbinds its Buffer."""
         self._image.storage = None
 
-    def in_(self, consumers: Any = None) -> Func:
+    def trace_loads(self) -> None:
+        """Reports each read of it when the pipeline runs."""
+        self._image.is_traced = True
+        self._image.touch()
+
+    def in_(self, consumers: Func | Sequence[Func] | None = None) -> Func:
         """A Func that stands between the image and its consumers. See `Func.in_`."""
         from pyhalide.api.func import Func
 

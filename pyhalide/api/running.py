@@ -14,13 +14,14 @@ from pyhalide import engines, graph, ir
 from pyhalide.api.advice import advice_on
 from pyhalide.api.blanks import blank_input
 from pyhalide.api.buffer import Buffer, buffer_over, storage_of
+from pyhalide.api.callables import Compilable
 from pyhalide.api.context import default_name, explain, warn
 from pyhalide.api.freezing import Snapshot, freeze
 from pyhalide.api.parameters import ImageSource
 from pyhalide.api.sources import Source
 from pyhalide.api.state import FuncState
 from pyhalide.api.storage import Storage, check_region
-from pyhalide.api.target import Target, options_of
+from pyhalide.api.target import Target, TargetKey, options_of
 from pyhalide.errors import RunError
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 Views = dict[ir.Array, tuple[graph.View, ...]]
 Requests = dict[ir.Array, graph.Region]
 # What selects among the pipelines of one snapshot: `strided`, `relaxed_floats`, `large_buffers`.
-Variant = tuple[tuple[ir.Array, ...], bool, bool]
+Variant = tuple[tuple[ir.Array, ...], bool, bool, TargetKey]
 
 
 def _fail(problem: str, remedy: str) -> NoReturn:
@@ -56,7 +57,7 @@ class Frozen:
         return True
 
     def pipeline(self, variant: Variant) -> graph.Pipeline:
-        strided, relaxed, large = variant
+        strided, relaxed, large, _ = variant
         return replace(
             self.snapshot.pipeline, strided=strided, relaxed_floats=relaxed, large_buffers=large
         )
@@ -198,7 +199,7 @@ def destinations_in(given: Any) -> list[Storage] | None:
     return None
 
 
-class Realizable:
+class Realizable(Compilable):
     """What Funcs and Pipelines can both do."""
 
     @property

@@ -10,6 +10,7 @@ import itertools
 from typing import ClassVar
 
 from pyhalide import graph, ir
+from pyhalide.api.enums import MemoryType
 
 _ticks = itertools.count(1)
 
@@ -40,7 +41,9 @@ class ArraySource(Source):
         self.name = name
         self.sources = NO_SOURCES
         self.constraints: dict[ir.Shape, graph.Constraint] = {}
-        self.estimates: dict[int, tuple[ir.Expr, ir.Expr]] = {}
+        self.estimates: dict[int, tuple[ir.Expr | None, ir.Expr | None]] = {}
+        self.alignments: dict[int, int] = {}  # in bytes, for each component that demands one
+        self.memory_types: dict[int, MemoryType] = {}
 
     @property
     def array(self) -> ir.Array:
@@ -51,14 +54,18 @@ class ArraySource(Source):
 
 
 class ParamSource(Source):
-    """A scalar parameter. Its value is bound at the call, so setting it changes no snapshot."""
+    """A scalar parameter. Its value is bound at the call, so setting it changes no snapshot.
+
+    `type` is that of `var`, except that a handle's Var is a uint64.
+    """
 
     def __init__(self, var: ir.Var, location: ir.Location) -> None:
-        self.var = var
+        self.var, self.type = var, var.type
         self.entry = graph.Param(var, location=location)
         self.sources = NO_SOURCES
         self.value: float | None = None
         self.estimate: float | None = None
+        self.default: float | None = None
 
     def symbols(self) -> tuple[ir.Var, ...]:
         return (self.var,)

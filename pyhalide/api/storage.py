@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +14,8 @@ from pyhalide.api.context import caller, explain
 from pyhalide.api.sources import ArraySource
 from pyhalide.api.types import VALUE_TYPES
 from pyhalide.errors import RunError
+
+ALIGNMENT = 128  # of new memory, in bytes. Programs demand up to this of Halide's buffers.
 
 _TYPE_OF_DTYPE = {type_.dtype: type_ for type_ in VALUE_TYPES if type_ is not ir.BFLOAT16}
 
@@ -41,7 +44,14 @@ def check_region(subject: str, mins: Sequence[int], extents: Sequence[int]) -> N
 
 
 class Storage(ArraySource):
-    """An array whose axes are in Halide's order. The array object is ours; its memory is shared."""
+    """An array whose axes are in Halide's order. The array object is ours; its memory is shared.
+
+    A query has a shape but no memory. Its `data` repeats one zero, so its layout is in `strides`.
+    """
+
+    owns_memory = False
+    is_host_dirty = False
+    is_device_dirty = False
 
     def __init__(self, name: str, type_: ir.Type, view: graph.View) -> None:
         super().__init__(name)
@@ -55,14 +65,61 @@ class Storage(ArraySource):
             raise ValueError(
                 f"The elements of Buffer {self.name} are not aligned to their size. Pass a copy."
             )
-        if any(abs(step) // data.itemsize > ir.INT32.max for step in data.strides):
+        strides = tuple(step // data.itemsize for step in data.strides)
+        if any(abs(stride) > ir.INT32.max for stride in strides):
             raise ValueError(f"A stride of Buffer {self.name} is beyond the range of int32.")
-        self.data, self.mins = data, mins
+        self.data, self.mins, self.strides = data, mins, strides
         self.rank = data.ndim
         self.views = (graph.View(data, mins),)
         self.region = graph.Region(mins, data.shape)
-        self.is_strided = bool(data.ndim) and data.strides[0] != data.itemsize
+        self.is_query = False
+        self.is_strided = bool(strides) and strides[0] != 1
         self.why_not_an_output = _why_not_an_output(data)
+
+    def become_query(self, region: graph.Region, strides: Sequence[int]) -> None:
+        """Lets go of its memory, and takes this shape."""
+        check_region(f"Buffer {self.name}", *region)
+        try:
+            nothing = np.broadcast_to(np.zeros((), self.type.dtype), region.extents)
+        except ValueError:
+            problem = f"No address space can hold Buffer {self.name}: {list(region.extents)}."
+            raise RunError(explain(problem, "Work on it in smaller pieces.")) from None
+        self.look_at(nothing, region.mins)
+        self.strides, self.is_query = tuple(strides), True
+        self.owns_memory = self.is_strided = False
+        self.why_not_an_output = ""
+
+    def reshape(self, data: NDArray[Any], mins: Sequence[int], strides: Sequence[int]) -> None:
+        """Takes another view of its elements. NumPy would pick any stride for an extent of 1."""
+        if self.is_query:
+            self.become_query(graph.Region(tuple(mins), data.shape), strides)
+            return
+        steps = tuple(stride * data.itemsize for stride in strides)
+        if steps != data.strides:
+            data = np.lib.stride_tricks.as_strided(data, strides=steps)
+        self.look_at(data, tuple(mins))
+
+    def allocate(self, alignment: int = ALIGNMENT) -> None:
+        """Takes new zeroed memory, and keeps its shape."""
+        self.look_at(_zeros(self.type, self.region.extents, self.strides, alignment), self.mins)
+        self.owns_memory = True
+
+    def alias(self, name: str) -> Storage:
+        """Another Storage over the same memory."""
+        result = Storage(name, self.type, self.views[0])
+        if self.is_query:
+            result.become_query(self.region, self.strides)
+        result.owns_memory = self.owns_memory
+        result.is_host_dirty, result.is_device_dirty = self.is_host_dirty, self.is_device_dirty
+        return result
+
+    @property
+    def elements(self) -> NDArray[Any]:
+        """`data`, for reading or writing."""
+        if self.is_query:
+            problem = f"Buffer {self.name} has a shape but no memory: its host pointer is null."
+            raise RunError(explain(problem, "Call allocate() on it first."))
+        return self.data
 
     @property
     def array(self) -> ir.Array:
@@ -83,12 +140,37 @@ def _why_not_an_output(data: NDArray[Any]) -> str:
     return ""
 
 
+def dense_strides(extents: Sequence[int], order: Sequence[int]) -> list[int]:
+    """The strides that leave no gaps, with the dimensions in `order`, innermost first."""
+    strides, span = [0] * len(extents), 1
+    for dimension in order:
+        strides[dimension], span = span, span * extents[dimension]
+    return strides
+
+
+def new_query(name: str, type_: ir.Type, region: graph.Region, strides: Sequence[int]) -> Storage:
+    result = Storage(name, type_, graph.View(np.zeros((), type_.dtype), ()))
+    result.become_query(region, strides)
+    return result
+
+
 def allocate(type_: ir.Type, extents: Sequence[int], order: Sequence[int]) -> NDArray[Any]:
     """Zeros, with the dimensions laid out in `order`, innermost first."""
     check_region("a new Buffer", [0] * len(extents), extents)
+    return _zeros(type_, extents, dense_strides(extents, order), ALIGNMENT)
+
+
+def _zeros(
+    type_: ir.Type, extents: Sequence[int], strides: Sequence[int], alignment: int
+) -> NDArray[Any]:
+    steps = [stride * type_.bytes for stride in strides]
+    reaches = [step * max(extent - 1, 0) for step, extent in zip(steps, extents, strict=True)]
+    below = -sum(reach for reach in reaches if reach < 0)
+    alignment = math.lcm(alignment, ALIGNMENT)
     try:
-        data = np.zeros([extents[dimension] for dimension in order], type_.dtype, order="F")
-    except (MemoryError, ValueError) as error:
+        raw = np.zeros(sum(map(abs, reaches)) + type_.bytes + alignment, np.uint8)
+    except (MemoryError, ValueError, OverflowError) as error:  # NumPy's ways to say "too large"
         problem = f"Out of memory: can't allocate a Buffer of {type_} with sizes {list(extents)}."
         raise RunError(explain(problem, "Work on it in smaller pieces.")) from error
-    return data.transpose([list(order).index(dimension) for dimension in range(len(extents))])
+    first = below + -(raw.ctypes.data + below) % alignment
+    return np.ndarray(extents, type_.dtype, raw, first, steps)

@@ -1,180 +1,177 @@
-"""Target. Code always runs on this machine; only StrictFloat and LargeBuffers change it."""
+"""Target: a machine and its features. Code always runs on this machine."""
 
 from __future__ import annotations
 
 import functools
+import operator
 import os
 import platform
 import re
 import struct
 import sys
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, NamedTuple, overload
 
 from pyhalide import engines
+from pyhalide.api.absent import refuse_gpu
 from pyhalide.api.context import expect, explain, refuse
-from pyhalide.api.types import VALUE_TYPES, Enum, Type
+from pyhalide.api.enums import DeviceAPI
+from pyhalide.api.target_names import TargetArch as TargetArch
+from pyhalide.api.target_names import TargetFeature as TargetFeature
+from pyhalide.api.target_names import TargetOS as TargetOS
+from pyhalide.api.target_names import TargetProcessorTune as TargetProcessorTune
+from pyhalide.api.target_names import is_foreign, members_by_spelling, spelling
+from pyhalide.api.types import Type
 from pyhalide.errors import RunError
 
-_FEATURE_NAMES = """
-    JIT Debug EnableBacktraces NoAsserts NoBoundsQuery SSE41 AVX AVX2 AVXVNNI FMA FMA4 F16C ARMv7s
-    NoNEON VSX POWER_ARCH_2_07 CUDA CUDACapability30 CUDACapability32 CUDACapability35
-    CUDACapability50 CUDACapability61 CUDACapability70 CUDACapability75 CUDACapability80
-    CUDACapability86 OpenCL CLDoubles CLAtomics64 UserContext Profile NoRuntime Metal
-    CPlusPlusMangling LargeBuffers HVX HVX_v62 FuzzFloatStores SoftFloatABI MSAN AVX512 AVX512_KNL
-    AVX512_Skylake AVX512_Cannonlake AVX512_Zen4 AVX512_Zen5 AVX512_SapphireRapids TraceLoads
-    TraceStores TraceRealizations TracePipeline HVX_v65 HVX_v66 HVX_v68 CLHalf StrictFloat TSAN ASAN
-    D3D12Compute CheckUnsafePromises HexagonDma EmbedBitcode EnableLLVMLoopOpt WasmMvpOnly
-    WasmSimd128 WasmThreads WasmBulkMemory WebGPU SVE SVE2 EGL ARMDotProd ARMFp16 LLVMLargeCodeModel
-    RVV ARMv8a ARMv81a ARMv82a ARMv83a ARMv84a ARMv85a ARMv86a ARMv87a ARMv88a ARMv89a
-    SanitizerCoverage ProfileByTimer SPIRV Vulkan VulkanInt8 VulkanInt16 VulkanInt64 VulkanFloat16
-    VulkanFloat64 VulkanV10 VulkanV12 VulkanV13 Semihosting AVX10_1 X86APX Simulator
-"""
-_TUNE_NAMES = """
-    TuneGeneric TuneK8 TuneK8_SSE3 TuneAMDFam10 TuneBtVer1 TuneBdVer1 TuneBdVer2 TuneBdVer3
-    TuneBdVer4 TuneBtVer2 TuneZnVer1 TuneZnVer2 TuneZnVer3 TuneZnVer4 TuneZnVer5
-"""
-
-if TYPE_CHECKING:
-    TargetFeature: TypeAlias = Any
-    TargetProcessorTune: TypeAlias = Any
-else:
-    TargetFeature = Enum("TargetFeature", _FEATURE_NAMES, start=0, module=__name__)
-    TargetProcessorTune = Enum("TargetProcessorTune", _TUNE_NAMES, start=0, module=__name__)
-
-
-class TargetOS(Enum):
-    """An operating system."""
-
-    OSUnknown = 0
-    Linux = 1
-    Windows = 2
-    OSX = 3
-    Android = 4
-    IOS = 5
-    QuRT = 6
-    NoOS = 7
-    wasmrt = 9
-
-
-class TargetArch(Enum):
-    """An instruction set."""
-
-    ArchUnknown = 0
-    X86 = 1
-    ARM = 2
-    Hexagon = 3
-    POWERPC = 4
-    WebAssembly = 5
-    RISCV = 6
-
-
-_Feature: Any = TargetFeature
-_Tune: Any = TargetProcessorTune
-_GPU_FEATURES = [
-    _Feature[name] for name in ("CUDA", "OpenCL", "Metal", "D3D12Compute", "Vulkan", "WebGPU")
-]
-_IRREGULAR_SPELLINGS = {
-    "ARMDotProd": "arm_dot_prod",
-    "ARMFp16": "arm_fp16",
-    "CPlusPlusMangling": "c_plus_plus_name_mangling",
-    "D3D12Compute": "d3d12compute",
-    "OpenCL": "opencl",
-    "WasmMvpOnly": "wasm_mvponly",
-    "WebAssembly": "wasm",
-    "WebGPU": "webgpu",
+_F = TargetFeature
+_GPUS = frozenset((_F.CUDA, _F.OpenCL, _F.Metal, _F.D3D12Compute, _F.Vulkan, _F.WebGPU))
+_TRACE_ALL = frozenset((_F.TraceLoads, _F.TraceStores, _F.TraceRealizations))
+_FEATURE_OF_DEVICE = {
+    DeviceAPI.CUDA: _F.CUDA,
+    DeviceAPI.OpenCL: _F.OpenCL,
+    DeviceAPI.Metal: _F.Metal,
+    DeviceAPI.Hexagon: _F.HVX,
+    DeviceAPI.Vulkan: _F.Vulkan,
 }
+# The types that a device lacks, each with the feature that brings it, if any does.
+_LACKING: dict[TargetFeature, dict[str, TargetFeature | None]] = {
+    _F.OpenCL: {"float64": _F.CLDoubles},
+    _F.Metal: dict.fromkeys(("float64", "int64")),
+    _F.D3D12Compute: dict.fromkeys(("float64", "int64")),
+    _F.WebGPU: dict.fromkeys(("float64", "int64")),
+    _F.Vulkan: {
+        "float16": _F.VulkanFloat16,
+        "float64": _F.VulkanFloat64,
+        "int8": _F.VulkanInt8,
+        "int16": _F.VulkanInt16,
+        "int64": _F.VulkanInt64,
+    },
+}
+_FIELD_OF_KIND = {
+    TargetArch: "arch",
+    int: "bits",
+    TargetOS: "os",
+    TargetProcessorTune: "processor_tune",
+}
+_KIND_OF_FIELD = {field: kind for kind, field in _FIELD_OF_KIND.items()}
 _MACHINES = {"x86|amd64|i.86": "X86", "arm|aarch": "ARM", "ppc": "POWERPC", "riscv": "RISCV"}
 _SYSTEMS = {"linux": "Linux", "darwin": "OSX", "win32": "Windows"}
 _CPU_FLAGS = {
-    "SSE41": "SSE41",
-    "AVX": "AVX",
-    "AVX2": "AVX2",
-    "F16C": "F16C",
-    "FMA3": "FMA",
-    "AVX512F": "AVX512",
-    "AVX512_SKX": "AVX512_Skylake",
+    "SSE41": _F.SSE41,
+    "AVX": _F.AVX,
+    "AVX2": _F.AVX2,
+    "F16C": _F.F16C,
+    "FMA3": _F.FMA,
+    "AVX512F": _F.AVX512,
+    "AVX512_SKX": _F.AVX512_Skylake,
 }
 
 
-def _spelling(member: Enum) -> str:
-    """How a target string writes it: NoAsserts is no_asserts."""
-    name = member.name
-    if name in _IRREGULAR_SPELLINGS:
-        return _IRREGULAR_SPELLINGS[name]
-    if isinstance(member, _Tune):
-        return f"tune_{name[4:].lower()}"
-    if isinstance(member, _Feature) or name.endswith("Unknown"):
-        name = re.sub("^Vulkan(?=.)", "Vk", name).replace("Capability", "Capability_")
-        name = re.sub("(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", "_", name)
-    return name.lower().replace("sapphire_", "sapphire")
-
-
-@functools.cache
-def _members_by_spelling() -> dict[str, Any]:
-    return {_spelling(m): m for kind in (TargetArch, TargetOS, _Tune, _Feature) for m in kind}
-
-
-def _checked(feature: object) -> Any:
-    if not isinstance(feature, _Feature):
-        raise TypeError(f"Expected a TargetFeature, not {type(feature).__name__}.")
-    return feature
-
-
 class Target:
-    """A machine and its features: `Target("host-strict_float")` or `Target(os, arch, bits)`."""
+    """A machine and its features: `Target("host-strict_float")` or `Target(os, arch, bits)`.
+
+    StrictFloat, LargeBuffers, Profile and the Trace features change a run. The others show only in
+    `natural_vector_size` and the `target_*` functions.
+    """
 
     __hash__ = None  # type: ignore[assignment]
+    os: TargetOS = TargetOS.OSUnknown
+    arch: TargetArch = TargetArch.ArchUnknown
+    bits: int = 0
+    processor_tune: TargetProcessorTune = TargetProcessorTune.TuneGeneric
+    _features: frozenset[TargetFeature] = frozenset()
+    _vector_bits = 0  # of a scalable instruction set
 
+    @overload
+    def __init__(self, name: str = ..., /) -> None: ...
+    @overload
+    def __init__(
+        self, os: TargetOS, arch: TargetArch, bits: int, features: Iterable[TargetFeature] = (), /
+    ) -> None: ...
+    @overload
     def __init__(
         self,
-        os: TargetOS | str = TargetOS.OSUnknown,
-        arch: TargetArch = TargetArch.ArchUnknown,
-        bits: int = 0,
-        *rest: Any,
-    ) -> None:
-        self.os = os if isinstance(os, TargetOS) else TargetOS.OSUnknown
-        self.arch, self.bits, self.processor_tune = arch, bits, _Tune.TuneGeneric
-        self._features: frozenset[Any] = frozenset()
-        if isinstance(os, str):
-            if not self._parse(os):
+        os: TargetOS,
+        arch: TargetArch,
+        bits: int,
+        processor_tune: TargetProcessorTune,
+        features: Iterable[TargetFeature] = (),
+        /,
+    ) -> None: ...
+    def __init__(self, *args: Any) -> None:
+        if len(args) == 1 and isinstance(args[0], str):
+            if not self._parse(args[0]):
                 refuse(
-                    f"Did not understand Halide target {os}.",
+                    f"Did not understand Halide target {args[0]}.",
                     'Write arch-bits-os or "host", and then features: "host-strict_float".',
                 )
-        elif not isinstance(os, TargetOS) or not isinstance(arch, TargetArch):
-            raise TypeError("Target() takes a string, or a TargetOS, a TargetArch and bits.")
-        for item in rest:
-            if isinstance(item, _Tune):
-                self.processor_tune = item
-            else:
-                self.set_features(item)
+        elif args:
+            try:
+                self.os, self.arch, self.bits, *rest = args
+                if rest and isinstance(rest[0], TargetProcessorTune):
+                    self.processor_tune = rest.pop(0)
+                (features,) = rest or [()]
+                self.set_features(features)
+            except (TypeError, ValueError):
+                raise TypeError(
+                    f"Target{args} has incompatible constructor arguments. Give a string, or a "
+                    "TargetOS, a TargetArch and bits, and then a tuning or a list of features."
+                ) from None
+        for feature in sorted(self._features, key=int):
+            if is_foreign(feature, self.arch):
+                refuse(
+                    f"Target feature {spelling(feature)} is incompatible with the Target's "
+                    f"architecture: {self}.",
+                    "Leave the feature out.",
+                )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        kind = _KIND_OF_FIELD.get(name, object)
+        super().__setattr__(name, operator.index(value) if kind is int else expect(kind, value))
 
     def _parse(self, text: str) -> bool:
         words, given = (text or "host").split("-"), []
-        if words[0] == "host":
+        is_host = words[0] == "host"
+        if is_host:
             vars(self).update(vars(get_host_target()))
-        for word in words[words[0] == "host" :]:
-            member = int(word) if word in ("0", "32", "64") else _members_by_spelling().get(word)
-            if isinstance(member, _Feature):
+        for word in words[is_host:]:
+            member = int(word) if word in ("32", "64") else members_by_spelling().get(word)
+            field = _FIELD_OF_KIND.get(type(member))
+            if isinstance(member, TargetFeature):
                 self.set_feature(member)
-                continue
-            fields = {TargetArch: "arch", int: "bits", TargetOS: "os", _Tune: "processor_tune"}
-            field = fields.get(type(member))
-            if field is None or field in given:
+            elif word == "trace_all":
+                self.set_features(_TRACE_ALL)
+            elif width := re.fullmatch("vector_bits_([0-9]+)", word):
+                self._vector_bits = int(width[1])
+            elif field is None or field in given:
                 return False
-            given.append(field)
-            setattr(self, field, member)
-        return words[0] == "host" or {"arch", "bits", "os"} <= set(given)
+            else:
+                given.append(field)
+                setattr(self, field, member)
+        return not self._has_unknowns()
+
+    def _has_unknowns(self) -> bool:
+        return self.os is TargetOS.OSUnknown or self.arch is TargetArch.ArchUnknown or not self.bits
+
+    def _key(self) -> TargetKey:
+        machine = self.os, self.arch, self.bits
+        return TargetKey(*machine, self.processor_tune, self._features, self._vector_bits)
 
     @staticmethod
     def validate_target_string(name: str) -> bool:
+        """Whether `Target(name)` understands it."""
         return Target()._parse(expect(str, name))
 
     def to_string(self) -> str:
-        tune = [] if self.processor_tune is _Tune.TuneGeneric else [_spelling(self.processor_tune)]
-        machine = [_spelling(self.arch), str(self.bits), _spelling(self.os), *tune]
-        return "-".join(machine + sorted(map(_spelling, self._features)))
+        """The text that `Target` parses: arch-bits-os, and then the features in order."""
+        words = [spelling(self.arch), str(self.bits), spelling(self.os)]
+        if self.processor_tune is not TargetProcessorTune.TuneGeneric:
+            words.append(spelling(self.processor_tune))
+        words += sorted(map(spelling, self._features - {_F.FeatureEnd}))
+        if self._vector_bits:
+            words.append(f"vector_bits_{self._vector_bits}")
+        return "-".join(words).replace("trace_loads-trace_realizations-trace_stores", "trace_all")
 
     __str__ = to_string
 
@@ -182,108 +179,204 @@ class Target:
         return f"<halide.Target {self}>"
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Target) and vars(self) == vars(other)
+        return isinstance(other, Target) and self._key() == other._key()
 
     def has_feature(self, feature: TargetFeature) -> bool:
-        return _checked(feature) in self._features
+        """Whether the feature is set."""
+        return expect(TargetFeature, feature) in self._features
 
     def features_any_of(self, features: Iterable[TargetFeature]) -> bool:
+        """Whether any of them is set."""
         return any(map(self.has_feature, features))
 
     def features_all_of(self, features: Iterable[TargetFeature]) -> bool:
+        """Whether all of them are set."""
         return all(map(self.has_feature, features))
 
     def set_feature(self, f: TargetFeature, value: bool = True) -> None:
+        """Sets or clears a feature."""
         self.set_features([f], value)
 
     def set_features(self, features: Iterable[TargetFeature], value: bool = True) -> None:
-        given = frozenset(map(_checked, features))
+        """Sets or clears each of them."""
+        given = frozenset(expect(TargetFeature, feature) for feature in features)
         self._features = self._features | given if value else self._features - given
 
     def with_feature(self, feature: TargetFeature) -> Target:
-        return Target(
-            self.os, self.arch, self.bits, self.processor_tune, {*self._features, feature}
-        )
+        """A copy that has the feature."""
+        result = self._key().target()
+        result.set_feature(feature)
+        return result
 
     def without_feature(self, feature: TargetFeature) -> Target:
-        features = self._features - {_checked(feature)}
-        return Target(self.os, self.arch, self.bits, self.processor_tune, features)
+        """A copy that lacks the feature."""
+        result = self._key().target()
+        result.set_feature(feature, False)
+        return result
 
     def has_gpu_feature(self) -> bool:
-        return self.features_any_of(_GPU_FEATURES)
+        """Whether it has CUDA, OpenCL, Metal, D3D12Compute, Vulkan or WebGPU."""
+        return bool(self._features & _GPUS)
 
     def has_large_buffers(self) -> bool:
-        return self.bits == 64 and self.has_feature(_Feature.LargeBuffers)
+        """Whether a buffer may exceed 2 GiB."""
+        return self.bits == 64 and self.has_feature(_F.LargeBuffers)
 
     def maximum_buffer_size(self) -> int:
+        """The most bytes that a buffer may have."""
         return 2**63 - 1 if self.has_large_buffers() else 2**31 - 1
 
     def supported(self) -> bool:
-        """Whether pipelines can run for it, which is so of this machine alone."""
-        return (self.os, self.arch, self.bits) == _host_machine() and not self.has_gpu_feature()
+        """Whether pipelines can be lowered for it, which is so of any CPU. They run only here."""
+        return not self.has_gpu_feature() and not self.has_feature(_F.HVX)
 
-    def supports_type(self, type: Type) -> bool:
-        return expect(Type, type)._type.element in VALUE_TYPES
+    def supports_device_api(self, device: DeviceAPI) -> bool:
+        """Whether it has the feature that loops on this device need."""
+        if expect(DeviceAPI, device) is DeviceAPI.Default_GPU:
+            return self.has_gpu_feature()
+        return device not in _FEATURE_OF_DEVICE or self.has_feature(_FEATURE_OF_DEVICE[device])
+
+    def supports_type(self, type: Type, device: DeviceAPI | None = None) -> bool:
+        """Whether a device has the type. With no device, whether all of the target's have it."""
+        kind = "float" if expect(Type, type).is_float() else "int"
+        if device is None and type.bits() < 64:
+            return True
+        devices = self._features
+        if device not in (None, DeviceAPI.Default_GPU):
+            devices = frozenset((target_feature_for_device_api(expect(DeviceAPI, device)),))
+        lacking = (_LACKING.get(feature, {}) for feature in devices)
+        name = f"{kind}{type.bits()}"
+        return all(name not in types or types[name] in self._features for types in lacking)
 
     def natural_vector_size(self, type: Type) -> int:
         """How many values of a type fill a vector register."""
-        if TargetOS.OSUnknown is self.os or TargetArch.ArchUnknown is self.arch or not self.bits:
+        if self._has_unknowns():
             refuse(
                 "natural_vector_size cannot be used on a Target with Unknown values.",
                 "Start from hl.get_host_target().",
             )
-        type = expect(Type, type)
-        names = {feature.name for feature in self._features if self.arch is TargetArch.X86}
-        wide = {name for name in names if name.startswith("AVX512")}
-        if wide if type.is_float() else wide - {"AVX512", "AVX512_KNL"}:
-            return 64 // type.bytes()
-        has_avx = wide or "AVX2" in names or (type.is_float() and "AVX" in names)
-        return (32 if has_avx else 16) // type.bytes()
+        return max(self._vector_bytes(expect(Type, type).is_float()) // type.bytes(), 1)
+
+    def _vector_bytes(self, of_floats: bool) -> int:
+        has = self._features.__contains__
+        match self.arch:
+            case TargetArch.X86:
+                wide = {feature for feature in self._features if feature.name.startswith("AVX512")}
+                if wide if of_floats else wide - {_F.AVX512, _F.AVX512_KNL}:
+                    return 64
+                return 32 if wide or has(_F.AVX2) or (of_floats and has(_F.AVX)) else 16
+            case TargetArch.ARM if self._vector_bits and (has(_F.SVE) or has(_F.SVE2)):
+                return self._vector_bits // 8
+            case TargetArch.RISCV:
+                return self._vector_bits // 8 if has(_F.RVV) else 0
+            case TargetArch.WebAssembly if not has(_F.WasmSimd128):
+                return 0
+            case TargetArch.Hexagon if of_floats:
+                return 0
+            case TargetArch.Hexagon:
+                if not has(_F.HVX):
+                    refuse("Target uses hexagon arch without target feature hvx set.", "Add it.")
+                return 128
+        return 16
+
+
+class TargetKey(NamedTuple):
+    """A Target as an immutable value."""
+
+    os: TargetOS
+    arch: TargetArch
+    bits: int
+    processor_tune: TargetProcessorTune
+    features: frozenset[TargetFeature]
+    vector_bits: int
+
+    def target(self) -> Target:
+        result = Target()
+        result.os, result.arch, result.bits, result.processor_tune = self[:4]
+        result._features, result._vector_bits = self.features, self.vector_bits
+        return result
 
 
 @functools.cache
-def _host_machine() -> tuple[TargetOS, TargetArch, int]:
+def _host() -> TargetKey:
     machine = platform.machine().lower()
     arch = next((name for key, name in _MACHINES.items() if re.match(key, machine)), "ArchUnknown")
     system = _SYSTEMS.get(sys.platform, "OSUnknown")
-    return TargetOS[system], TargetArch[arch], 8 * struct.calcsize("P")
+    core: Any = sys.modules.get("numpy._core") or sys.modules["numpy.core"]
+    detected = core._multiarray_umath.__cpu_features__
+    features = frozenset(feature for flag, feature in _CPU_FLAGS.items() if detected.get(flag))
+    bits, tune = 8 * struct.calcsize("P"), TargetProcessorTune.TuneGeneric
+    return TargetKey(TargetOS[system], TargetArch[arch], bits, tune, features, 0)
 
 
 def get_host_target() -> Target:
     """This machine, with the vector instruction sets that NumPy detects on it."""
-    core: Any = sys.modules.get("numpy._core") or sys.modules["numpy.core"]
-    detected = core._multiarray_umath.__cpu_features__
-    features = [_Feature[name] for flag, name in _CPU_FLAGS.items() if detected.get(flag)]
-    return Target(*_host_machine(), features)
+    return _host().target()
 
 
 def get_target_from_environment() -> Target:
     """What HL_TARGET says, or else the host."""
-    return Target(os.environ.get("HL_TARGET", ""))
+    text = os.environ.get("HL_TARGET")
+    return Target(text) if text else get_host_target()
 
 
 def get_jit_target_from_environment() -> Target:
     """What HL_JIT_TARGET says, or else the host, with the JIT feature."""
-    return Target(os.environ.get("HL_JIT_TARGET", "")).with_feature(_Feature.JIT)
+    return _jit_key(os.environ.get("HL_JIT_TARGET")).target()
+
+
+@functools.lru_cache(maxsize=16)
+def _jit_key(text: str | None) -> TargetKey:
+    key = (Target(text) if text else get_host_target()).with_feature(_F.JIT)._key()
+    if key[:3] != _host()[:3]:
+        problem = (
+            f"HL_JIT_TARGET must match the host OS, architecture, and bit width, but is {text}."
+        )
+        raise RunError(explain(problem, 'Write "host", and then features.'))
+    return key
+
+
+def host_supports_target_device(target: Target) -> bool:
+    """Whether pipelines can run on the target's devices. That is so only if it has none."""
+    return expect(Target, target).supported()
+
+
+def target_feature_for_device_api(device: DeviceAPI) -> TargetFeature:
+    """The feature that loops on this device need, or FeatureEnd if there is no one such."""
+    return _FEATURE_OF_DEVICE.get(expect(DeviceAPI, device), _F.FeatureEnd)
+
+
+def _resolved(target: Target | None) -> TargetKey:
+    if target is not None and not expect(Target, target)._has_unknowns():
+        return target._key()
+    key = _jit_key(os.environ.get("HL_JIT_TARGET"))
+    return key if target is None else key._replace(features=key.features | target._features)
+
+
+def target_to_run(target: Target | None) -> Target:
+    """The Target that an argument means. With no machine, it adds to that of the environment."""
+    return _resolved(target).target()
+
+
+class Options(NamedTuple):
+    """All that a Target and the environment decide about a pipeline."""
+
+    relaxed_floats: bool
+    large_buffers: bool
+    target: TargetKey
 
 
 @functools.lru_cache(maxsize=64)
-def _options(machine: tuple[Any, ...], features: frozenset[Any]) -> tuple[bool, bool]:
-    target = Target(*machine, features)
-    if not target.supported():
+def _options(key: TargetKey, may_relax: bool, to_run: bool) -> Options:
+    target = key.target()
+    if target.has_gpu_feature():
+        refuse_gpu(f"The target {target}")
+    if to_run and key[:3] != _host()[:3]:
         problem = f"Can't run a pipeline for the target {target} on this machine's CPU."
-        raise RunError(explain(problem, "Start from hl.get_host_target(), and add no GPU feature."))
-    return not target.has_feature(_Feature.StrictFloat), target.has_large_buffers()
+        raise RunError(explain(problem, "Start from hl.get_host_target()."))
+    relaxed = may_relax and not target.has_feature(_F.StrictFloat)
+    return Options(relaxed, target.has_large_buffers(), key)
 
 
-def options_of(target: Target | None) -> tuple[bool, bool]:
-    """`relaxed_floats` and `large_buffers` for a run."""
-    if target is None or (isinstance(target, Target) and not target.bits and not target._features):
-        text = os.environ.get("HL_JIT_TARGET")
-        if not text:
-            return engines.relaxed_floats(), False
-        target = Target(text)
-    if not isinstance(target, Target):
-        raise TypeError(f"Expected a Target, not {type(target).__name__}.")
-    may_relax, large = _options((target.os, target.arch, target.bits), target._features)
-    return may_relax and engines.relaxed_floats(), large
+def options_of(target: Target | None, *, to_run: bool = True) -> Options:
+    return _options(_resolved(target), engines.relaxed_floats(), to_run)

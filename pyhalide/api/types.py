@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import enum
 import math
 import operator
 from typing import TYPE_CHECKING, Any
 
 from pyhalide import ir
 from pyhalide.api.context import expect, refuse
+from pyhalide.api.enums import Enum as Enum
 
 if TYPE_CHECKING:
     from pyhalide.api.expr import Expr
@@ -19,16 +19,6 @@ VALUE_TYPES = (
     *(ir.FLOAT16, ir.FLOAT32, ir.FLOAT64, ir.BFLOAT16),
 )
 _SIGNIFICANT_BITS = {ir.BFLOAT16: 8, ir.FLOAT16: 11, ir.FLOAT32: 24, ir.FLOAT64: 53}
-
-
-class Enum(enum.Enum):
-    """An enumeration that converts to int, as those of Halide's module do."""
-
-    def __int__(self) -> int:
-        return int(self.value)
-
-    __index__ = __int__
-    __hash__ = object.__hash__  # Enum's own is written in Python, and each run hashes a Target
 
 
 class TypeCode(Enum):
@@ -46,10 +36,11 @@ class Type:
 
     __slots__ = ("_type",)
 
-    def __init__(self, code: TypeCode = TypeCode.Handle, bits: int = 0, lanes: int = 1) -> None:
+    def __init__(self, code: TypeCode = TypeCode.Handle, bits: int = 0, lanes: int = 0) -> None:
         if not isinstance(code, TypeCode):
             raise TypeError(f"Expected a TypeCode, not {type(code).__name__}.")
         bits, lanes = operator.index(bits), operator.index(lanes)
+        lanes = lanes or int(bits > 0)
         if not (0 < bits < 256 or (code, bits) == (TypeCode.Handle, 0)) or lanes < 0:
             refuse(f"No type has {bits} bits and {lanes} lanes.", "Use 8, 16, 32 or 64 bits.")
         self._type = ir.Type(ir.TypeCode[code.name.upper()], bits, lanes)
@@ -61,57 +52,78 @@ class Type:
         return hash(self._type)
 
     def __str__(self) -> str:
-        return str(self._type)
+        return str(self._type) if self.lanes() else "handle0"
 
     def __repr__(self) -> str:
         return f"<halide.Type {self}>"
 
     def code(self) -> TypeCode:
+        """Its family."""
         return next(code for code in TypeCode if code.name.upper() == self._type.code.name)
 
     def bits(self) -> int:
+        """The width of one lane. A bool has 1."""
         return self._type.bits
 
     def bytes(self) -> int:
+        """The memory that one lane takes."""
         return self._type.bytes
 
     def lanes(self) -> int:
+        """1, unless it is a vector type."""
         return self._type.lanes
 
     def with_code(self, code: TypeCode) -> Type:
+        """The type of another family with the same width and lanes."""
         return Type(code, self.bits(), self.lanes())
 
     def with_bits(self, bits: int) -> Type:
+        """The type of another width with the same family and lanes."""
         return Type(self.code(), bits, self.lanes())
 
     def with_lanes(self, lanes: int) -> Type:
+        """The type with another number of lanes."""
         return Type(self.code(), self.bits(), lanes)
 
     def element_of(self) -> Type:
+        """The type of one lane."""
         return self.with_lanes(1)
 
     def is_bool(self) -> bool:
+        """Whether it is the one-bit unsigned integer."""
         return self._type.is_bool
 
     def is_int(self) -> bool:
+        """Whether it is a signed integer."""
         return self._type.is_signed
 
     def is_uint(self) -> bool:
+        """Whether it is an unsigned integer, as a bool is."""
         return self._type.code is ir.TypeCode.UINT
 
     def is_float(self) -> bool:
+        """Whether it is a float, as a bfloat is."""
         return self._type.is_float
 
     def is_bfloat(self) -> bool:
+        """Whether it is a bfloat."""
         return self._type.code is ir.TypeCode.BFLOAT
 
     def is_handle(self) -> bool:
+        """Whether it is an opaque pointer."""
         return self._type.code is ir.TypeCode.HANDLE
 
+    def same_handle_type(self, other: Type) -> bool:
+        """Whether the two point to the same C++ type. None made in Python names one, so they do."""
+        expect(Type, other)
+        return True
+
     def is_scalar(self) -> bool:
+        """Whether it has one lane."""
         return self.lanes() == 1
 
     def is_vector(self) -> bool:
+        """Whether it has other than one lane."""
         return self.lanes() != 1
 
     def can_represent(self, other: Type) -> bool:
@@ -120,9 +132,11 @@ class Type:
         return self.lanes() == other.lanes() and holds(self._type.element, other._type.element)
 
     def is_max(self, value: int) -> bool:
+        """Whether this is the largest value of an integer type."""
         return self._type.is_integer and value == self._type.max
 
     def is_min(self, value: int) -> bool:
+        """Whether this is the smallest value of an integer type."""
         return self._type.is_integer and value == self._type.min
 
     def max(self) -> Expr:
@@ -165,7 +179,7 @@ def Bool(lanes: int = 1) -> Type:
 
 
 def Handle(lanes: int = 1) -> Type:
-    """An opaque pointer. No expression or buffer has this type."""
+    """An opaque pointer. A Param of this type holds an address, for an extern stage."""
     return Type(TypeCode.Handle, 64, lanes)
 
 

@@ -1,0 +1,97 @@
+"""What Halide's module has and pyhalide lacks. Each name exists, and calling it says what to do."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, NoReturn
+
+from pyhalide.api.context import explain
+from pyhalide.errors import RunError
+
+
+class Absence(NamedTuple):
+    """Names of the module, or `Class.method`, that are missing for one reason."""
+
+    names: list[str]
+    reason: str
+    remedy: str
+
+    def refuse(self, name: str) -> NoReturn:
+        raise RunError(explain(f"{name} is not available: {self.reason}.", self.remedy))
+
+
+def _shared(methods: str) -> list[str]:
+    return [f"{owner}.{method}" for method in methods.split() for owner in ("Func", "Pipeline")]
+
+
+_USE_A_CALLABLE = "Use compile_to_callable() to run it, or compile_to_lowered_stmt() to read it."
+
+_GPUS = Absence([], "pyhalide does not run on GPUs yet", "Use a Target that has no GPU feature.")
+ABSENCES = (
+    Absence(
+        _shared("compile_to_bitcode compile_to_llvm_assembly"),
+        "it needs LLVM",
+        _USE_A_CALLABLE,
+    ),
+    Absence(
+        ["install_dir", "load_plugin"],
+        "it serves C++ code that is built against libHalide",
+        "Write the generator or the schedule in Python.",
+    ),
+    Absence(
+        ["Func.hexagon", "Stage.hexagon"],
+        "pyhalide has no back end for Hexagon",
+        "Use vectorize() and parallel() to run it on the CPU.",
+    ),
+    Absence(
+        [
+            *_shared(
+                """compile_to compile_to_assembly compile_to_c compile_to_file compile_to_header
+                compile_to_module compile_to_multitarget_object_files compile_to_object
+                compile_to_multitarget_static_library compile_to_static_library"""
+            ),
+            *("Module", "compile_standalone_runtime", "link_modules", "main"),
+        ],
+        "pyhalide does not compile to files yet",
+        _USE_A_CALLABLE,
+    ),
+    Absence(
+        ["serialize_pipeline", "deserialize_pipeline", "deserialize_parameters"],
+        "pyhalide does not serialize pipelines yet",
+        "Build the pipeline in Python where it is needed.",
+    ),
+    Absence(
+        ["propagate_adjoints", "Derivative"],
+        "pyhalide does not differentiate pipelines yet",
+        "Define the gradient as Funcs of its own.",
+    ),
+    Absence(
+        ["Pipeline.apply_autoscheduler", "AutoSchedulerResults"],
+        "pyhalide has no autoscheduler yet",
+        "Schedule it with compute_root(), vectorize() and parallel().",
+    ),
+)
+
+
+def refuse_gpu(subject: str) -> NoReturn:
+    _GPUS.refuse(subject)
+
+
+def _stand_in(name: str, absence: Absence) -> Callable[..., NoReturn]:
+    def absent(*args: Any, **keywords: Any) -> NoReturn:
+        absence.refuse(name)
+
+    absent.__qualname__, absent.__name__ = name, name.rpartition(".")[2]
+    absent.__doc__ = f"Not available: {absence.reason}. {absence.remedy}"
+    return absent
+
+
+def add_stand_ins(module: dict[str, Any]) -> None:
+    """Type checkers do not see these, so they report a use of one."""
+    for absence in ABSENCES:
+        for name in absence.names:
+            owner, _, attribute = name.rpartition(".")
+            if owner:
+                setattr(module[owner], attribute, _stand_in(name, absence))
+            else:
+                module[attribute] = _stand_in(name, absence)
