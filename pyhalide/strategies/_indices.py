@@ -51,8 +51,9 @@ _FORMS = (
     "hl.unsafe_promise_clamped({a} % {d}, 0, 3)",
     "{a} >> 1",
     "{a} & 5",
-    "hl.clamp({a} % 4 | {b} % 3, -1, 6)",
-    "hl.clamp({a} % 4 ^ 1, -1, 6)",
+    # Halide needs these two clamped, and would simplify constant limits away.
+    "hl.clamp({a} % 4 | {b} % 3, shift - 2, shift + 5)",
+    "hl.clamp({a} % 4 ^ 1, shift - 2, shift + 5)",
     "~{a}",
     "hl.i32(hl.absd({a}, {b})) / 2",
     "hl.i32(hl.u8({a}) / 64)",

@@ -32,7 +32,7 @@ from tests.random.shrink import shrink
 VERSION = 2
 PATIENCE = {"reference": 1, "passes": 4, "optional": 4}  # seconds of processor time
 SHARES = {
-    "reference": (0.5, "on the reference; all run on the algorithm and the vm"),
+    "reference": (0.5, "on the reference"),
     "native": (0.2, "on native"),
     "passes": (0.05, "on the reference after each pass"),
     "optional": (0.02, "on the reference with each optional pass left out"),
@@ -40,12 +40,17 @@ SHARES = {
     "mutants": (0.2, "with a schedule that is edited, and so may be refused"),
     "chains": (0.3, "that are chains of sliding windows"),
     "large": (0.15, "with outputs too large for the reference"),
+    "vm": (1.0, "on the vm"),
 }
 
 
 @dataclass
 class State:
-    """What has been done. `failures` lists the seeds for each signature."""
+    """What has been done.
+
+    `failures` lists the seeds for each signature, and `peer` those for each way in which Halide
+    refused, crashed or was wrong.
+    """
 
     version: int = VERSION
     next_seed: int = 0
@@ -55,6 +60,7 @@ class State:
     reached: Counter = field(default_factory=Counter)
     fault_checks: Counter = field(default_factory=Counter)
     failures: dict = field(default_factory=dict)
+    peer: dict = field(default_factory=dict)
 
     @classmethod
     def load(cls, path):
@@ -63,6 +69,12 @@ class State:
             sys.exit(f"{path} is of version {saved.get('version')}, not {VERSION}.")
         counts = {name: Counter(saved[name]) for name in ("checks", "reached", "fault_checks")}
         return cls(**saved | counts)
+
+    @property
+    def compared(self):
+        """The programs for which Halide gave values."""
+        verdicts = ("agreed", "agreed within tolerance", "was wrong", "failed")
+        return sum(self.checks[f"halide {verdict}"] for verdict in verdicts)
 
     def save(self, path):
         draft = path.with_suffix(".partial")
@@ -152,9 +164,11 @@ class Campaign:
         self.state.reached.update(features(program))
         reached = set()
         for check in ("reference", "vm", "native", "passes", "optional", "halide"):
-            if check == "vm" or check in chosen:
+            if check in chosen:
                 outcome, failure = self._examine(check, program, reached)
-                self.state.checks[f"{check} {outcome}"] += 1
+                self.state.checks[f"{check} {outcome.partition(':')[0]}"] += 1
+                if check == "halide" and not outcome.startswith(("agreed", "failed")):
+                    self.state.peer.setdefault(outcome, []).append(seed)
                 if failure:
                     self._record(seed, choices.recording, draw, check, failure)
                 if outcome in ("failed", "refused a mutant"):
@@ -164,8 +178,7 @@ class Campaign:
     def _examine(self, check, program, reached=None):
         try:
             if check == "halide":
-                outcome, failure = compare_with_halide(self.halide, program, self.ours.call)
-                return outcome.partition(":")[0], failure
+                return compare_with_halide(self.halide, program, self.ours.call)
             outcome, failure, fault_checks = self.ours.call(examine_and_watch, program, check)
             if reached is not None and check not in ("vm", "native"):
                 reached |= fault_checks
@@ -205,6 +218,7 @@ def main(argv=None):
     parser.add_argument("folder", type=Path)
     parser.add_argument("--programs", type=int, default=1000, help="stop at this many in all")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="or after this long")
+    parser.add_argument("--compared", type=int, help="or when Halide has given this many answers")
     parser.add_argument("--seed", type=int, help="go on from this seed")
     parser.add_argument("--scripts", type=int, default=2, help="to write for each kind of failure")
     parser.add_argument("--timeout", type=float, default=60, help="seconds for one check")
@@ -219,6 +233,8 @@ def main(argv=None):
         if options.seed is not None:
             state.next_seed = options.seed
         while state.programs < options.programs and (start := time.monotonic()) < stop:
+            if state.compared == options.compared:
+                break
             campaign.run(state.next_seed)
             state.next_seed += 1
             state.seconds += time.monotonic() - start

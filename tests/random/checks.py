@@ -115,11 +115,14 @@ def _failure(where, error):
     if isinstance(error, Fault):
         return Failure(where, error.kind, detail)
     frame = traceback.extract_tb(error.__traceback__)[-1]
-    gist = " ".join(re.sub(r"<.*?>\S*|\S*[\d_$.]\S*|\b[xyz][io]*\b", "", str(error)).split()[:6])
-    place = f"{Path(frame.filename).stem}.{frame.name}"
-    return Failure(
-        where, f"{type(error).__name__} in {place}: {gist}", detail, isinstance(error, HalideError)
-    )
+    kind = f"{type(error).__name__} in {Path(frame.filename).stem}.{frame.name}: {gist(error, 6)}"
+    return Failure(where, kind, detail, isinstance(error, HalideError))
+
+
+def gist(error, words):
+    """The start of a message, less the names and numbers that vary from program to program."""
+    plain = re.sub(r"<.*?>\S*|\S*[\d_$.]\S*|\b[xyz][io]*\b", "", str(error))
+    return " ".join(plain.split()[:words])
 
 
 def _on_engines(instance, engines):

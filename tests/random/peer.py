@@ -1,11 +1,12 @@
 """Compares with real Halide, which runs in a child since it can crash."""
 
 import os
+import re
 
 import numpy as np
 
 from pyhalide.strategies import Schedule
-from tests.random.checks import Failure, answer_of, engines_agree
+from tests.random.checks import Failure, answer_of, engines_agree, gist
 from tests.random.child import Crashed
 from tests.random.tolerance import are_close, is_approximate
 
@@ -19,7 +20,7 @@ def compare_with_halide(halide, program, call=lambda function, *args: function(*
     if theirs is None:
         return boxes, None
     # An input that is large enough for Halide must be large enough here.
-    if failure := call(engines_agree, program.with_input_boxes(boxes), ["vm"]):
+    if boxes and (failure := call(engines_agree, program.with_input_boxes(boxes), ["vm"])):
         return "failed", failure._replace(where=f"{failure.where} on Halide's input sizes")
     ours = call(run_algorithm, program)
     if _equal(ours, theirs):
@@ -48,7 +49,9 @@ def run_on_halide(program):
         instance = program.build(halide)
         return instance.run(), instance.input_boxes()
     except (halide.HalideError, ValueError) as error:
-        return None, f"refused: {' '.join(str(error).split()[:40])}"
+        if place := re.search(r"Internal error at \S*?(\w+\.\w+:\d+)", str(error), re.I):
+            return None, f"had an internal error: {place[1]}"
+        return None, f"refused: {gist(error, 10)}"
 
 
 def _ask(halide, program):

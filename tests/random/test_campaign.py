@@ -76,7 +76,8 @@ def test_a_crash_is_written_out_as_a_shrunk_script_that_runs(tmp_path):
                 raise Crashed("exit status -11")
             return "agreed", None, set()
 
-    run = campaign.Campaign(tmp_path, dict.fromkeys(campaign.SHARES, 0), CrashesOnSplits(), None, 1)
+    shares = dict.fromkeys(campaign.SHARES, 0) | {"vm": 1}
+    run = campaign.Campaign(tmp_path, shares, CrashesOnSplits(), None, 1)
     for seed in range(8):
         run.run(seed)
     assert len(run.state.failures["vm: exit status -11"]) > 1
