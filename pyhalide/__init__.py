@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from pyhalide import _installation  # noqa: F401
 
 # isort: split
+from pyhalide.api import absent as _absent
 from pyhalide.api import boundaries as BoundaryConditions
 from pyhalide.api.arguments import Argument, ArgumentEstimates, ArgumentKind
 from pyhalide.api.buffer import Buffer
@@ -50,6 +51,7 @@ from pyhalide.api.choices import (
     unsafe_promise_clamped,
 )
 from pyhalide.api.dimensions import Dimension
+from pyhalide.api.effects import print, print_when, require
 from pyhalide.api.either_var import VarOrRVar
 from pyhalide.api.enums import DeviceAPI, LinkageType, MemoryType, OutputFileType
 from pyhalide.api.evaluation import evaluate, evaluate_may_gpu
@@ -75,7 +77,7 @@ from pyhalide.api.fixed_point import (
     widening_shift_right,
     widening_sub,
 )
-from pyhalide.api.func import Func, Stage, funcs, lambda_func
+from pyhalide.api.func import Func, funcs, lambda_func
 from pyhalide.api.functions import (
     abs,
     absd,
@@ -141,10 +143,12 @@ from pyhalide.api.levels import LoopLevel
 from pyhalide.api.parameter_handle import Parameter
 from pyhalide.api.parameters import ImageParam, OutputImageParam, Param
 from pyhalide.api.pipeline import Pipeline
+from pyhalide.api.placing import EvictionKey
 from pyhalide.api.randomness import random_float, random_int, random_uint
 from pyhalide.api.reductions import argmax, argmin, maximum, minimum, product, sum
 from pyhalide.api.references import FuncRef, FuncTupleElementRef, Tuple
 from pyhalide.api.scheduling import Partition, TailStrategy
+from pyhalide.api.stages import LoopAlignStrategy, PrefetchBoundStrategy, Stage
 from pyhalide.api.target import (
     Target,
     TargetArch,
@@ -186,6 +190,7 @@ else:
 
 _ = Var("_")
 _0, _1, _2, _3, _4, _5, _6, _7, _8, _9 = map(Var.implicit, range(10))
+_absent.add_stand_ins(globals())
 
 __all__ = [
     "ArgInfo",
@@ -204,6 +209,7 @@ __all__ = [
     "DefinitionError",
     "DeviceAPI",
     "Dimension",
+    "EvictionKey",
     "Expr",
     "Float",
     "Func",
@@ -219,6 +225,7 @@ __all__ = [
     "InputScalar",
     "Int",
     "LinkageType",
+    "LoopAlignStrategy",
     "LoopLevel",
     "MemoryType",
     "OutputBuffer",
@@ -229,6 +236,7 @@ __all__ = [
     "Parameter",
     "Partition",
     "Pipeline",
+    "PrefetchBoundStrategy",
     "RDom",
     "RVar",
     "Range",
@@ -336,11 +344,14 @@ __all__ = [
     "mux",
     "popcount",
     "pow",
+    "print",
+    "print_when",
     "product",
     "random_float",
     "random_int",
     "random_uint",
     "reinterpret",
+    "require",
     "round",
     "rounding_halving_add",
     "rounding_mul_shift_right",

@@ -81,6 +81,11 @@ def invariant(value: object, role: str) -> ir.Expr:
             f"{role} may not depend on {culprit}.",
             "Build it from constants, Params and the shapes of ImageParams.",
         )
+    if node.has & ir.Has.EFFECT:
+        refuse(
+            f"{role} may not hold a print or a require.",
+            "Put it in a definition, or use Pipeline.add_requirement.",
+        )
     return node
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 
 from pyhalide import ir
+from pyhalide.host.printing import Print, RequirementFailure
 from pyhalide.ir import Op
 
 _MOST_NODES = 500  # counted as a tree; beyond this, the IR's printer names the shared parts
@@ -41,6 +42,8 @@ def _text(node: ir.Expr, parts: list[str]) -> str:
         return f"({_INFIX[type(node)].replace('<', '>').join(reversed(parts))})"
     if type(node) in _INFIX:
         return f"({_INFIX[type(node)].join(parts)})"
+    if isinstance(node, ir.Effect):
+        return _effect(node, parts)
     prefix = "" if node.type is ir.INT32 else f"({_type_name(node.type)})"
     operands = [
         part[1:-1] if type(child) in _INFIX else part
@@ -73,6 +76,18 @@ def _text(node: ir.Expr, parts: list[str]) -> str:
         case _:
             name = type(node).__name__.lower()
     return f"{name}({', '.join(operands)})"
+
+
+def _effect(node: ir.Effect, parts: list[str]) -> str:
+    """As it was written. Halide shows the calls of its runtime instead."""
+    assert isinstance(node.action, (Print, RequirementFailure))
+    value, condition, *computed = parts
+    rest = iter(computed)
+    words = [quoted(word) if isinstance(word, str) else next(rest) for word in node.action.line]
+    shown = ", ".join((value, *words[1:]))
+    if isinstance(node.action, RequirementFailure):
+        return f"require({condition.removeprefix('!')}, {shown})"
+    return f"print({shown})" if node.condition is ir.TRUE else f"print_when({condition}, {shown})"
 
 
 def _unsigned_amount(amount: ir.Expr, text: str) -> str:
