@@ -99,8 +99,10 @@ def rfactor(
         cells,
         args + new_vars,
         graph.Stage(start, start, start_schedule),
-        graph.Stage(partial, partial, replace(schedule, loops=tuple(partial_loops))),
-        graph.Stage(stage.written, merge, replace(schedule, loops=tuple(merge_loops))),
+        graph.Stage(partial, partial, replace(schedule, loops=tuple(partial_loops), fusion=None)),
+        graph.Stage(
+            stage.written, merge, replace(schedule, loops=tuple(merge_loops), prefetches=())
+        ),
     )
 
 
@@ -153,8 +155,9 @@ def _in_partial(loop: graph.Loop, kept: Mapping[Axis, ir.Var]) -> graph.Loop:
 def _in_merge(loop: graph.Loop) -> graph.Loop:
     if not loop.is_reduction:
         return loop
-    kind = ir.LoopKind.SERIAL if loop.kind.is_concurrent else loop.kind
-    return replace(loop, axis=Axis((loop.axis.name,)), kind=kind, is_ordered=True)
+    if loop.kind.is_concurrent:
+        loop = replace(loop, kind=ir.LoopKind.SERIAL, device="")
+    return replace(loop, axis=Axis((loop.axis.name,)), is_ordered=True)
 
 
 @dataclass

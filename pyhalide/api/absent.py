@@ -39,11 +39,6 @@ ABSENCES = (
         "Write the generator or the schedule in Python.",
     ),
     Absence(
-        ["Func.hexagon", "Stage.hexagon"],
-        "pyhalide has no back end for Hexagon",
-        "Use vectorize() and parallel() to run it on the CPU.",
-    ),
-    Absence(
         [
             *_shared(
                 """compile_to compile_to_assembly compile_to_c compile_to_file compile_to_header

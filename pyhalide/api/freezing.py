@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from pyhalide import graph, ir
 from pyhalide.api.context import explain
 from pyhalide.api.parameters import ImageSource
-from pyhalide.api.sources import ArraySource, ParamSource, Source, by_symbol
-from pyhalide.api.state import FuncState, Placement
+from pyhalide.api.sources import ArraySource, ParamSource, RequirementSource, Source, by_symbol
+from pyhalide.api.state import FuncPlan, FuncState, Placement
 from pyhalide.api.storage import Storage
 from pyhalide.errors import DefinitionError, ScheduleError
-from pyhalide.graph.editing import rewrite_reads
+from pyhalide.graph.editing import redirect_reads
+from pyhalide.host.dumps import why_not_dumpable
 
 
 @dataclass(frozen=True)
@@ -26,13 +27,15 @@ class Snapshot:
     watched: tuple[Source, ...]
 
 
-def freeze(outputs: Sequence[FuncState]) -> Snapshot:
+def freeze(
+    outputs: Sequence[FuncState], requirements: Sequence[RequirementSource] = ()
+) -> Snapshot:
     """Funcs come producers first, and all else in the order in which a walk meets it."""
     for output in outputs:
         if output.cells is None:
             problem = f'Can\'t realize undefined Func "{output.name}".'
             raise DefinitionError(explain(problem, "Give it a definition first."))
-    reach = _Reach(outputs)
+    reach = _Reach(outputs, requirements)
     states = [source for source in reach.found if isinstance(source, FuncState)]
     inputs = [source for source in reach.found if isinstance(source, (ImageSource, Storage))]
     params = [source for source in reach.found if isinstance(source, ParamSource)]
@@ -40,14 +43,18 @@ def freeze(outputs: Sequence[FuncState]) -> Snapshot:
     copies = {
         image.array: image.func for image in images if image.func and image.func.plan.wrappings
     }
-    placements = [p for state in states for p in (state.plan.compute, state.plan.store) if p]
+    placements = [p for state in states for p in _placements(state.plan) if p]
     pipeline = graph.Pipeline(
         outputs=tuple(output.array for output in outputs),
         funcs=tuple(_freeze_func(state, reach.found, copies) for state in states),
         inputs=tuple(source.array for source in inputs),
         params=tuple(param.entry for param in params),
         constraints=tuple(c for source in (*inputs, *outputs) for c in source.constraints.values()),
+        requirements=tuple(requirement.entry for requirement in requirements),
+        traced_inputs=tuple(image.array for image in images if _is_traced(image)),
     )
+    for state, func in zip(states, pipeline.funcs, strict=True):
+        _check_debug_file(state, func, pipeline)
     for state in states:
         state.is_used = True
     watched = (
@@ -61,10 +68,10 @@ def freeze(outputs: Sequence[FuncState]) -> Snapshot:
 class _Reach:
     """All the Sources that some outputs need. `found` has each after those that it mentions."""
 
-    def __init__(self, outputs: Sequence[FuncState]) -> None:
+    def __init__(self, outputs: Sequence[FuncState], others: Sequence[Source]) -> None:
         self.outputs = outputs
         self.found: dict[Source, None] = {}
-        pending: Sequence[Source] = outputs
+        pending: Sequence[Source] = (*outputs, *others)
         while pending:
             for source in ir.postorder(*pending, done=self.found, beneath=self.mentioned_by):
                 self.found[source] = None
@@ -81,11 +88,13 @@ class _Reach:
                         yield wrapping.wrapper
 
     def mentioned_by(self, source: Source) -> list[Source]:
-        if not isinstance(source, (ArraySource, ParamSource)):
+        if not isinstance(source, (ArraySource, ParamSource, RequirementSource)):
             return []
         held = source.all_sources if isinstance(source, FuncState) else source.sources
         owners = by_symbol(held | {source})
-        mentioned = []
+        extern = source.extern if isinstance(source, FuncState) else None
+        given = extern.arguments if extern else ()
+        mentioned = [owners[argument] for argument in given if isinstance(argument, ir.Array)]
         for node in ir.postorder(*(root for root in self.expressions(source) if root)):
             if isinstance(node, (ir.Call, ir.Shape)):
                 owner = owners[node.array]
@@ -102,21 +111,47 @@ class _Reach:
             problem = f"The pipeline uses {func.name}.output_buffer(), but that is not an output."
             raise DefinitionError(explain(problem, "Use a Param for the size."))
 
-    def expressions(self, source: ArraySource | ParamSource) -> Iterable[ir.Expr | None]:
+    def expressions(
+        self, source: ArraySource | ParamSource | RequirementSource
+    ) -> Iterable[ir.Expr | None]:
+        if isinstance(source, RequirementSource):
+            yield from (source.entry.condition, *source.entry.values)
+            return
         if isinstance(source, ParamSource):
             yield from (source.entry.min, source.entry.max)
             return
         if not isinstance(source, FuncState) or source in self.outputs:
             yield from (constraint.value for constraint in source.constraints.values())
         if isinstance(source, FuncState):
-            for stage in source.plan.stages:
-                for definition in (stage.written, stage.definition):
-                    yield from definition.expressions
-                    yield from (e for rvar in definition.domain for e in (rvar.min, rvar.extent))
-                yield from (s.factor for s in stage.schedule.steps if isinstance(s, graph.Split))
-            for bound in source.plan.bounds:
-                yield from (bound.min, bound.extent, bound.modulus, bound.remainder)
-            yield from (e for entry in source.plan.storage for e in (entry.alignment, entry.fold))
+            yield from _expressions_of(source)
+
+
+def _expressions_of(func: FuncState) -> Iterator[ir.Expr | None]:
+    plan = func.plan
+    for stage in (variant for base in plan.stages for variant in base.variants):
+        for definition in (stage.written, stage.definition):
+            yield from definition.expressions
+            yield from (e for rvar in definition.domain for e in (rvar.min, rvar.extent))
+        yield from (step.factor for step in stage.schedule.steps if isinstance(step, graph.Split))
+        yield from (prefetch.offset for prefetch in stage.schedule.prefetches)
+        yield from (entry.condition for entry in stage.specializations)
+    for bound in plan.bounds:
+        yield from (bound.min, bound.extent, bound.modulus, bound.remainder)
+    yield from (e for entry in plan.storage for e in (entry.alignment, entry.fold, entry.bound))
+    if plan.ring:
+        yield plan.ring.buffers
+    if plan.memo:
+        yield plan.memo.eviction_key
+    if func.extern:
+        yield from (argument for argument in func.extern.arguments if isinstance(argument, ir.Expr))
+
+
+def _placements(plan: FuncPlan) -> tuple[Placement | None, ...]:
+    return plan.compute, plan.store, plan.hoist
+
+
+def _is_traced(image: ImageSource) -> bool:
+    return image.is_traced or (image.func is not None and image.func.tracing.loads)
 
 
 def _freeze_func(
@@ -130,24 +165,37 @@ def _freeze_func(
         for w in plan.wrappings
         if w.consumer is None or w.consumer in present
     )
-    levels = (_level(state, placement) for placement in (plan.compute, plan.store))
-    schedule = graph.FuncSchedule(plan.storage, next(levels), next(levels), plan.bounds, wrappers)
-    stages = plan.stages
-    if copies and state not in copies.values():
-        stages = tuple(_reading_copies(stage, copies) for stage in stages)
-    return graph.Func(state.array, state.args, stages, schedule)
+    compute, store, hoist = (_level(state, placement) for placement in _placements(plan))
+    schedule = graph.FuncSchedule(
+        storage=plan.storage,
+        compute=compute,
+        store=store,
+        bounds=plan.bounds,
+        wrappers=wrappers,
+        hoist=hoist,
+        ring=plan.ring,
+        memory_type=plan.memory_type,
+        asynchronous=plan.asynchronous,
+        memo=plan.memo,
+    )
+    path = state.debug_file.path if state.debug_file else None
+    func = graph.Func(
+        state.array, state.args, plan.stages, schedule, state.extern, state.tracing, path
+    )
+    return _reading_copies(func, copies) if copies and state not in copies.values() else func
 
 
-def _reading_copies(stage: graph.Stage, copies: dict[ir.Array, FuncState]) -> graph.Stage:
+def _reading_copies(func: graph.Func, copies: dict[ir.Array, FuncState]) -> graph.Func:
     """Wrappers belong to Funcs, so a wrapped image is read through the Func that copies it."""
+    arrays = {image: copy.array for image, copy in copies.items()}
+    return replace(func, stages=tuple(redirect_reads(stage, arrays) for stage in func.stages))
 
-    def redirect(call: ir.Call) -> ir.Expr:
-        return ir.Call(copies[call.array].array, call.coordinates) if call.array in copies else call
 
-    written = rewrite_reads(stage.written, redirect)
-    is_factored = stage.definition is not stage.written
-    definition = rewrite_reads(stage.definition, redirect) if is_factored else written
-    return replace(stage, written=written, definition=definition)
+def _check_debug_file(state: FuncState, func: graph.Func, pipeline: graph.Pipeline) -> None:
+    is_stored = func.schedule.compute or func.stages[1:] or func.array in pipeline.outputs
+    entry = state.debug_file
+    if entry and is_stored and (problem := why_not_dumpable(func.array, entry.path)):
+        raise ScheduleError(entry.explain(problem, "Dump a Func of one plain type to a .npy file."))
 
 
 def _level(state: FuncState, placement: Placement | None) -> graph.Level | None:

@@ -1,80 +1,43 @@
-"""Func and Stage."""
+"""Func."""
 
 from __future__ import annotations
 
 import itertools
 import operator
+import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from pyhalide import ir
-from pyhalide.analysis.rfactor import rfactor
 from pyhalide.api.buffer import Buffer
-from pyhalide.api.context import caller, checked_name, default_name, explain, refuse, unique_name
+from pyhalide.api.context import (
+    caller,
+    checked_name,
+    default_name,
+    expect,
+    explain,
+    refuse,
+    unique_name,
+)
 from pyhalide.api.definitions import define
 from pyhalide.api.expr import Expr, wrap
-from pyhalide.api.layout import LayoutDirectives, pure_var
-from pyhalide.api.levels import LoopLevel, state_of
+from pyhalide.api.externs import ExternDefinable
+from pyhalide.api.levels import state_of
 from pyhalide.api.parameters import ImageParam, OutputImageParam
+from pyhalide.api.placing import PlacementDirectives
 from pyhalide.api.references import FuncRef
 from pyhalide.api.running import Realizable, Runner
-from pyhalide.api.scheduling import LoopDirectives, directive, listed
-from pyhalide.api.state import FuncState, Placement, Wrapping
+from pyhalide.api.scheduling import directive, listed
+from pyhalide.api.stages import Stage
+from pyhalide.api.state import DebugFile, FuncState
 from pyhalide.api.types import Type, public_type, value_type
-from pyhalide.api.variables import PLACEHOLDER, RVar, Var, VarOrRVar, loop_name
+from pyhalide.api.variables import PLACEHOLDER, RVar, Var
+from pyhalide.api.wrappers import clone_of, copy_of, wrapper_for
 from pyhalide.errors import ScheduleError
 
 
-class Stage(LoopDirectives):
-    """One update of a Func, as `Func.update` returns it."""
-
-    def __init__(self, func: FuncState, index: int) -> None:
-        self._func, self._index = func, index
-
-    def name(self) -> str:
-        return self._func.stage_name(self._index)
-
-    def dump_argument_list(self) -> str:
-        """Its loops, innermost first."""
-        return f"Vars: {' '.join(str(loop.axis) for loop in self._stage.schedule.loops)}\n"
-
-    @directive
-    def unscheduled(self) -> None:
-        """Says that the default schedule is meant, which silences the warning about it."""
-        if any(entry.stage == self._index for entry in self._func.plan.log):
-            self._context().refuse(
-                "unscheduled() was called on a stage that has a schedule.", "Leave out the call."
-            )
-
-    @directive
-    def rfactor(self, r: Any = None, v: Var | None = None, *, preserved: Any = None) -> Func:
-        """Moves the work of an associative update into a new Func, which it returns.
-
-        rfactor(r, v) or rfactor([(r, v), ...]) makes each RVar `r` a pure Var `v` of the new Func,
-        where it can be parallel or vectorized. This stage is left to merge the partial results.
-        """
-        pairs = [(r, v)] if v is not None else r if preserved is None else preserved
-        if not isinstance(pairs, Sequence):
-            raise TypeError("rfactor() takes an RVar and a Var, or a list of such pairs.")
-        kept = [(loop_name(rvar), pure_var(var)) for rvar, var in pairs]
-        func = self._func
-        earlier = sum(entry.name == "rfactor" for entry in func.plan.log)
-        name = f"{func.name}_intm" + (f"${earlier}" if earlier else "")
-        factored = rfactor(self._context(), func.array, func.args, self._stage, kept, name)
-        partial = FuncState(name)
-        partial.declare(factored.array, factored.args)
-        for stage in (factored.start, factored.partial):
-            partial.add_stage(stage.definition, stage.schedule)
-        partial.sources, partial.is_used = func.all_sources, True
-        if self._index in func.plan.trusted_atomics:
-            partial.revise(trusted_atomics=frozenset({1}))
-        func.revise(sources=func.plan.sources | {partial})
-        merge = factored.merge
-        func.revise_stage(self._index, definition=merge.definition, schedule=merge.schedule)
-        return func_of(partial)
-
-
-class Func(LayoutDirectives, Realizable):
+class Func(PlacementDirectives, ExternDefinable, Realizable):
     """A stage of a pipeline: a function over integer coordinates, defined by `f[x, y] = value`.
 
     Later assignments are updates. Directives on the Func apply to the loops of its first
@@ -125,19 +88,24 @@ class Func(LayoutDirectives, Realizable):
     # What it holds.
 
     def name(self) -> str:
+        """What errors, traces and loop nests call it."""
         return self._func.name
 
     def defined(self) -> bool:
+        """Whether it has a definition yet."""
         return self._func.cells is not None
 
     def dimensions(self) -> int:
+        """How many coordinates it takes."""
         required = self._func.required_dimensions
         return self._func.array.dimensions if required is None else required
 
     def types(self) -> list[Type]:
+        """The type of each element of its Tuple."""
         return [public_type(t) for t in self._func.required_types or self._func.array.types]
 
     def type(self) -> Type:
+        """The type of its value, which must not be a Tuple."""
         result: Type = self._only(self.types(), "type")
         return result
 
@@ -157,19 +125,24 @@ class Func(LayoutDirectives, Realizable):
         return [wrap(node, sources=self._func.all_sources) for node in nodes]
 
     def args(self) -> list[Var]:
+        """The Vars of its pure definition."""
         return [Var(arg.name) for arg in self._func.args]
 
     def values(self) -> tuple[Expr, ...]:
+        """The right-hand side of its pure definition, an Expr for each element."""
         return tuple(self._exprs(self._stage.written.values))
 
     def value(self) -> Expr:
+        """The right-hand side of its pure definition, which must not be a Tuple."""
         result: Expr = self._only(self.values(), "value")
         return result
 
     def has_update_definition(self) -> bool:
+        """Whether it has any update."""
         return self.num_update_definitions() > 0
 
     def num_update_definitions(self) -> int:
+        """How many updates it has."""
         return len(self._func.plan.stages[1:])
 
     def update(self, idx: int = 0) -> Stage:
@@ -184,12 +157,15 @@ class Func(LayoutDirectives, Realizable):
         return Stage(self._func, int(idx) + 1)
 
     def update_args(self, idx: int = 0) -> list[Expr]:
+        """The coordinates that an update stores to."""
         return self._exprs(self.update(idx)._stage.definition.args)
 
     def update_values(self, idx: int = 0) -> tuple[Expr, ...]:
+        """The right-hand side of an update, an Expr for each element."""
         return tuple(self._exprs(self.update(idx)._stage.definition.values))
 
     def update_value(self, idx: int = 0) -> Expr:
+        """The right-hand side of an update, which must not be a Tuple."""
         result: Expr = self._only(self.update_values(idx), "update_value")
         return result
 
@@ -202,55 +178,11 @@ class Func(LayoutDirectives, Realizable):
         return [OutputImageParam(self._func, k) for k in range(len(self._func.array.types))]
 
     def output_buffer(self) -> OutputImageParam:
+        """The shape of the buffer that it is realized into, to read or constrain."""
         result: OutputImageParam = self._only(self.output_buffers(), "output_buffer")
         return result
 
-    # Where it is computed and stored.
-
-    def _place(self, field: str, f: Any, var: Any, rvar: Any, loop_level: Any) -> Func:
-        level = f if loop_level is None else loop_level
-        if not isinstance(level, LoopLevel):
-            level = LoopLevel(func_of(state_of(f)), rvar if var is None else var)
-        self._func.revise(**{field: Placement(level._source, location=caller())})
-        return self
-
-    @directive
-    def compute_at(
-        self,
-        f: Func | LoopLevel | None = None,
-        var: VarOrRVar | None = None,
-        *,
-        rvar: RVar | None = None,
-        loop_level: LoopLevel | None = None,
-    ) -> Func:
-        """Computes what each iteration of a consumer's loop needs, at the top of that iteration."""
-        return self._place("compute", f, var, rvar, loop_level)
-
-    @directive
-    def store_at(
-        self,
-        f: Func | LoopLevel | None = None,
-        var: VarOrRVar | None = None,
-        *,
-        rvar: RVar | None = None,
-        loop_level: LoopLevel | None = None,
-    ) -> Func:
-        """Allocates at a loop outside the compute level, so that values can be reused within it."""
-        return self._place("store", f, var, rvar, loop_level)
-
-    @directive
-    def compute_root(self) -> Func:
-        """Computes all that is needed of it once, before its consumers."""
-        return self.compute_at(LoopLevel.root())
-
-    @directive
-    def store_root(self) -> Func:
-        return self.store_at(LoopLevel.root())
-
-    @directive
-    def compute_inline(self) -> Func:
-        """Computes it at each use. This is the default."""
-        return self.compute_at(LoopLevel.inlined())
+    # Funcs that stand in for it.
 
     @directive
     def in_(self, f: Any = None, *, fs: Sequence[Func] | None = None) -> Func:
@@ -259,32 +191,51 @@ class Func(LayoutDirectives, Realizable):
         `f` is a consumer or a list of them. With none, the wrapper serves all that have no other.
         Asking again for the same consumers gives the same wrapper.
         """
-        func, given = self._func, f if fs is None else fs
-        consumers = [None] if given is None else [*dict.fromkeys(map(state_of, listed([given])))]
-        context = self._context()
-        if not consumers or func in consumers:
-            context.refuse(
-                "in_() needs consumers other than the Func itself.", "Name the Funcs that read it."
-            )
-        wrappings = func.plan.wrappings
-        existing = [wrapping.wrapper for wrapping in wrappings if wrapping.consumer in consumers]
-        if existing:
-            if {w.consumer for w in wrappings if w.wrapper is existing[0]} != set(consumers):
-                context.refuse(
-                    f"can't redefine the wrapper {existing[0].name}, which some of these Funcs "
-                    "have and others do not.",
-                    "Name exactly the same Funcs as before, or none of them.",
-                )
-            return func_of(existing[0])
-        suffix = "global_wrapper" if consumers[0] is None else f"in_{consumers[0].name}"
-        suffix = "wrapper" if len(consumers) > 1 else suffix
-        count = len({wrapping.wrapper for wrapping in wrappings})
-        wrapper = func_of(FuncState(f"{func.name}_{suffix}${count}"))
-        wrapper[self.args()] = self[self.args()]
-        wrapper._func.is_used = True
-        added = (Wrapping(c, wrapper._func, location=context.location) for c in consumers)
-        func.revise(wrappings=(*wrappings, *added))
-        return wrapper
+        given = f if fs is None else fs
+        consumers = [None] if given is None else _consumers(given)
+        return func_of(wrapper_for(self._context(), self._func, consumers, copy_of))
+
+    @directive
+    def clone_in(self, f: Any = None, *, fs: Sequence[Func] | None = None) -> Func:
+        """A new Func with this one's definitions and schedule, which `f` reads in its place.
+
+        `f` is a consumer or a list of them. Asking again for the same ones gives the same clone.
+        """
+        consumers = _consumers(f if fs is None else fs)
+        return func_of(wrapper_for(self._context(), self._func, consumers, clone_of))
+
+    # What it reports. These are no part of its schedule.
+
+    def _trace(self, **changes: Any) -> Func:
+        self._func.tracing = replace(self._func.tracing, **changes)
+        self._func.touch()
+        return self
+
+    def trace_loads(self) -> Func:
+        """Reports each read of its storage when the pipeline runs."""
+        return self._trace(loads=True)
+
+    def trace_stores(self) -> Func:
+        """Reports each write to its storage when the pipeline runs."""
+        return self._trace(stores=True)
+
+    def trace_realizations(self) -> Func:
+        """Reports each time that it is allocated, produced and consumed, with the region."""
+        return self._trace(realizations=True)
+
+    def add_trace_tag(self, trace_tag: str) -> Func:
+        """Adds a text that the trace reports for it, once, as the pipeline starts."""
+        return self._trace(tags=(*self._func.tracing.tags, expect(str, trace_tag)))
+
+    def debug_to_file(self, filename: str | os.PathLike[str]) -> None:
+        """Writes each realization to a file: .npy, .mat, .tiff, or else Halide's .tmp format."""
+        path = expect(str, os.fspath(filename))
+        self._func.debug_file = DebugFile(path, location=caller()) if path else None
+        self._func.touch()
+
+
+def _consumers(given: Any) -> list[FuncState]:
+    return [*dict.fromkeys(map(state_of, listed([given])))]
 
 
 def _declared(

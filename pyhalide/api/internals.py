@@ -9,7 +9,7 @@ from pyhalide.api.buffer import Buffer, buffer_of
 from pyhalide.api.func import Func, func_of
 from pyhalide.api.parameters import ImageParam, ImageSource
 from pyhalide.api.running import Realizable, destinations_in
-from pyhalide.api.state import Directive, Plan
+from pyhalide.api.state import Directive, FuncPlan
 from pyhalide.api.storage import Storage, allocate
 from pyhalide.api.target import Target
 
@@ -55,12 +55,12 @@ def directives_of(func: Func | ImageParam) -> tuple[Directive, ...]:
     return state.plan.log if state else ()
 
 
-def plan_of(func: Func | ImageParam) -> Plan:
+def plan_of(func: Func | ImageParam) -> FuncPlan:
     """The Func's whole schedule, as a value for `restore_plan`."""
     return Func(func)._func.plan
 
 
-def restore_plan(func: Func | ImageParam, plan: Plan) -> None:
+def restore_plan(func: Func | ImageParam, plan: FuncPlan) -> None:
     Func(func)._func.restore(plan)
 
 

@@ -10,7 +10,8 @@ from pyhalide import graph, ir
 from pyhalide.api.context import caller
 from pyhalide.api.expr import Expr, ExprLike, is_undefined
 from pyhalide.api.parameters import Dimension, set_estimates
-from pyhalide.api.scheduling import LoopDirectives, directive, listed
+from pyhalide.api.scheduling import directive, listed
+from pyhalide.api.stages import StageDirectives
 from pyhalide.api.variables import Ranges, Var
 
 Self = TypeVar("Self", bound="LayoutDirectives")
@@ -22,7 +23,7 @@ def pure_var(var: object) -> ir.Var:
     return var._node
 
 
-class LayoutDirectives(LoopDirectives):
+class LayoutDirectives(StageDirectives):
     """These name the Func's own Vars, whatever has become of their loops."""
 
     def _dimension(self, var: Var, purpose: str) -> int:
@@ -96,6 +97,12 @@ class LayoutDirectives(LoopDirectives):
         return self._lay_out(dimension, alignment=self._positive(alignment, "an alignment"))
 
     @directive
+    def bound_storage(self: Self, dim: Var, bound: ExprLike) -> Self:
+        """Allocates exactly `bound` elements along a dimension. Needing more is an error."""
+        dimension = self._dimension(dim, "bound the storage of")
+        return self._lay_out(dimension, bound=self._invariant(bound, "a storage bound"))
+
+    @directive
     def reorder_storage(self: Self, *order: Any, dims: Sequence[Var] = ()) -> Self:
         """Lays these dimensions out in the order given, innermost first."""
         wanted = [self._dimension(v, "reorder the storage of") for v in (*listed(order), *dims)]
@@ -116,5 +123,6 @@ class LayoutDirectives(LoopDirectives):
         return self
 
     def set_estimates(self: Self, estimates: Ranges) -> Self:
+        """Records a typical (min, extent) for each dimension. It has no effect on what runs."""
         set_estimates(self._func, estimates)
         return self

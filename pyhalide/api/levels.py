@@ -5,8 +5,10 @@ from __future__ import annotations
 import operator
 from typing import TYPE_CHECKING
 
+from pyhalide.api.context import explain
 from pyhalide.api.state import FuncState, LevelSource, Place
 from pyhalide.api.variables import VarOrRVar, loop_name
+from pyhalide.errors import ScheduleError
 
 if TYPE_CHECKING:
     from pyhalide.api.func import Func
@@ -51,10 +53,14 @@ class LoopLevel:
         """Moves this level, and with it every Func that was placed there."""
         if not isinstance(other, LoopLevel):
             raise TypeError(f"Expected a LoopLevel, not {type(other).__name__}.")
+        if self._source.is_locked:
+            problem = "Cannot call set() on a locked LoopLevel: compute_with has already used it."
+            raise ScheduleError(explain(problem, "Set it before that call."))
         self._source.place, self._source.is_defined = other._source.place, other._source.is_defined
         self._source.touch()
 
     def stage_index(self) -> int:
+        """Which stage its loop is in: 0 for the pure definition, or -1 for any."""
         place = self._source.place
         return -1 if place is None or place.stage is None else place.stage
 

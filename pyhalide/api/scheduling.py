@@ -11,9 +11,9 @@ from typing import Any, TypeVar, cast
 from pyhalide import graph, ir
 from pyhalide.analysis.associativity import commutes
 from pyhalide.api.context import caller, default_name, explain
-from pyhalide.api.expr import ExprLike, invariant_int32, sources_of
-from pyhalide.api.state import Directive, FuncState
-from pyhalide.api.types import Enum
+from pyhalide.api.enums import Enum
+from pyhalide.api.expr import Expr, ExprLike, invariant_int32, sources_of
+from pyhalide.api.state import Directive, FuncState, StageKey
 from pyhalide.api.variables import RVar, Var, VarOrRVar, loop_name
 from pyhalide.errors import ScheduleError
 from pyhalide.graph import directives
@@ -58,10 +58,10 @@ def directive(method: Method) -> Method:
         except BaseException:
             func.plan = before
             raise
-        made = None if result is self or result is None else result._func
+        made = None if result is None or result._func is func else result._func
         arguments = tuple(list(a) if isinstance(a, list) else a for a in arguments)
-        stage, name = self._index or None, method.__name__
-        entry = Directive(next(_serials), stage, name, arguments, keywords, made, location=caller())
+        call = self._index or None, method.__name__, arguments, keywords
+        entry = Directive(next(_serials), *call, made, self._conditions, location=caller())
         func.revise(log=(*before.log, entry))
         return result
 
@@ -119,13 +119,18 @@ class LoopDirectives:
 
     _func: FuncState
     _index: int
+    _conditions: tuple[Expr, ...] = ()  # those that led `specialize` to it
+
+    @property
+    def _key(self) -> StageKey:
+        return self._index, tuple(condition._node for condition in self._conditions)
 
     @property
     def _stage(self) -> graph.Stage:
         if self._func.cells is None:
             problem = f'Can\'t schedule the loops of Func "{self._func.name}", which is undefined.'
             raise ScheduleError(explain(problem, "Define it first."))
-        return self._func.plan.stages[self._index]
+        return self._func.stage_at(self._key)
 
     def _context(self) -> directives.Context:
         func, index, definition = self._func, self._index, self._stage.definition
@@ -133,13 +138,13 @@ class LoopDirectives:
             func.stage_name(index),
             is_update=index > 0,
             commutes=lambda: commutes(func.array, definition),
-            trusts_atomic=index in func.plan.trusted_atomics,
+            trusts_atomic=self._key in func.plan.trusted_atomics,
             location=caller(),
         )
 
     def _apply(self: Self, change: Callable[..., graph.StageSchedule], *arguments: Any) -> Self:
         schedule = change(self._context(), self._stage.schedule, *arguments)
-        self._func.revise_stage(self._index, schedule=schedule)
+        self._func.revise_stage(self._key, schedule=schedule)
         return self
 
     def _invariant(self, value: ExprLike, role: str) -> ir.Expr:
@@ -171,6 +176,7 @@ class LoopDirectives:
 
     @directive
     def rename(self: Self, old_name: VarOrRVar, new_name: VarOrRVar) -> Self:
+        """Gives a loop another name."""
         return self._apply(directives.rename, loop_name(old_name), _new_name(new_name))
 
     @directive
@@ -208,6 +214,7 @@ class LoopDirectives:
 
     @directive
     def serial(self: Self, var: VarOrRVar) -> Self:
+        """Runs a loop in order. This is the default."""
         return self._mark(var, ir.LoopKind.SERIAL)
 
     @directive
@@ -252,31 +259,36 @@ class LoopDirectives:
 
     @directive
     def partition(self: Self, var: VarOrRVar, partition_policy: Partition) -> Self:
+        """Says whether a loop's interior gets a body of its own, free of edge conditions."""
         if not isinstance(partition_policy, Partition):
             raise TypeError(f"Expected a Partition, not {type(partition_policy).__name__}.")
         return self._partition([loop_name(var)], ir.Partition(partition_policy.value))
 
     @directive
     def never_partition(self: Self, vars: Sequence[VarOrRVar]) -> Self:
+        """Gives each of these loops `Partition.Never`."""
         return self._partition([loop_name(var) for var in vars], ir.Partition.NEVER)
 
     @directive
     def always_partition(self: Self, vars: Sequence[VarOrRVar]) -> Self:
+        """Gives each of these loops `Partition.Always`."""
         return self._partition([loop_name(var) for var in vars], ir.Partition.ALWAYS)
 
     @directive
     def never_partition_all(self: Self) -> Self:
+        """Gives all of its loops `Partition.Never`."""
         return self._partition(None, ir.Partition.NEVER)
 
     @directive
     def always_partition_all(self: Self) -> Self:
+        """Gives all of its loops `Partition.Always`."""
         return self._partition(None, ir.Partition.ALWAYS)
 
     @directive
     def atomic(self: Self, override_associativity_test: bool = False) -> Self:
         """Makes each point's update indivisible, so that a reduction's RVars may run at once."""
         if override_associativity_test:
-            self._func.revise(trusted_atomics=self._func.plan.trusted_atomics | {self._index})
+            self._func.revise(trusted_atomics=self._func.plan.trusted_atomics | {self._key})
         return self._apply(lambda _, schedule: replace(schedule, atomic=True))
 
     @directive

@@ -8,9 +8,14 @@ from typing import TYPE_CHECKING, Any
 from pyhalide import graph, ir
 from pyhalide.api.context import refuse
 from pyhalide.api.sources import NO_SOURCES, ArraySource, Source, Sources
+from pyhalide.graph.directives import specialized, with_specialized
 
 if TYPE_CHECKING:
+    from pyhalide.api.expr import Expr
     from pyhalide.api.running import Runner
+
+# A stage of a Func, and the conditions that lead from it to one of its specializations.
+StageKey = tuple[int, tuple[ir.Expr, ...]]
 
 
 @dataclass(frozen=True)
@@ -27,11 +32,12 @@ class LevelSource(Source):
 
     def __init__(self, place: Place | None = None, *, is_defined: bool = True) -> None:
         self.place, self.is_defined = place, is_defined
+        self.is_locked = False  # compute_with has taken its value
 
 
 @dataclass(frozen=True)
 class Placement(graph.Entry):
-    """A compute or store level. Its Func may be undefined as yet, so freezing resolves it."""
+    """A compute, store or hoist level. Its Func may be undefined as yet: freezing resolves it."""
 
     level: LevelSource
 
@@ -45,11 +51,19 @@ class Wrapping(graph.Entry):
 
 
 @dataclass(frozen=True)
+class DebugFile(graph.Entry):
+    """Where `debug_to_file` sends the Func's values."""
+
+    path: str
+
+
+@dataclass(frozen=True)
 class Directive(graph.Entry):
     """A scheduling call that succeeded, as the user wrote it.
 
     `serial` orders the calls on all Funcs. `stage` is None for a call on the Func itself, and 1
-    for one on its first update. `result` is the Func that `in_` or `rfactor` returned.
+    for one on its first update. From there, `specialize` with each of `conditions` leads to the
+    Stage that was called. `result` is the Func that `in_`, `clone_in` or `rfactor` returned.
     """
 
     serial: int
@@ -58,10 +72,11 @@ class Directive(graph.Entry):
     arguments: tuple[Any, ...] = field(compare=False)
     keywords: dict[str, Any] = field(compare=False)
     result: FuncState | None = None
+    conditions: tuple[Expr, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)
-class Plan:
+class FuncPlan:
     """All that directives have done to a Func."""
 
     stages: tuple[graph.Stage, ...] = ()
@@ -69,8 +84,13 @@ class Plan:
     bounds: tuple[graph.Bound, ...] = ()
     compute: Placement | None = None
     store: Placement | None = None
+    hoist: Placement | None = None
+    ring: graph.Ring | None = None
+    memory_type: ir.MemoryType = ir.MemoryType.AUTO
+    asynchronous: graph.Entry | None = None
+    memo: graph.Memo | None = None
     wrappings: tuple[Wrapping, ...] = ()
-    trusted_atomics: frozenset[int] = frozenset()  # stages whose atomic() needs no proof
+    trusted_atomics: frozenset[StageKey] = frozenset()  # stages whose atomic() needs no proof
     log: tuple[Directive, ...] = ()
     sources: Sources = NO_SOURCES  # those that only the schedule mentions
 
@@ -85,7 +105,10 @@ class FuncState(ArraySource):
         self.required_types, self.required_dimensions = types, dimensions
         self.cells: ir.Array | None = None
         self.args: tuple[ir.Var, ...] = ()
-        self.plan = self.default_plan = Plan()
+        self.plan = self.default_plan = FuncPlan()
+        self.extern: graph.Extern | None = None
+        self.tracing = graph.Tracing()
+        self.debug_file: DebugFile | None = None
         self.is_used = False  # read by another Func, or realized; no more updates are allowed
         self.runner: Runner | None = None
 
@@ -118,12 +141,20 @@ class FuncState(ArraySource):
         self.plan = replace(self.plan, **changes)
         self.touch()
 
-    def revise_stage(self, index: int, **changes: Any) -> None:
-        stages = list(self.plan.stages)
-        stages[index] = replace(stages[index], **changes)
+    def stage_at(self, key: StageKey) -> graph.Stage:
+        index, conditions = key
+        return specialized(self.plan.stages[index], conditions) or refuse(
+            f"This specialization of {self.stage_name(index)} is no longer in its schedule.",
+            "Call specialize() again.",
+        )
+
+    def revise_stage(self, key: StageKey, **changes: Any) -> None:
+        (index, conditions), stages = key, list(self.plan.stages)
+        new = replace(self.stage_at(key), **changes)
+        stages[index] = with_specialized(stages[index], conditions, new)
         self.revise(stages=tuple(stages))
 
-    def restore(self, plan: Plan) -> None:
+    def restore(self, plan: FuncPlan) -> None:
         """Goes back to an earlier plan. Updates that were defined since stay, unscheduled."""
         self.plan = plan
         self.revise(stages=plan.stages + self.default_plan.stages[len(plan.stages) :])

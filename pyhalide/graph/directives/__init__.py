@@ -9,19 +9,33 @@ from pyhalide.graph.directives.loops import (
     fuse,
     rename,
     reorder,
+    set_device,
     set_kind,
     set_partition,
     split,
+)
+from pyhalide.graph.directives.specializations import (
+    check_fusible,
+    specialize,
+    specialize_fail,
+    specialized,
+    with_specialized,
 )
 
 __all__ = [
     "Context",
     "Name",
+    "check_fusible",
     "default_schedule",
     "fuse",
     "rename",
     "reorder",
+    "set_device",
     "set_kind",
     "set_partition",
+    "specialize",
+    "specialize_fail",
+    "specialized",
     "split",
+    "with_specialized",
 ]

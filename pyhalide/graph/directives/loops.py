@@ -133,6 +133,15 @@ def set_kind(context: Context, schedule: StageSchedule, name: str, kind: LoopKin
     return checked(context, replace(schedule, loops=tuple(loops)))
 
 
+def set_device(context: Context, schedule: StageSchedule, name: str, device: str) -> StageSchedule:
+    at = context.position(
+        schedule, name, f"could not find dimension {name} to set to a device API."
+    )
+    loops = list(schedule.loops)
+    loops[at] = replace(loops[at], device=device)
+    return replace(schedule, loops=tuple(loops))
+
+
 def set_partition(
     context: Context, schedule: StageSchedule, name: str, policy: Partition
 ) -> StageSchedule:
