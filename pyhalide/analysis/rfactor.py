@@ -43,7 +43,9 @@ def rfactor(
 ) -> Factored:
     """Factors `stage` of the Func with this `array` and `args`, keeping some loops as new Vars."""
     update, schedule = stage.definition, stage.schedule
-    reduction = (reduction_in(array, update) if context.is_update else None) or context.refuse(
+    if not context.is_update:
+        context.refuse("rfactor() must be called on an update definition.", "Use update() first.")
+    reduction = reduction_in(array, update) or context.refuse(
         "can't perform rfactor() because we can't prove associativity of the operator.",
         "It must be an update that folds values in with +, *, min, max, &, | or ^, or an argmin "
         "or argmax, or a Tuple of those.",

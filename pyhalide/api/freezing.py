@@ -40,9 +40,7 @@ def freeze(
     inputs = [source for source in reach.found if isinstance(source, (ImageSource, Storage))]
     params = [source for source in reach.found if isinstance(source, ParamSource)]
     images = [source for source in inputs if isinstance(source, ImageSource)]
-    copies = {
-        image.array: image.func for image in images if image.func and image.func.plan.wrappings
-    }
+    copies = {image.array: image.func for image in images if image.func and image.func.plan.log}
     placements = [p for state in states for p in _placements(state.plan) if p]
     pipeline = graph.Pipeline(
         outputs=tuple(output.array for output in outputs),
@@ -78,9 +76,9 @@ class _Reach:
             pending = [wrapper for wrapper in self.wrappers() if wrapper not in self.found]
 
     def wrappers(self) -> Iterable[FuncState]:
-        """Those whose consumers are in the pipeline, and the copies of images that have any."""
+        """Those whose consumers are in the pipeline, and the scheduled copies of images."""
         for source in self.found:
-            if isinstance(source, ImageSource) and source.func and source.func.plan.wrappings:
+            if isinstance(source, ImageSource) and source.func and source.func.plan.log:
                 yield source.func
             elif isinstance(source, FuncState):
                 for wrapping in source.plan.wrappings:
@@ -186,7 +184,7 @@ def _freeze_func(
 
 
 def _reading_copies(func: graph.Func, copies: dict[ir.Array, FuncState]) -> graph.Func:
-    """Wrappers belong to Funcs, so a wrapped image is read through the Func that copies it."""
+    """Schedules belong to Funcs, so an image that has one is read through the Func that copies it."""
     arrays = {image: copy.array for image, copy in copies.items()}
     return replace(func, stages=tuple(redirect_reads(stage, arrays) for stage in func.stages))
 

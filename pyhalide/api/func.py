@@ -29,7 +29,7 @@ from pyhalide.api.placing import PlacementDirectives
 from pyhalide.api.references import FuncRef
 from pyhalide.api.running import Realizable, Runner
 from pyhalide.api.scheduling import directive, listed
-from pyhalide.api.stages import Stage
+from pyhalide.api.stages import Stage, stage_of
 from pyhalide.api.state import DebugFile, FuncState
 from pyhalide.api.types import Type, public_type, value_type
 from pyhalide.api.variables import PLACEHOLDER, RVar, Var
@@ -154,7 +154,7 @@ class Func(PlacementDirectives, ExternDefinable, Realizable):
             )
             remedy = f"It has {self.num_update_definitions()} updates, counted from 0."
             raise ScheduleError(explain(problem, remedy))
-        return Stage(self._func, int(idx) + 1)
+        return stage_of(self._func, int(idx) + 1)
 
     def update_args(self, idx: int = 0) -> list[Expr]:
         """The coordinates that an update stores to."""

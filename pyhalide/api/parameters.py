@@ -264,7 +264,7 @@ class ImageSource(ArraySource):
         return self._array
 
     def as_func(self) -> FuncState:
-        """A Func that copies the image. Once it has wrappers, all reads of the image go by it."""
+        """A Func that copies the image. Once it is scheduled, all reads of the image go by it."""
         if self.func is None:
             func = FuncState(f"{self.name}_im")
             define(func, PLACEHOLDER, read_input(self, PLACEHOLDER, "ImageParam"))

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pyhalide.api.context import refuse
 from pyhalide.api.func import Func, func_of
 from pyhalide.api.levels import state_of
+from pyhalide.api.numbering import numbered
 from pyhalide.api.running import Realizable, Runner
 from pyhalide.api.scheduling import listed
 
@@ -33,11 +34,12 @@ class Pipeline(Realizable):
         return [func_of(state) for state in self._runner.outputs]
 
     def get_func(self, index: int) -> Func:
-        """One of its Funcs, numbered with producers before their consumers."""
-        states = self._runner.frozen().snapshot.funcs
+        """One of its Funcs, numbered with producers before their consumers, as Halide does."""
+        self._runner.frozen()  # refuses undefined outputs, and further updates
+        states = numbered(self._runner.outputs)
         if not 0 <= operator.index(index) < len(states):
             refuse(
-                f"Index value passed is {index} but Pipeline has only {len(states)} Funcs.",
+                f"Index value passed is {index}; however, there are only {len(states)} functions.",
                 "They are counted from 0.",
             )
         return func_of(states[index])

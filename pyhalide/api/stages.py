@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from pyhalide import graph, ir
+from pyhalide import graph
 from pyhalide.analysis.rfactor import rfactor
-from pyhalide.api.context import caller, expect, warn
+from pyhalide.api.context import caller, expect, refuse, warn
 from pyhalide.api.devices import DeviceDirectives
 from pyhalide.api.enums import DeviceAPI, Enum
 from pyhalide.api.expr import Expr, ExprLike, invariant, sources_of, wrap
@@ -100,7 +100,7 @@ class StageDirectives(DeviceDirectives):
             func.revise(trusted_atomics=func.plan.trusted_atomics | {(index, (*path, node))})
         func.revise(sources=func.plan.sources | sources_of(condition))
         func.revise_stage(self._key, specializations=stage.specializations)
-        return Stage(func, self._index, (*self._conditions, wrap(node, condition)))
+        return stage_of(func, self._index, (*self._conditions, wrap(node, condition)))
 
     @directive
     def specialize_fail(self, message: str) -> None:
@@ -197,10 +197,15 @@ def _align(strategy: object) -> graph.Align:
 
 
 class Stage(StageDirectives):
-    """An update of a Func, as `Func.update` returns it, or what `specialize` made of any stage."""
+    """An update of a Func, as `Func.update` returns it, or what `specialize` made of any stage.
 
-    def __init__(self, func: FuncState, index: int, conditions: tuple[Expr, ...] = ()) -> None:
-        self._func, self._index, self._conditions = func, index, conditions
+    `Stage(func)` is the pure definition.
+    """
+
+    def __init__(self, func: Func) -> None:
+        self._func, self._index = state_of(func), 0
+        if self._func.cells is None:
+            refuse(f'Func "{func.name()}" is undefined, so it has no stage.', "Define it first.")
 
     def name(self) -> str:
         """The Func's name, and which update this is."""
@@ -230,7 +235,7 @@ class Stage(StageDirectives):
         pairs = [(r, v)] if v is not None else r if preserved is None else preserved
         if not isinstance(pairs, Sequence):
             raise TypeError("rfactor() takes an RVar and a Var, or a list of such pairs.")
-        kept: list[tuple[str, ir.Var]] = [(loop_name(a), expect(Var, b)._node) for a, b in pairs]
+        kept = [(loop_name(a), expect(Var, b)._node) for a, b in pairs]
         func = self._func
         earlier = sum(entry.name == "rfactor" for entry in func.plan.log)
         name = f"{func.name}_intm" + (f"${earlier}" if earlier else "")
@@ -246,3 +251,10 @@ class Stage(StageDirectives):
         merge = factored.merge
         func.revise_stage(self._key, definition=merge.definition, schedule=merge.schedule)
         return func_of(partial)
+
+
+def stage_of(func: FuncState, index: int, conditions: tuple[Expr, ...] = ()) -> Stage:
+    """A handle to an existing stage."""
+    result = Stage.__new__(Stage)
+    result._func, result._index, result._conditions = func, index, conditions
+    return result
