@@ -29,8 +29,12 @@ def evaluate(expr: Expr, values: Mapping[Var, Value] | None = None) -> Value:
 class Evaluator:
     """Evaluates each node once. One that reads nothing is kept until a Var in it changes."""
 
-    def __init__(self, read: Callable[[ir.Call | ir.Load], Operation] | None = None) -> None:
-        self._read = read
+    def __init__(
+        self,
+        read: Callable[[ir.Call | ir.Load], Operation] | None = None,
+        ask: Callable[[ir.Query], Operation] | None = None,
+    ) -> None:
+        self._read, self._ask = read, ask
         self._values: dict[Expr, Value] = {}
         self._users: dict[Var, list[Expr]] = {}
         self._steps: dict[Expr, _Step] = {}
@@ -66,6 +70,11 @@ class Evaluator:
             elif isinstance(node, (ir.Call, ir.Load)):
                 assert self._read is not None
                 function = self._read(node)
+            elif isinstance(node, ir.Query):
+                assert self._ask is not None
+                function = self._ask(node)
+            elif isinstance(node, ir.Effect):
+                function, operands = (lambda value: value), (node.value,)
             else:
                 function = _meaning(node)
             self._steps[node] = node, function, operands, node.has & ir.Has.READ

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from pyhalide import graph, ir
+from pyhalide.reference.actions import invoke
 from pyhalide.reference.expressions import Evaluator, Value, in_each_lane, lanes_of
 from pyhalide.reference.faults import Fault, Refusal
 from pyhalide.reference.poison import Origin, Poison, anything, candidates, ends
@@ -35,8 +36,9 @@ class Machine:
         self, program: ir.Program, arguments: graph.Arguments, fresh_outputs: bool = False
     ) -> None:
         self.program, self.arguments = program, arguments
-        self.evaluator = Evaluator(self._reader)
+        self.evaluator = Evaluator(self._reader, self._asker)
         self.storage: dict[Key, Storage] = {}
+        self.reserved: dict[ir.Array, list[int]] = {}  # the slots of each Reserve, then its turns
         self.position: dict[ir.Var, int] = {}  # the counters of the loops that are running
         self.producing: dict[Storage, Sequence[range]] = {}  # outside these boxes lie tails
         self.concurrent: list[ConcurrentLoop] = []
@@ -123,6 +125,14 @@ class Machine:
             lambda *operands: self.read(self.storage[key], operands[:-1], operands[-1]),
         )
 
+    def _asker(self, node: ir.Query) -> Operation:
+        def ask(*operands: Scalar) -> Scalar:
+            if doubt := _first_poison(*operands):
+                raise doubt.origin.fault(f"An argument of {node.action}")
+            return node.action(self.arguments, *operands)
+
+        return ask
+
     def read(self, storage: Storage, address: tuple[Scalar, ...], mask: Scalar) -> Scalar:
         if not mask:
             cause = f"a load from {storage.name} is masked off"
@@ -199,7 +209,16 @@ def _first_poison(*values: Scalar) -> Poison | None:
 
 
 def _stores_in(root: ir.Stmt) -> list[ir.Stmt]:
-    return [stmt for stmt in ir.substatements(root) if isinstance(stmt, (ir.Provide, ir.Store))]
+    stmts = ir.substatements(root)
+    return [s for s in stmts if isinstance(s, (ir.Provide, ir.Store)) or _filled_by(s)]
+
+
+def _filled_by(stmt: ir.Stmt) -> ir.Array | None:
+    """What an Invoke stores to; the last, if there are several."""
+    for arg in reversed(stmt.args) if isinstance(stmt, ir.Invoke) else ():
+        if isinstance(arg, (ir.Crop, ir.Span)) and arg.writes:
+            return arg.array if isinstance(arg, ir.Crop) else arg.memory.array
+    return None
 
 
 def _name(memory: ir.Memory) -> str:
@@ -215,7 +234,8 @@ def _site(stmt: ir.Stmt) -> tuple[str, ir.Location]:
             return array.name, array.location
         case ir.Store(memory) | ir.Allocate(memory) | ir.Free(memory):
             return _name(memory), memory.array.location if memory.array else ir.NOWHERE
-    return "", ir.NOWHERE
+    filled = _filled_by(stmt)
+    return (filled.name, filled.location) if filled else ("", ir.NOWHERE)
 
 
 S = TypeVar("S", bound=ir.Stmt)
@@ -279,11 +299,40 @@ def _atomic(node: ir.Atomic, machine: Machine) -> None:
     machine.is_atomic = was_atomic
 
 
+@runs(ir.Async)
+def _async(node: ir.Async, machine: Machine) -> None:
+    machine.run_body(node.body)
+
+
+@runs(ir.Invoke)
+def _invoke(node: ir.Invoke, machine: Machine) -> None:
+    invoke(node, machine)
+
+
+@runs(ir.Prefetch)
+def _prefetch(node: ir.Prefetch, machine: Machine) -> None:
+    """It has no meaning."""
+
+
+@runs(ir.Probe)
+def _probe(node: ir.Probe, machine: Machine) -> None:
+    """Nor has this."""
+
+
+@runs(ir.Reserve)
+def _reserve(node: ir.Reserve, machine: Machine) -> None:
+    machine.reserved[node.array] = machine.defined(f"The storage of {node.array}", *node.children)
+
+
 @runs(ir.Realize)
 def _realize(node: ir.Realize, machine: Machine) -> None:
     array, what = node.array, f"The storage of {node.array}"
     box = box_of(machine.defined(what, *node.mins), machine.defined(what, *node.extents))
     slots = machine.defined(what, *node.slots)
+    *room, turns = machine.reserved.get(array, (*slots, 1))
+    if room != slots or machine.defined(what, node.turn)[0] not in range(turns):
+        problem = f"{what} is not a part of what was reserved for it."
+        raise Fault("out_of_bounds", array.name, (), array.location, problem)
     folds = [count * folded for count, folded in zip(slots, node.folded, strict=True)]
     box = [
         span if fold else span[:count] for span, count, fold in zip(box, slots, folds, strict=True)

@@ -14,6 +14,7 @@ from typing import TypeGuard
 from pyhalide.analysis.linear import Linear, difference, linear, seniority
 from pyhalide.ir import (
     INDEX,
+    INT32,
     Broadcast,
     Cast,
     Const,
@@ -23,6 +24,7 @@ from pyhalide.ir import (
     Min,
     Mod,
     Mul,
+    Query,
     Select,
     Sum,
     Var,
@@ -57,6 +59,8 @@ def value_range(node: Expr) -> Range:
         return node.low, node.high
     if isinstance(node, Const):
         return node.value, node.value
+    if kind is Query:
+        return INT32.min, INT32.max
     if kind is Sum:
         terms = linear(node)
         return -greatest(terms.times(-1), QUICK), greatest(terms, QUICK)

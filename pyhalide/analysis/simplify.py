@@ -93,7 +93,7 @@ def _simple(node: Any, children: list[Any]) -> Any:
         return _simple_stmt(ir.rebuild(node, children))
     if node.type is INDEX:
         result = _simple_index(node, children)
-    elif node.type.lanes > 1 or isinstance(node, (ir.Call, ir.Load)):
+    elif node.type.lanes > 1 or isinstance(node, _OPAQUE):
         result = ir.rebuild(node, children)
     else:
         result = _simple_value(node, children)
@@ -136,6 +136,7 @@ def _simple_value(node: Expr, children: list[Expr]) -> Expr:
     return node if rewritten is node else simplify(rewritten)
 
 
+_OPAQUE = (ir.Call, ir.Load, ir.Crop, ir.Span, ir.Effect)
 _UNFOLDED = Has.COMPOSITE | Has.UNDEF | Has.HINT | Has.PROMISE
 
 
@@ -152,7 +153,7 @@ def _simple_stmt(stmt: Stmt) -> Stmt:
                 return otherwise if condition is ir.FALSE else then
         case ir.AssertStmt(ir.TRUE) | ir.Provide(mask=ir.FALSE) | ir.Store(mask=ir.FALSE):
             return NOTHING
-        case ir.Atomic(ir.NOTHING):
+        case ir.Atomic(ir.NOTHING) | ir.Async(body=ir.NOTHING):
             return NOTHING
         case ir.Block(stmts):
             for at, let in enumerate(stmts):

@@ -353,7 +353,7 @@ class Span(_Operation):
 
 
 class Query(_Operation):
-    """The index that `action` gives for some scalars. It is pure, so it may run any time, or often.
+    """The index, within int32, that `action` gives for some scalars. It may run any time, or often.
 
     If the Action raises, this is 0, and the run stops with that exception before the next Invoke.
     """

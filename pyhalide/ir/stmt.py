@@ -163,7 +163,11 @@ class Probe(Stmt):
     """Tells the profiler that this thread now works on `array`, or on none. It changes nothing."""
 
     array: Array | None
+    rank: int = 0  # a profile lists Funcs in this order
     is_exact: bool = False  # worth reading the clock for
+
+    def _derive(self) -> None:
+        self.has |= Has.PROBE
 
 
 class Async(Stmt):

@@ -69,15 +69,18 @@ def _size_check(realize: ir.Realize, limit: int) -> Stmt:
 
 
 def storage_message(
-    realize: ir.Realize, problem: str, remedy: str
+    storage: ir.Realize | ir.Reserve, problem: str, remedy: str
 ) -> tuple[ir.Message, tuple[Expr, ...]]:
     """A message, and all its values but the first. In `problem` {1} is the Func, {3} its bytes."""
-    array = realize.array
+    array = storage.array
+    if isinstance(storage, ir.Reserve):
+        template = f"{{0}}: {problem} Its storage is {{2}}.\n{remedy}"
+        return ir.Message(template, (array.location, array, "hoisted")), ()
     spans = (
         f"{{{5 + 2 * d}}} from {{{4 + 2 * d}}} in dimension {d}" for d in range(array.dimensions)
     )
     region = ", ".join(spans) or "one point"
     template = f"{{0}}: {problem} Func {{2}} reads it, and it spans {region}.\n{remedy}"
-    subjects = array.location, array, ", ".join(reader.name for reader in realize.readers)
-    sides = zip(realize.mins, realize.extents, strict=True)
+    subjects = array.location, array, ", ".join(reader.name for reader in storage.readers)
+    sides = zip(storage.mins, storage.extents, strict=True)
     return ir.Message(template, subjects), tuple(value for side in sides for value in side)

@@ -1,10 +1,13 @@
-"""Storage flattening. Leaves no Realize, ProducerConsumer, Provide or Call: Tuples are split into
-one Memory a component, and coordinates become offsets."""
+"""Storage flattening. Leaves no Reserve, Realize, ProducerConsumer, Provide, Call or Crop.
+
+Tuples are split into one Memory a component, and coordinates become offsets.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 from pyhalide import ir
@@ -24,15 +27,25 @@ class _Layout:
     mins: Sequence[Expr]
     strides: Sequence[Expr]
     folds: Sequence[Expr | None]
+    start: Expr = index.ZERO
 
     def offset(self, coordinates: Sequence[Expr]) -> Expr:
-        total = linear(0)
+        total = linear(self.start)
         for at, low, stride, fold in zip(
             coordinates, self.mins, self.strides, self.folds, strict=True
         ):
             slot = difference(at, low) if fold is None else linear(index.modulo(at, fold))
             total = total.plus(_scaled(slot, stride))
         return total.expr()
+
+
+def _layout(memory: Memory, realize: ir.Realize, start: Expr) -> _Layout:
+    strides, stride = [index.ONE] * len(realize.order), index.ONE
+    for dimension in realize.order:
+        strides[dimension], stride = stride, index.multiply(stride, realize.slots[dimension])
+    sides = zip(realize.slots, realize.folded, strict=True)
+    folds = [slots if is_folded else None for slots, is_folded in sides]
+    return _Layout(memory, realize.mins, strides, folds, start)
 
 
 def _scaled(slot: Linear, stride: Expr) -> Linear:
@@ -55,11 +68,7 @@ def flatten_storage(program: ir.Program) -> Stmt:
     """Uses what the program asserts of its buffers' layouts, such as a stride of 1."""
     top = ir.statements(program.body)
     asserted = [stmt.condition for stmt in top if isinstance(stmt, ir.AssertStmt)]
-    known = {
-        c.a: c.b
-        for c in asserted
-        if isinstance(c, ir.EQ) and isinstance(c.a, Var) and isinstance(c.b, ir.Const)
-    }
+    known = _constants(asserted)
     layouts: dict[Array, list[_Layout]] = {}
     for buffer in program.buffers:
         mins, strides = (
@@ -76,16 +85,25 @@ def flatten_storage(program: ir.Program) -> Stmt:
     )
 
 
+def _constants(facts: Iterable[Expr]) -> dict[Var, Expr]:
+    equations = (fact for fact in facts if isinstance(fact, ir.EQ) and fact.a.type is ir.INDEX)
+    return {c.a: c.b for c in equations if isinstance(c.a, Var) and isinstance(c.b, ir.Const)}
+
+
 class _Flattener:
     def __init__(self, layouts: dict[Array, list[_Layout]]) -> None:
         self.layouts = layouts
+        self.reserved: dict[Array, list[Memory]] = {}
         self.flat: dict[Expr, Expr] = {}
 
     def expr(self, root: Expr) -> Expr:
         def load(node: Expr, children: list[Expr]) -> Any:
-            if not isinstance(node, ir.Call):
+            if not isinstance(node, (ir.Call, ir.Crop)):
                 return resimplify(node, children)
             layout = self.layouts[node.array][node.component]
+            if isinstance(node, ir.Crop):
+                box = node.mins, node.extents, tuple(layout.strides)
+                return ir.Span(layout.memory, layout.offset(node.mins), *box, node.writes)
             return ir.Load(layout.memory, layout.offset(children[:-1]), children[-1])
 
         flat: Expr = ir.transform(root, load, lambda node: node.has & Has.CALL, self.flat)
@@ -96,14 +114,20 @@ class _Flattener:
         frees: list[Stmt] = []
         for stmt in ir.statements(root):
             match stmt:
-                case ir.Realize():
-                    allocations = list(self.allocations(stmt))
+                case ir.Realize() | ir.Reserve():
+                    allocations = self.allocations(stmt)
                     flat += allocations
                     frees += (ir.Free(one.memory) for one in allocations)
                 case ir.ProducerConsumer(body=body):
                     flat.append(self.stmt(body))
                 case ir.Provide():
                     flat += self.stores(stmt)
+                case ir.IfThenElse(condition, then, otherwise):
+                    # A branch for a stride of 1 is there so that its offsets can say so.
+                    then = replace(self.stmt(then), _constants(index.conjuncts(condition)))
+                    flat.append(
+                        resimplify(stmt, [self.expr(condition), then, self.stmt(otherwise)])
+                    )
                 case _:
                     children = [
                         self.stmt(c) if isinstance(c, Stmt) else self.expr(c) for c in stmt.children
@@ -111,24 +135,20 @@ class _Flattener:
                     flat.append(resimplify(stmt, children))
         return ir.block(*flat, *reversed(frees))
 
-    def allocations(self, realize: ir.Realize) -> Iterator[ir.Allocate]:
-        array, size = realize.array, index.ONE
-        strides = [size] * array.dimensions
-        for dimension in realize.order:
-            strides[dimension] = size
-            size = index.multiply(size, realize.slots[dimension])
-        folds = [
-            slots if folded else None
-            for slots, folded in zip(realize.slots, realize.folded, strict=True)
-        ]
-        layouts = [
-            _Layout(memory_for(array, n), realize.mins, strides, folds)
-            for n in range(len(array.types))
-        ]
-        self.layouts[array] = layouts
+    def allocations(self, stmt: ir.Realize | ir.Reserve) -> list[ir.Allocate]:
+        array, size = stmt.array, reduce(index.multiply, stmt.slots, index.ONE)
+        reserved = self.reserved.get(array)
+        memories = reserved or [memory_for(array, n) for n in range(len(array.types))]
+        if isinstance(stmt, ir.Reserve):
+            self.reserved[array], size = memories, index.multiply(size, stmt.turns)
+        else:
+            start = index.multiply(size, stmt.turn)
+            self.layouts[array] = [_layout(memory, stmt, start) for memory in memories]
+        if reserved:
+            return []
         problem = "Out of memory: could not allocate {3} bytes for {1}."
-        message, box = storage_message(realize, problem, "Compute it further in, or ask for less.")
-        return (ir.Allocate(layout.memory, size, message, box) for layout in layouts)
+        message, box = storage_message(stmt, problem, "Compute it further in, or ask for less.")
+        return [ir.Allocate(memory, size, message, box, stmt.memory_type) for memory in memories]
 
     def stores(self, provide: ir.Provide) -> list[Stmt]:
         site = [self.expr(coordinate) for coordinate in provide.coordinates]

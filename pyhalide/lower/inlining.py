@@ -103,6 +103,8 @@ class _Inliner:
         }
         if any(side.is_empty() is ir.TRUE for side in domain.values()):
             predicate = ir.FALSE
+        if predicate is ir.FALSE:  # what it would have read is not computed
+            args = [ir.const(INT32, 0) if arg.has & Has.READ else arg for arg in args]
         not_pure = self.converter.params | {r.var for r in definition.domain}
         pure = {
             dimension: coordinate(arg)

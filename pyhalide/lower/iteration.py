@@ -11,7 +11,7 @@ from pyhalide import graph
 from pyhalide.analysis import index
 from pyhalide.analysis.bounds import IndexBounds
 from pyhalide.analysis.intervals import Interval
-from pyhalide.analysis.ranges import upper_bound, value_range
+from pyhalide.analysis.ranges import at_most, upper_bound, value_range
 from pyhalide.analysis.simplify import replace
 from pyhalide.errors import ScheduleError
 from pyhalide.graph import OUTERMOST, Axis, Fuse, Rename, Split, Tail
@@ -107,6 +107,8 @@ class Iteration:
 
         for step in schedule.steps:
             self._measure(step)
+        if any(map(self._reaches_back, schedule.steps)):
+            self._leading.clear()
         self._counters = {
             loop.axis: self._counter(loop, loop.axis in sliding) for loop in schedule.loops
         }
@@ -172,6 +174,12 @@ class Iteration:
         if source in self._leading:
             self._leading.add(heir)
 
+    def _reaches_back(self, step: graph.Step) -> bool:
+        """Whether it can shift out of its own tile, so that a spare tile lands on real points."""
+        if not isinstance(step, Split) or step.tail not in SHIFTS or step.old in self._leading:
+            return False
+        return not at_most(self._extents[step.inner], self._extents[step.old])
+
     def _counter(self, loop: graph.Loop, may_slide: bool) -> Counter:
         extent = wanted = self._extents[loop.axis]
         is_copied = loop.kind in (LoopKind.VECTORIZED, LoopKind.UNROLLED) and not self._serial
@@ -225,7 +233,9 @@ class Iteration:
 
     def _locate_split(self, split: Split) -> None:
         extent, factor = self._extents[split.old], index.maximum(self._extents[split.inner], 1)
+        # A factor that divides the extent leaves a tail all the same, if a half has one.
         has_tail = index.modulo(extent, factor) is not index.ZERO
+        has_tail |= not self._overshooting.isdisjoint((split.outer, split.inner))
         shifts = has_tail and split.tail in SHIFTS
 
         def locate(outer: Expr, inner: Expr) -> Expr:

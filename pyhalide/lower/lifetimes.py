@@ -59,12 +59,12 @@ def free_early(program: Stmt) -> Stmt:
 
 
 def _loaded(stmt: Stmt) -> list[Memory]:
-    """What a statement's own expressions read."""
+    """What a statement's own expressions read, or hand to an Action."""
     exprs = [
         child for child in stmt.children if child.has & Has.LOAD and not isinstance(child, Stmt)
     ]
     nodes = ir.postorder(*exprs, enter=lambda node: node.has & Has.LOAD) if exprs else ()
-    return [node.memory for node in nodes if isinstance(node, ir.Load)]
+    return [node.memory for node in nodes if isinstance(node, (ir.Load, ir.Span))]
 
 
 def _target(stmt: Stmt) -> Memory | Var | None:
