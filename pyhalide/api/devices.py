@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 from pyhalide.api.context import expect
 from pyhalide.api.enums import DeviceAPI
+from pyhalide.api.expr import ExprLike
 from pyhalide.api.scheduling import LoopDirectives, TailStrategy, directive
 from pyhalide.api.variables import RDom, RVar, Var, VarOrRVar, loop_name
 from pyhalide.graph import directives
@@ -64,21 +65,63 @@ class DeviceDirectives(LoopDirectives):
         self._offload(blocks, LoopKind.GPU_BLOCK, device)
         return self._offload(threads, LoopKind.GPU_THREAD, device)
 
+    # fmt: off
+    @overload
+    def gpu_blocks(self: Self, block_x: VarOrRVar, device_api: DeviceAPI = ...) -> Self: ...
+    @overload
+    def gpu_blocks(
+        self: Self, block_x: VarOrRVar, block_y: VarOrRVar, device_api: DeviceAPI = ...,
+    ) -> Self: ...
+    @overload
+    def gpu_blocks(
+        self: Self, block_x: VarOrRVar, block_y: VarOrRVar, block_z: VarOrRVar,
+        device_api: DeviceAPI = ...,
+    ) -> Self: ...
+    # fmt: on
     @directive
     def gpu_blocks(self: Self, *arguments: Any, **keywords: Any) -> Self:
-        """gpu_blocks(block_x[, block_y[, block_z]], device_api): the loops over a GPU's blocks."""
+        """Makes one to three loops those over a GPU's blocks."""
         given = _bind("gpu_blocks", ["block_* device_api"], arguments, keywords)
         return self._launch(given["block_*"], [], *given["device_api"])
 
+    # fmt: off
+    @overload
+    def gpu_threads(self: Self, thread_x: VarOrRVar, device_api: DeviceAPI = ...) -> Self: ...
+    @overload
+    def gpu_threads(
+        self: Self, thread_x: VarOrRVar, thread_y: VarOrRVar, device_api: DeviceAPI = ...,
+    ) -> Self: ...
+    @overload
+    def gpu_threads(
+        self: Self, thread_x: VarOrRVar, thread_y: VarOrRVar, thread_z: VarOrRVar,
+        device_api: DeviceAPI = ...,
+    ) -> Self: ...
+    # fmt: on
     @directive
     def gpu_threads(self: Self, *arguments: Any, **keywords: Any) -> Self:
-        """gpu_threads(thread_x[, thread_y[, thread_z]], device_api): the loops within a block."""
+        """Makes one to three loops those over the threads of a block."""
         given = _bind("gpu_threads", ["thread_* device_api"], arguments, keywords)
         return self._launch([], given["thread_*"], *given["device_api"])
 
+    # fmt: off
+    @overload
+    def gpu(
+        self: Self, block_x: VarOrRVar, thread_x: VarOrRVar, device_api: DeviceAPI = ...,
+    ) -> Self: ...
+    @overload
+    def gpu(
+        self: Self, block_x: VarOrRVar, block_y: VarOrRVar, thread_x: VarOrRVar,
+        thread_y: VarOrRVar, device_api: DeviceAPI = ...,
+    ) -> Self: ...
+    @overload
+    def gpu(
+        self: Self, block_x: VarOrRVar, block_y: VarOrRVar, block_z: VarOrRVar, thread_x: VarOrRVar,
+        thread_y: VarOrRVar, thread_z: VarOrRVar, device_api: DeviceAPI = ...,
+    ) -> Self: ...
+    # fmt: on
     @directive
     def gpu(self: Self, *arguments: Any, **keywords: Any) -> Self:
-        """gpu(block_x, ..., thread_x, ..., device_api): one to three of each, as many of both."""
+        """`gpu_blocks` of the first half of these loops, and `gpu_threads` of the rest."""
         given = _bind("gpu", ["block_* thread_* device_api"], arguments, keywords)
         return self._launch(given["block_*"], given["thread_*"], *given["device_api"])
 
@@ -95,12 +138,46 @@ class DeviceDirectives(LoopDirectives):
         thread, block = (self._split_off(_OUTERMOST, 1, TailStrategy.Auto) for _ in range(2))
         return self._launch([block], [thread], device_api)
 
+    # fmt: off
+    @overload
+    def gpu_tile(
+        self: Self, x: VarOrRVar, bx: VarOrRVar, tx: VarOrRVar, x_size: ExprLike,
+        tail: TailStrategy = ..., device_api: DeviceAPI = ...,
+    ) -> Self: ...
+    @overload
+    def gpu_tile(
+        self: Self, x: VarOrRVar, tx: VarOrRVar, x_size: ExprLike, tail: TailStrategy = ...,
+        device_api: DeviceAPI = ...,
+    ) -> Self: ...
+    @overload
+    def gpu_tile(
+        self: Self, x: VarOrRVar, y: VarOrRVar, bx: VarOrRVar, by: VarOrRVar, tx: VarOrRVar,
+        ty: VarOrRVar, x_size: ExprLike, y_size: ExprLike, tail: TailStrategy = ...,
+        device_api: DeviceAPI = ...,
+    ) -> Self: ...
+    @overload
+    def gpu_tile(
+        self: Self, x: VarOrRVar, y: VarOrRVar, tx: VarOrRVar, ty: VarOrRVar, x_size: ExprLike,
+        y_size: ExprLike, tail: TailStrategy = ..., device_api: DeviceAPI = ...,
+    ) -> Self: ...
+    @overload
+    def gpu_tile(
+        self: Self, x: VarOrRVar, y: VarOrRVar, z: VarOrRVar, bx: VarOrRVar, by: VarOrRVar,
+        bz: VarOrRVar, tx: VarOrRVar, ty: VarOrRVar, tz: VarOrRVar, x_size: ExprLike,
+        y_size: ExprLike, z_size: ExprLike, tail: TailStrategy = ..., device_api: DeviceAPI = ...,
+    ) -> Self: ...
+    @overload
+    def gpu_tile(
+        self: Self, x: VarOrRVar, y: VarOrRVar, z: VarOrRVar, tx: VarOrRVar, ty: VarOrRVar,
+        tz: VarOrRVar, x_size: ExprLike, y_size: ExprLike, z_size: ExprLike,
+        tail: TailStrategy = ..., device_api: DeviceAPI = ...,
+    ) -> Self: ...
+    # fmt: on
     @directive
     def gpu_tile(self: Self, *arguments: Any, **keywords: Any) -> Self:
         """Tiles one to three loops, and makes each tile a block with a thread for each point.
 
-        gpu_tile(x, y, bx, by, tx, ty, x_size, y_size, tail, device_api), and likewise with x alone
-        or with z too. Without bx and by, the loops over blocks keep the names x and y.
+        Without bx, by and bz, the loops over blocks keep the names x, y and z.
         """
         forms = ["* b* t* *_size tail device_api", "* t* *_size tail device_api"]
         given = _bind("gpu_tile", forms, arguments, keywords)

@@ -184,7 +184,7 @@ def _freeze_func(
 
 
 def _reading_copies(func: graph.Func, copies: dict[ir.Array, FuncState]) -> graph.Func:
-    """Schedules belong to Funcs, so an image that has one is read through the Func that copies it."""
+    """Schedules belong to Funcs, so a scheduled image is read through the Func that copies it."""
     arrays = {image: copy.array for image, copy in copies.items()}
     return replace(func, stages=tuple(redirect_reads(stage, arrays) for stage in func.stages))
 

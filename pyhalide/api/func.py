@@ -7,7 +7,7 @@ import operator
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, overload
 
 from pyhalide import ir
 from pyhalide.api.buffer import Buffer
@@ -21,7 +21,7 @@ from pyhalide.api.context import (
     unique_name,
 )
 from pyhalide.api.definitions import define
-from pyhalide.api.expr import Expr, wrap
+from pyhalide.api.expr import Expr, ExprLike, wrap
 from pyhalide.api.externs import ExternDefinable
 from pyhalide.api.levels import state_of
 from pyhalide.api.parameters import ImageParam, OutputImageParam
@@ -50,6 +50,16 @@ class Func(PlacementDirectives, ExternDefinable, Realizable):
     __iter__ = None  # indexing is by coordinate, and would never end
     _index = 0
 
+    @overload
+    def __init__(self, name: str = ...) -> None: ...
+    @overload
+    def __init__(self, values: ExprLike | Buffer | ImageParam | Func, /) -> None: ...
+    @overload
+    def __init__(self, required_type: Type, required_dimensions: int, name: str) -> None: ...
+    @overload
+    def __init__(
+        self, required_types: Sequence[Type], required_dimensions: int, name: str
+    ) -> None: ...
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         if len(arguments) + len(keywords) > 1:
             self._func = _declared(*arguments, **keywords)
@@ -185,7 +195,9 @@ class Func(PlacementDirectives, ExternDefinable, Realizable):
     # Funcs that stand in for it.
 
     @directive
-    def in_(self, f: Any = None, *, fs: Sequence[Func] | None = None) -> Func:
+    def in_(
+        self, f: Func | Sequence[Func] | None = None, *, fs: Sequence[Func] | None = None
+    ) -> Func:
         """A new Func that copies this one, and that `f` reads in its place.
 
         `f` is a consumer or a list of them. With none, the wrapper serves all that have no other.
@@ -196,7 +208,9 @@ class Func(PlacementDirectives, ExternDefinable, Realizable):
         return func_of(wrapper_for(self._context(), self._func, consumers, copy_of))
 
     @directive
-    def clone_in(self, f: Any = None, *, fs: Sequence[Func] | None = None) -> Func:
+    def clone_in(
+        self, f: Func | Sequence[Func] | None = None, *, fs: Sequence[Func] | None = None
+    ) -> Func:
         """A new Func with this one's definitions and schedule, which `f` reads in its place.
 
         `f` is a consumer or a list of them. Asking again for the same ones gives the same clone.

@@ -6,7 +6,7 @@ import functools
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, cast, overload
 
 from pyhalide import graph, ir
 from pyhalide.analysis.associativity import commutes
@@ -184,6 +184,28 @@ class LoopDirectives:
         """Nests these loops in the order given, innermost first."""
         return self._apply(directives.reorder, [loop_name(v) for v in (*listed(loops), *vars)])
 
+    # fmt: off
+    @overload
+    def tile(
+        self: Self, x: VarOrRVar, y: VarOrRVar, xo: VarOrRVar, yo: VarOrRVar, xi: VarOrRVar,
+        yi: VarOrRVar, xfactor: ExprLike, yfactor: ExprLike, tail: TailStrategy = ...,
+    ) -> Self: ...
+    @overload
+    def tile(
+        self: Self, x: VarOrRVar, y: VarOrRVar, xi: VarOrRVar, yi: VarOrRVar, xfactor: ExprLike,
+        yfactor: ExprLike, tail: TailStrategy = ...,
+    ) -> Self: ...
+    @overload
+    def tile(
+        self: Self, previous: Sequence[VarOrRVar], outers: Sequence[VarOrRVar],
+        inners: Sequence[VarOrRVar], factors: Sequence[ExprLike], tail: TailStrategy = ...,
+    ) -> Self: ...
+    @overload
+    def tile(
+        self: Self, previous: Sequence[VarOrRVar], inners: Sequence[VarOrRVar],
+        factors: Sequence[ExprLike], tail: TailStrategy = ...,
+    ) -> Self: ...
+    # fmt: on
     @directive
     def tile(self: Self, *arguments: Any, **keywords: Any) -> Self:
         """Splits several loops, and moves all the inner halves inside all the outer ones.
