@@ -56,6 +56,7 @@ from pyhalide.api.either_var import VarOrRVar
 from pyhalide.api.enums import DeviceAPI, LinkageType, MemoryType, OutputFileType
 from pyhalide.api.evaluation import evaluate, evaluate_may_gpu
 from pyhalide.api.expr import Expr
+from pyhalide.api.externs import ExternFuncArgument, NameMangling
 from pyhalide.api.fixed_point import (
     concat_bits,
     extract_bits,
@@ -140,6 +141,7 @@ from pyhalide.api.generator_members import (
 )
 from pyhalide.api.generators import Generator, alias, create_callable_from_generator, generator
 from pyhalide.api.levels import LoopLevel
+from pyhalide.api.observing import StmtOutputFormat
 from pyhalide.api.parameter_handle import Parameter
 from pyhalide.api.parameters import ImageParam, OutputImageParam, Param
 from pyhalide.api.pipeline import Pipeline
@@ -171,6 +173,8 @@ from pyhalide.api.target_queries import (
 from pyhalide.api.types import BFloat, Bool, Float, Handle, Int, Type, TypeCode, UInt
 from pyhalide.api.variables import Range, RDom, RVar, Var, vars
 from pyhalide.errors import DefinitionError, HalideError, RunError, ScheduleError
+from pyhalide.host.events import TraceEvent, TraceKind
+from pyhalide.host.memo import evict_memoized, set_memoize_limit
 
 if _TYPE_CHECKING:
     from pyhalide import imageio as imageio
@@ -211,6 +215,7 @@ __all__ = [
     "Dimension",
     "EvictionKey",
     "Expr",
+    "ExternFuncArgument",
     "Float",
     "Func",
     "FuncRef",
@@ -228,6 +233,7 @@ __all__ = [
     "LoopAlignStrategy",
     "LoopLevel",
     "MemoryType",
+    "NameMangling",
     "OutputBuffer",
     "OutputFileType",
     "OutputImageParam",
@@ -243,12 +249,15 @@ __all__ = [
     "RunError",
     "ScheduleError",
     "Stage",
+    "StmtOutputFormat",
     "TailStrategy",
     "Target",
     "TargetArch",
     "TargetFeature",
     "TargetOS",
     "TargetProcessorTune",
+    "TraceEvent",
+    "TraceKind",
     "Tuple",
     "Type",
     "TypeCode",
@@ -294,6 +303,7 @@ __all__ = [
     "erf",
     "evaluate",
     "evaluate_may_gpu",
+    "evict_memoized",
     "exp",
     "extract_bits",
     "f32",
@@ -362,6 +372,7 @@ __all__ = [
     "saturating_sub",
     "scatter",
     "select",
+    "set_memoize_limit",
     "sin",
     "sinh",
     "sqrt",

@@ -1,0 +1,1 @@
+"""Pictures of a pipeline and its schedule, as text and as self-contained HTML pages."""
