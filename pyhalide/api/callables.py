@@ -17,11 +17,10 @@ from pyhalide.api.arguments import (
     needed_by,
     positions_in,
 )
-from pyhalide.api.blanks import blank_input
 from pyhalide.api.buffer import Buffer, buffer_of
 from pyhalide.api.context import explain
 from pyhalide.api.expr import number_of
-from pyhalide.api.parameters import ImageSource
+from pyhalide.api.queries import Query, answer
 from pyhalide.api.storage import Storage
 from pyhalide.api.target import Target, options_of
 from pyhalide.api.types import VALUE_TYPES
@@ -29,7 +28,6 @@ from pyhalide.errors import RunError
 
 if TYPE_CHECKING:
     from pyhalide.api.running import Frozen, Runner
-    from pyhalide.engines import Executable
 
 
 def _fail(problem: str, remedy: str) -> NoReturn:
@@ -98,6 +96,7 @@ class _BufferSlot:
             )
         if storage.is_query:
             return
+        storage.check_is_on_host(subject)
         if storage.type is not self.type:
             _fail(
                 f"{subject} has type {self.type} but type of the buffer passed in is "
@@ -170,7 +169,7 @@ class Callable:
         views: dict[ir.Array, tuple[graph.View, ...]] = {}
         requests: dict[ir.Array, graph.Region] = {}
         strided: tuple[ir.Array, ...] = ()
-        queries: list[tuple[_BufferSlot, Storage]] = []
+        queries: list[Query] = []
         for slot in self._buffers:
             array, value = slot.array, values[slot.position]
             view = slot.plain_view(value)
@@ -179,7 +178,7 @@ class Callable:
                 slot.check(storage)
                 (view,) = storage.views
                 if storage.is_query:
-                    queries.append((slot, storage))
+                    queries.append(Query(array, slot.type, storage))
                 elif storage.is_strided and array not in strided:
                     strided += (array,)
             views[array] = (*views.get(array, ()), view)
@@ -195,8 +194,9 @@ class Callable:
         executable = self._frozen.executable((strided, *self._options))
         arguments = graph.Arguments(views, requests, params)
         if queries:
-            _answer(queries, executable, arguments)
+            answer(queries, executable, arguments)
         else:
+            self._frozen.check_alignments(views)
             executable.run(arguments, engine)
 
     def __repr__(self) -> str:
@@ -242,18 +242,6 @@ def _keywords_for(names: Sequence[str]) -> dict[str, int | None]:
         return {word: k if keywords.count(word) == 1 else None for k, word in enumerate(keywords)}
 
     return table([re.sub(r"\$\d+", "", name) for name in names]) | table(names)
-
-
-def _answer(
-    queries: list[tuple[_BufferSlot, Storage]], executable: Executable, known: graph.Arguments
-) -> None:
-    """Gives each query the type and shape that a run needs."""
-    regions = executable.touched(known.requests, known.views, known.params)
-    for slot, storage in queries:
-        stand_in = ImageSource(slot.array)
-        stand_in.constraints = {c.shape: c for c in executable.pipeline.constraints}
-        storage.type = slot.type
-        storage.look_at(*blank_input(stand_in, regions[slot.array], known).views[0])
 
 
 class Compilable:

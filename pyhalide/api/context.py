@@ -45,8 +45,8 @@ def refuse(problem: str, remedy: str) -> NoReturn:
     raise DefinitionError(explain(problem, remedy))
 
 
-def warn_python(text: str) -> None:
-    warnings.warn(text, RuntimeWarning, stacklevel=_user_frame()[1])
+def warn_python(text: str, category: type[Warning] = RuntimeWarning) -> None:
+    warnings.warn(text, category, stacklevel=_user_frame()[1])
 
 
 def warn(text: str) -> None:

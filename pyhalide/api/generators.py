@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import warnings
 from abc import ABC, abstractmethod
 from collections import abc
 from collections.abc import Mapping
@@ -11,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from pyhalide.api.arguments import Argument
 from pyhalide.api.callables import Callable
-from pyhalide.api.context import caller, checked_name, refuse
+from pyhalide.api.context import checked_name, refuse, warn_python
 from pyhalide.api.expr import ExprLike
 from pyhalide.api.generator_context import (
     AutoschedulerParams,
@@ -122,7 +121,7 @@ class Generator(ABC):
         """The number of lanes of this type in a vector register of the target."""
         return self._draft.context.target().natural_vector_size(type)
 
-    def add_requirement(self, condition: ExprLike, *args: object) -> None:
+    def add_requirement(self, condition: ExprLike, *args: ExprLike | str) -> None:
         """Makes the compiled pipeline refuse to run unless `condition` holds, and report `args`."""
         self._draft.requirements.append((condition, *args))
 
@@ -238,12 +237,11 @@ def _warn_of_order(instance: Generator) -> None:
     names = [n for n in _declarations(type(instance)) if n in draft.inputs or n in draft.outputs]
     is_in_order = names == sorted(names, key=draft.outputs.__contains__)
     if not is_in_order and not instance.allow_out_of_order_inputs_and_outputs():
-        warnings.warn_explicit(
+        warn_python(
             f"Generator {draft.name} declares an input after an output, but its code always orders "
             "all Inputs before all Outputs. Declare them in that order, or override "
             "allow_out_of_order_inputs_and_outputs().",
             UserWarning,
-            *caller(),
         )
 
 
@@ -267,7 +265,7 @@ def _generate(
                 f"Generator '{draft.name}' must declare at least one output.",
                 "Add an OutputBuffer or an OutputScalar.",
             )
-        given = _match_inputs(draft, *call) if call else {}
+        given = {} if call is None else _match_inputs(draft, *call)
         ports = draft.inputs | draft.outputs
         made = {name: port._instantiate(given.get(name)) for name, port in ports.items()}
         vars(instance).update(made)

@@ -5,12 +5,17 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 
-from pyhalide.api.context import refuse
+from pyhalide import graph
+from pyhalide.api.arithmetic import describe
+from pyhalide.api.context import caller, refuse
+from pyhalide.api.effects import requirement_message
+from pyhalide.api.expr import ExprLike, invariant, sources_of, wrap
 from pyhalide.api.func import Func, func_of
 from pyhalide.api.levels import state_of
 from pyhalide.api.numbering import numbered
 from pyhalide.api.running import Realizable, Runner
 from pyhalide.api.scheduling import listed
+from pyhalide.api.sources import RequirementSource
 
 
 class Pipeline(Realizable):
@@ -28,9 +33,11 @@ class Pipeline(Realizable):
         return self._held or refuse("Can't use an undefined Pipeline.", "Make it from a Func.")
 
     def defined(self) -> bool:
+        """False only if it was made with no outputs."""
         return self._held is not None
 
     def outputs(self) -> list[Func]:
+        """The Funcs that it was made from."""
         return [func_of(state) for state in self._runner.outputs]
 
     def get_func(self, index: int) -> Func:
@@ -43,6 +50,22 @@ class Pipeline(Realizable):
                 "They are counted from 0.",
             )
         return func_of(states[index])
+
+    def add_requirement(self, condition: ExprLike, *args: ExprLike | str) -> None:
+        """Makes each run first test `condition`, and if it is false raise an error showing `args`.
+
+        All of them are built from constants, Params and the shapes of inputs and outputs.
+        """
+        runner, test = self._runner, invariant(condition, "A requirement")
+        if not test.type.is_bool:
+            refuse(f"A requirement must be a bool, but {describe(test)}.", "Write a comparison.")
+        message, values = requirement_message(args)
+        sources = sources_of(condition, *args)
+        for value in values:
+            invariant(wrap(value, sources=sources), "The message of a requirement")
+        entry = graph.Requirement(test, message, values, location=caller())
+        runner.requirements.append(RequirementSource(entry, sources))
+        runner.latest = None
 
     def invalidate_cache(self) -> None:
         """Drops the snapshot. That is never needed, since every change takes effect by itself."""

@@ -12,17 +12,21 @@ import numpy as np
 
 from pyhalide import engines, graph, ir
 from pyhalide.api.advice import advice_on
-from pyhalide.api.blanks import blank_input
 from pyhalide.api.buffer import Buffer, buffer_over, storage_of
 from pyhalide.api.callables import Compilable
 from pyhalide.api.context import default_name, explain, warn
 from pyhalide.api.freezing import Snapshot, freeze
+from pyhalide.api.observing import Observable, traced_for
 from pyhalide.api.parameters import ImageSource
-from pyhalide.api.sources import Source
+from pyhalide.api.queries import Query, answer, answer_until_stable, empty_query
+from pyhalide.api.sources import RequirementSource, Source
 from pyhalide.api.state import FuncState
 from pyhalide.api.storage import Storage, check_region
 from pyhalide.api.target import Target, TargetKey, options_of
+from pyhalide.api.target_queries import resolve_queries
+from pyhalide.api.types import public_type
 from pyhalide.errors import RunError
+from pyhalide.host.tracing import Handler
 
 if TYPE_CHECKING:
     from pyhalide.engines import Executable
@@ -44,8 +48,14 @@ class Frozen:
         self.snapshot, self.checked_at = snapshot, time
         self.versions = [source.changed_at for source in snapshot.watched]
         self.outputs = [output.array for output in outputs]
-        self.components = sum(len(array.types) for array in self.outputs)
+        self.slots = [(array, type_) for array in self.outputs for type_ in array.types]
+        self.components = len(self.slots)
         self.inputs = [(source.array, source) for source in snapshot.inputs]
+        self.alignments = [
+            (source.array, component, alignment)
+            for source in (*snapshot.inputs, *outputs)
+            for component, alignment in source.alignments.items()
+        ]
         self.executables: dict[Variant, Executable] = {}
 
     def is_current(self) -> bool:
@@ -57,10 +67,10 @@ class Frozen:
         return True
 
     def pipeline(self, variant: Variant) -> graph.Pipeline:
-        strided, relaxed, large, _ = variant
-        return replace(
-            self.snapshot.pipeline, strided=strided, relaxed_floats=relaxed, large_buffers=large
-        )
+        strided, relaxed, large, target = variant
+        pipeline = traced_for(target.target(), self.snapshot.pipeline)
+        pipeline = replace(pipeline, strided=strided, relaxed_floats=relaxed, large_buffers=large)
+        return resolve_queries(pipeline, target.target())
 
     def executable(self, variant: Variant) -> Executable:
         executable = self.executables.get(variant)
@@ -82,7 +92,7 @@ class Frozen:
         return params
 
     def bind_inputs(self, *, all_needed: bool = True) -> tuple[Views, tuple[ir.Array, ...]]:
-        """The inputs' Views, and those of them that are strided."""
+        """The inputs' Views, and those that are strided. Without `all_needed`, shapes will do."""
         views: Views = {}
         strided: tuple[ir.Array, ...] = ()
         for array, source in self.inputs:
@@ -100,10 +110,46 @@ class Frozen:
                     f"dimensions, but the buffer passed in has {storage.rank} dimensions.",
                     "Reshape the array.",
                 )
+            if all_needed and (storage.is_query or storage.is_device_dirty):
+                storage.check_is_on_host(f"Input buffer {array}")
             views[array] = storage.views
             if storage.is_strided:
                 strided += (array,)
+        if all_needed:
+            self.check_alignments(views)
         return views, strided
+
+    def check_alignments(self, views: Views) -> None:
+        for array, component, alignment in self.alignments:
+            if array in views and views[array][component].data.ctypes.data % alignment:
+                _fail(
+                    f"The host pointer of {array} is not aligned to a {alignment} bytes boundary.",
+                    "Copy it into a new Buffer, or demand less with set_host_alignment().",
+                )
+
+    def queries(self, outputs: Sequence[Storage]) -> list[Query]:
+        """The outputs and inputs that have no memory. `outputs` is as for `bind`, or empty."""
+        pairs = zip(self.slots, outputs, strict=False)
+        found = [Query(*slot, storage) for slot, storage in pairs if storage.is_query]
+        for array, source in self.inputs:
+            storage = source.storage if isinstance(source, ImageSource) else source
+            if storage and storage.is_query:
+                found.append(Query(array, array.types[0], storage))
+        return found
+
+    def bind_shapes(
+        self, outputs: Sequence[Storage] | None, sizes: Any, target: Target | None
+    ) -> tuple[Executable, graph.Arguments]:
+        """What a bounds query needs. The request is the shape of `outputs`, or else `sizes`."""
+        if outputs is None:
+            requests = self.request(sizes)
+        else:
+            if [s.rank for s in outputs] != [array.dimensions for array, _ in self.slots]:
+                _fail("These buffers do not match the outputs.", "Pass those that realize takes.")
+            requests = {slot[0]: s.region for slot, s in zip(self.slots, outputs, strict=True)}
+        views, strided = self.bind_inputs(all_needed=False)
+        executable = self.executable((strided, *options_of(target)))
+        return executable, graph.Arguments(views, requests, self.bind_params())
 
     def bind(
         self, storages: list[Storage], target: Target | None
@@ -125,10 +171,13 @@ class Frozen:
                 fits = storage.type is type_ and storage.rank == array.dimensions
                 if not fits or storage.why_not_an_output or storage.region != region:
                     _refuse_output(array, type_, storage)
+                if storage.is_query or storage.is_device_dirty:
+                    storage.check_is_on_host(f"Output buffer {array}")
                 components += storage.views
                 if storage.is_strided and array not in strided:
                     strided += (array,)
             views[array] = components
+        self.check_alignments(views)
         return (strided, *options_of(target)), graph.Arguments(views, requests, self.bind_params())
 
     def request(self, sizes: Sequence[int]) -> Requests:
@@ -173,13 +222,18 @@ class Runner:
 
     def __init__(self, outputs: tuple[FuncState, ...]) -> None:
         self.outputs = outputs
+        self.requirements: list[RequirementSource] = []
+        self.trace_handler: Handler | None = None
         self.latest: Frozen | None = None
 
     def frozen(self) -> Frozen:
         latest = self.latest
         if latest is None or not latest.is_current():
             time = Source.last_change
-            latest = self.latest = Frozen(freeze(self.outputs), self.outputs, time)
+            snapshot = freeze(self.outputs, self.requirements)
+            pipeline = replace(snapshot.pipeline, trace_handler=self.trace_handler)
+            snapshot = replace(snapshot, pipeline=pipeline)
+            latest = self.latest = Frozen(snapshot, self.outputs, time)
         return latest
 
 
@@ -199,7 +253,11 @@ def destinations_in(given: Any) -> list[Storage] | None:
     return None
 
 
-class Realizable(Compilable):
+def _one_or_all(buffers: list[Buffer]) -> Buffer | tuple[Buffer, ...]:
+    return buffers[0] if len(buffers) == 1 else tuple(buffers)
+
+
+class Realizable(Compilable, Observable):
     """What Funcs and Pipelines can both do."""
 
     @property
@@ -219,9 +277,17 @@ class Realizable(Compilable):
         Given sizes, x first, it returns a new Buffer, or a tuple of them for several values. Given
         a Buffer or a list of them, it fills those. `engine` is "algorithm", "reference", "vm",
         "native" or "auto", and by default what PYHALIDE_ENGINE says.
+
+        If an input or a given Buffer is from `make_bounds_query`, nothing runs, and each such
+        Buffer gets the shape that a run needs.
         """
         given = sizes if dst is None else dst
         storages, frozen = destinations_in(given), self._runner.frozen()
+        if queries := frozen.queries(storages or ()):
+            answer(queries, *frozen.bind_shapes(storages, given, target))
+            if storages is not None:
+                return None
+            return _one_or_all([Buffer(public_type(type_), given) for _, type_ in frozen.slots])
         if storages is not None:
             variant, arguments = frozen.bind(storages, target)
             frozen.executable(variant).run(arguments, engine)
@@ -234,7 +300,7 @@ class Realizable(Compilable):
             for array in frozen.outputs
             for type_, view in zip(array.types, results[array], strict=True)
         ]
-        return buffers[0] if len(buffers) == 1 else tuple(buffers)
+        return _one_or_all(buffers)
 
     def compile_jit(self, target: Target | None = None, *, engine: str | None = None) -> None:
         """Lowers and compiles now, rather than in the first `realize`."""
@@ -245,21 +311,17 @@ class Realizable(Compilable):
     def infer_input_bounds(self, dst: Any, target: Target | None = None) -> None:
         """Binds each unbound ImageParam to zeros over the region that realizing `dst` reads."""
         storages, frozen = destinations_in(dst), self._runner.frozen()
-        if storages is None:
-            requests = frozen.request(dst)
-        else:
-            arrays = [array for array in frozen.outputs for _ in array.types]
-            if [s.rank for s in storages] != [array.dimensions for array in arrays]:
-                _fail("These buffers do not match the outputs.", "Pass those that realize takes.")
-            requests = {array: s.region for array, s in zip(arrays, storages, strict=True)}
-        views, strided = frozen.bind_inputs(all_needed=False)
-        executable = frozen.executable((strided, *options_of(target)))
-        params = frozen.bind_params()
-        regions = executable.touched(requests, views, params)
-        known = graph.Arguments(views, requests, params)
-        for array, source in frozen.inputs:
-            if isinstance(source, ImageSource) and source.storage is None:
-                source.storage = blank_input(source, regions[array], known)
+        executable, known = frozen.bind_shapes(storages, dst, target)
+        unbound = {
+            source: empty_query(array)
+            for array, source in frozen.inputs
+            if isinstance(source, ImageSource) and source.storage is None
+        }
+        queries = [Query(image.array, blank.type, blank) for image, blank in unbound.items()]
+        answer_until_stable(queries, executable, known)
+        for image, blank in unbound.items():
+            blank.allocate(image.alignments.get(0, 1))
+            image.storage = blank
 
     def print_loop_nest(self) -> None:
         """Writes the loops that the schedule gives to standard error."""

@@ -71,6 +71,13 @@ class ParamSource(Source):
         return (self.var,)
 
 
+class RequirementSource(Source):
+    """A Pipeline's requirement. It never changes."""
+
+    def __init__(self, entry: graph.Requirement, sources: Sources) -> None:
+        self.entry, self.sources = entry, sources
+
+
 class DomainSource(Source):
     """An RDom. Its predicate is fixed once a definition has used it."""
 

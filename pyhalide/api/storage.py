@@ -113,6 +113,15 @@ class Storage(ArraySource):
         result.is_host_dirty, result.is_device_dirty = self.is_host_dirty, self.is_device_dirty
         return result
 
+    def check_is_on_host(self, subject: str) -> None:
+        """A pipeline can run only on memory that holds the newest contents."""
+        if self.is_query:
+            problem = f"The host pointer of {subject} is null: it has a shape but no memory."
+            raise RunError(explain(problem, "Call allocate() on the Buffer first."))
+        if self.is_device_dirty:
+            problem = f"{subject} is dirty on device, but no device has a copy."
+            raise RunError(explain(problem, "Call set_device_dirty(False) on the Buffer."))
+
     @property
     def elements(self) -> NDArray[Any]:
         """`data`, for reading or writing."""

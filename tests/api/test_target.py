@@ -23,7 +23,8 @@ def test_every_name_is_spelled_and_numbered_as_in_halide():
         for member in getattr(hl, kind):
             ours = spelled(hl, kind, member.name)
             assert ours == spelled(halide, kind, member.name)
-            assert hl.Target(ours[1]).to_string() == ours[1]
+            is_valid = hl.Target.validate_target_string(ours[1])
+            assert is_valid == halide.Target.validate_target_string(ours[1]), ours
 
 
 @pytest.mark.parametrize("text", ["strict_float", "x86-64", "x86-arm-64-linux", "host-bogus"])
