@@ -25,8 +25,7 @@ cdef struct Context:
         Context* context, Task task, const void* closure, long long first, long long stop
     ) noexcept nogil
 
-    # Room for `count` elements of `size` bytes, or NULL. It is aligned to 64 bytes, and the 64
-    # bytes before it and the 128 after it may be read.
+    # Room for `count` elements of `size` bytes, aligned to 64 bytes, or NULL.
     void* (*allocate)(Context* context, long long count, long long size) noexcept nogil
 
     # Gives back memory, in any order, to the Context that it came from.
@@ -37,3 +36,22 @@ cdef struct Context:
 
     # Says whether another thread has failed or the user has interrupted. It costs about 10 ns.
     int (*poll)(Context* context) noexcept nogil
+
+    # Takes the GIL and calls the Action of a site. `answer` gets its result, or else 0.
+    int (*act)(
+        Context* context, int site, int count, const Slot* values, long long* answer
+    ) noexcept nogil
+
+    # The rest is only for profiled code, which numbers its Funcs from 1.
+
+    # Sets `activity`, and reads the clock so that the time until now is exactly accounted for.
+    void (*mark)(Context* context, int func) noexcept nogil
+
+    # Counts what `allocate` has just given against a Func, until it is released.
+    void (*account)(Context* context, void* memory, int func) noexcept nogil
+
+    # For each Func, the most bytes that it has had on this thread's stack. The code raises them.
+    long long* stack_peaks
+
+    # The Func that this thread is computing, or 0. A Task starts with that of its loop.
+    volatile int activity

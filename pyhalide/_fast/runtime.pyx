@@ -10,8 +10,10 @@ import threading
 
 from pyhalide.errors import RunError
 
+include "runtime_system.pxi"
 include "runtime_scratch.pxi"
 include "runtime_threads.pxi"
+include "runtime_profile.pxi"
 
 cdef extern from * nogil:
     """
@@ -31,7 +33,6 @@ cdef extern from * nogil:
     void dismiss_threads()
 
 cdef enum:
-    MOST_THREADS = 256
     BUDGET = 256 << 20
 
 has_openmp = HAS_OPENMP
@@ -71,14 +72,14 @@ cdef class Team:
 
     cdef Run run
     cdef Worker* workers
-    cdef list interrupts
+    cdef list exceptions
 
     def __cinit__(self, int threads):
         self.workers = <Worker*>calloc(threads, sizeof(Worker))
         if self.workers == NULL:
             raise MemoryError
-        self.interrupts = []
-        self.run.interrupts = <void*>self.interrupts
+        self.exceptions = []
+        self.run.exceptions = <void*>self.exceptions
         self.run.workers = self.workers
         self.run.threads = threads
         cdef int thread
@@ -94,13 +95,21 @@ cdef class Team:
             scratch_trim(&self.workers[thread].scratch, 0)
         free(self.workers)
 
-    cdef long long perform(self, Entry entry, const void* code, const Slot* arguments) except -1:
+    cdef long long perform(
+        self, Entry entry, const void* code, const Slot* arguments, host, Profiler profiler
+    ) except -1:
+        self.run.host = <void*>host
         self.run.state = RUNNING
         self.run.next_signal_check = 0
         self.workers[0].hears_signals = True
+        self.workers[0].context.activity = 0
+        if profiler is not None:
+            profiler.start(&self.run)
         with nogil:
             if entry(&self.workers[0].context, code, arguments):
                 atomic_replace(&self.run.state, RUNNING, ABANDONED)
+            if profiler is not None:
+                profiler.stop()
 
         cdef long long peak_bytes = 0
         cdef Scratch* scratch
@@ -110,8 +119,8 @@ cdef class Team:
             scratch_release_all(scratch)
             peak_bytes += scratch.peak_bytes
             scratch.peak_bytes = 0
-        if self.interrupts:
-            raise self.interrupts[0]
+        if self.exceptions:
+            raise self.exceptions[0]
         if self.run.state == FAILED:
             raise Failure(self.run.site, (<char*>self.run.values)[:self.run.count * sizeof(Slot)])
         if self.run.state == ABANDONED:
@@ -122,7 +131,9 @@ cdef class Team:
 cdef Team idle_team = None  # the GIL guards it
 
 
-cdef long long perform(size_t entry, size_t code, const Slot* arguments) except -1:
+cdef long long perform(
+    size_t entry, size_t code, const Slot* arguments, host, Profiler profiler
+) except -1:
     """Runs code. Only a Team that succeeds is kept, so a failure frees all scratch memory."""
     global idle_team
     cdef int threads = thread_count()
@@ -130,14 +141,17 @@ cdef long long perform(size_t entry, size_t code, const Slot* arguments) except 
     idle_team = None
     if team is None or team.run.threads != threads:
         team = Team(threads)
-    cdef long long peak_bytes = team.perform(<Entry>entry, <const void*>code, arguments)
+    cdef long long peak_bytes = team.perform(<Entry>entry, <const void*>code, arguments, host, profiler)
     idle_team = team
     return peak_bytes
 
 
-def run(size_t entry, size_t code, bytes slots):
-    """Runs code on packed Slots, and gives the sum of each thread's peak of allocated bytes."""
-    return perform(entry, code, <const Slot*><const char*>slots)
+def run(size_t entry, size_t code, bytes slots, host=None, Profiler profiler=None):
+    """Runs code on packed Slots, and gives the sum of each thread's peak of allocated bytes.
+
+    Code that calls `act` needs `host(site, packed Slots) -> int`, and profiled code a Profiler.
+    """
+    return perform(entry, code, <const Slot*><const char*>slots, host, profiler)
 
 
 def spare_bytes():
@@ -151,3 +165,4 @@ def spare_bytes():
 
 
 include "runtime_launcher.pxi"
+include "runtime_loans.pxi"

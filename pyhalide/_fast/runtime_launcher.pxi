@@ -41,7 +41,7 @@ cdef class Launcher:
         for request in requests:
             self.slot_count += 2 * request[1]
 
-    def launch(self, arguments, bint is_isolated):
+    def launch(self, arguments, bint is_isolated, host=None, Profiler profiler=None):
         """Runs the kernel, and gives its peak bytes as `run` does.
 
         Gives None instead if a buffer may overlap an output, unless the caller has seen to that.
@@ -55,7 +55,7 @@ cdef class Launcher:
             self.bind(arguments, slots, spans)
             if not is_isolated and any_overlap(spans, len(self.buffers)):
                 return None
-            return perform(self.entry, self.code, slots)
+            return perform(self.entry, self.code, slots, host, profiler)
         finally:
             free(slots)
 
@@ -102,24 +102,29 @@ cdef void bind_view(view, tuple buffer, Slot* slot, Span* span) except *:
         )
 
     cdef size_t offsets = <size_t>data.data
-    cdef Py_ssize_t reach
-    cdef bint is_empty = False
     slot[0].pointer = data.data
-    span.low = data.data
-    span.high = data.data + size
     for d in range(dimensions):
         slot[1 + d].integer = mins[d]
         slot[1 + dimensions + d].integer = data.shape[d]
         slot[1 + 2 * dimensions + d].integer = data.strides[d] // size
         offsets |= <size_t>data.strides[d]
-        is_empty |= data.shape[d] == 0
+    measure(data, span)
+    if span.low != span.high and offsets % size:
+        raise RunError(f"The elements of the buffer for {buffer[0]} are not aligned to their size.")
+
+
+cdef void measure(const ArrayInterface* data, Span* span) noexcept:
+    cdef Py_ssize_t reach
+    cdef int d
+    span.low = data.data
+    span.high = data.data + data.item_size
+    for d in range(data.dimensions):
+        if data.shape[d] == 0:
+            span.low = span.high = NULL
+            return
         reach = (data.shape[d] - 1) * data.strides[d]
         span.low += min(reach, 0)
         span.high += max(reach, 0)
-    if is_empty:
-        span.low = span.high = NULL
-    elif offsets % size:
-        raise RunError(f"The elements of the buffer for {buffer[0]} are not aligned to their size.")
 
 
 cdef bint any_overlap(const Span* spans, Py_ssize_t count) noexcept:

@@ -12,7 +12,6 @@ cdef extern from *:
 
 cdef enum:
     ALIGNMENT = 64  # also the room in front of each block for its header
-    PADDING = 128
     MOST_SPARE_BLOCKS = 256  # bounds the search for one that fits
 
 cdef struct Block:
@@ -20,6 +19,8 @@ cdef struct Block:
     Block* next
     long long requested
     long long capacity
+    long long holders  # the run, and each Loan
+    int func  # whose profile counts it, or 0
 
 cdef struct Scratch:
     Block live  # the heads of two rings, newest first
@@ -29,6 +30,15 @@ cdef struct Scratch:
     long long spare_bytes
     int spare_blocks
     long long budget  # for spare bytes
+
+
+cdef inline Block* block_of(void* memory) noexcept nogil:
+    return <Block*>(<char*>memory - ALIGNMENT)
+
+
+cdef inline bint let_go(Block* block) noexcept nogil:
+    """Says whether the caller was the last to hold it."""
+    return atomic_read(&block.holders) == 1 or atomic_add(&block.holders, -1) == 0
 
 
 cdef inline void link(Block* ring, Block* block) noexcept nogil:
@@ -88,10 +98,12 @@ cdef void* scratch_allocate(Scratch* scratch, long long count, long long size) n
     cdef long long requested
     if overflows(count, size, &requested) or not 0 <= requested < 1LL << 60:
         return NULL
-    cdef Block* block = find_block(scratch, size_class(ALIGNMENT + requested + PADDING))
+    cdef Block* block = find_block(scratch, size_class(ALIGNMENT + requested))
     if block == NULL:
         return NULL
     block.requested = requested
+    block.holders = 1
+    block.func = 0
     link(&scratch.live, block)
     scratch.live_bytes += requested
     scratch.peak_bytes = max(scratch.peak_bytes, scratch.live_bytes)
@@ -99,9 +111,11 @@ cdef void* scratch_allocate(Scratch* scratch, long long count, long long size) n
 
 
 cdef void scratch_release(Scratch* scratch, void* memory) noexcept nogil:
-    cdef Block* block = <Block*>(<char*>memory - ALIGNMENT)
+    cdef Block* block = block_of(memory)
     unlink(block)
     scratch.live_bytes -= block.requested
+    if not let_go(block):
+        return
     if block.capacity > scratch.budget:
         free(block)
         return

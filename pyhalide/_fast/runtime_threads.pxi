@@ -1,54 +1,28 @@
-# What running code sees: each thread's Context, parallel loops, failures and interrupts.
+# What running code sees: each thread's Context, parallel loops, failures and calls to Python.
 
 from cython.parallel cimport prange
 from libc.string cimport memcpy
-from posix.time cimport CLOCK_REALTIME, clock_gettime, timespec
-
-cdef extern from "<pthread.h>" nogil:
-    ctypedef struct pthread_mutex_t:
-        pass
-    ctypedef struct pthread_cond_t:
-        pass
-    int pthread_mutex_init(pthread_mutex_t*, void*)
-    int pthread_mutex_destroy(pthread_mutex_t*)
-    int pthread_mutex_lock(pthread_mutex_t*)
-    int pthread_mutex_unlock(pthread_mutex_t*)
-    int pthread_cond_init(pthread_cond_t*, void*)
-    int pthread_cond_destroy(pthread_cond_t*)
-    int pthread_cond_signal(pthread_cond_t*)
-    int pthread_cond_timedwait(pthread_cond_t*, pthread_mutex_t*, const timespec*)
-
-cdef extern from * nogil:
-    """
-    #include <time.h>
-    #ifndef CLOCK_MONOTONIC_COARSE
-    #define CLOCK_MONOTONIC_COARSE CLOCK_MONOTONIC
-    #endif
-    #define atomic_read(p) __atomic_load_n(p, __ATOMIC_ACQUIRE)
-    #define atomic_add(p, n) __atomic_add_fetch(p, n, __ATOMIC_ACQ_REL)
-    #define atomic_replace(p, old, new) __sync_bool_compare_and_swap(p, old, new)
-    """
-    int CLOCK_MONOTONIC_COARSE
-    long long atomic_read(long long*)
-    long long atomic_add(long long*, long long)
-    bint atomic_replace(long long*, long long, long long)
 
 cdef enum:
     MOST_VALUES = 256  # in the report of a failure
-    SECOND = 1_000_000_000
+    MOST_THREADS = 256
+    IDLE = -1  # the activity of a thread that has no work
     SIGNAL_PERIOD = 50_000_000  # nanoseconds
 
 cdef enum:
     RUNNING
     FAILED
-    INTERRUPTED
+    RAISED
     ABANDONED  # the code gave up without calling `fail`
 
 cdef struct Run:
     long long state
     int threads
     Worker* workers  # the caller's comes first
-    void* interrupts  # a list, for what a signal handler raises
+    void* host  # a function of a site and its packed Slots, which calls the site's Action
+    void* exceptions  # a list, for what Actions and signal handlers raise
+    Profile* profile
+    int forked_in  # the activity of the latest parallel loop
     long long next_signal_check
     int site
     int count
@@ -79,6 +53,10 @@ cdef void worker_open(Worker* worker, Run* run) noexcept nogil:
     worker.context.release = release
     worker.context.fail = fail
     worker.context.poll = poll
+    worker.context.act = act
+    worker.context.mark = mark
+    worker.context.account = account
+    worker.context.activity = IDLE
     worker.run = run
     scratch_open(&worker.scratch)
 
@@ -88,6 +66,8 @@ cdef void* allocate(Context* context, long long count, long long size) noexcept 
 
 
 cdef void release(Context* context, void* memory) noexcept nogil:
+    if block_of(memory).func:
+        settle((<Worker*>context).run.profile, block_of(memory))
     scratch_release(&(<Worker*>context).scratch, memory)
 
 
@@ -101,14 +81,27 @@ cdef int fail(Context* context, int site, int count, const Slot* values) noexcep
     return 1
 
 
+cdef int act(
+    Context* context, int site, int count, const Slot* values, long long* answer
+) noexcept with gil:
+    cdef Run* run = (<Worker*>context).run
+    answer[0] = 0
+    if atomic_read(&run.state) == RUNNING:
+        try:
+            answer[0] = (<object>run.host)(site, (<const char*>values)[:count * sizeof(Slot)])
+        except BaseException as error:
+            # Ctrl-C may land in an Action, and must not be lost to another thread's failure.
+            if atomic_replace(&run.state, RUNNING, RAISED) or not isinstance(error, Exception):
+                (<list>run.exceptions).insert(0, error)
+    return atomic_read(&run.state) != RUNNING
+
+
 cdef int poll(Context* context) noexcept nogil:
     cdef Worker* worker = <Worker*>context
     cdef Run* run = worker.run
-    cdef timespec clock
     cdef long long now
     if worker.hears_signals:
-        clock_gettime(CLOCK_MONOTONIC_COARSE, &clock)
-        now = <long long>clock.tv_sec * SECOND + clock.tv_nsec
+        now = nanoseconds(CLOCK_MONOTONIC_COARSE)
         if now >= run.next_signal_check:
             if run.next_signal_check:  # a short run never takes the GIL
                 handle_signals(worker)
@@ -121,8 +114,8 @@ cdef void handle_signals(Worker* worker) noexcept with gil:
         PyErr_CheckSignals()
         worker.hears_signals = threading.current_thread() is threading.main_thread()
     except BaseException as interrupt:
-        (<list>worker.run.interrupts).append(interrupt)
-        atomic_replace(&worker.run.state, RUNNING, INTERRUPTED)
+        (<list>worker.run.exceptions).insert(0, interrupt)
+        atomic_replace(&worker.run.state, RUNNING, RAISED)
 
 
 cdef int parallel_for(
@@ -142,10 +135,12 @@ cdef int parallel_for(
     loop.stop = stop
     loop.unfinished = stop - first
     loop.threads = <int>min(stop - first, run.threads)
+    run.forked_in = context.activity
     if loop.threads == 1:
         work(caller, &loop)
     else:
         work_together(run, &loop)
+    context.activity = run.forked_in
     return atomic_read(&run.state) != RUNNING
 
 
@@ -173,6 +168,7 @@ cdef bint work(Worker* worker, Loop* loop) noexcept nogil:
     cdef long long first, size
     cdef bint was_last = False
     worker.in_parallel_loop = True
+    worker.context.activity = worker.run.forked_in
     while True:
         first = atomic_read(&loop.next)
         if first == loop.stop:
@@ -183,6 +179,7 @@ cdef bint work(Worker* worker, Loop* loop) noexcept nogil:
                 if loop.task(&worker.context, loop.closure, first, first + size):
                     atomic_replace(&worker.run.state, RUNNING, ABANDONED)
             was_last = atomic_add(&loop.unfinished, -size) == 0
+    worker.context.activity = IDLE
     worker.in_parallel_loop = False
     return was_last
 
@@ -191,9 +188,7 @@ cdef void await_others(Worker* caller, Loop* loop) noexcept nogil:
     """Only the caller can hear Ctrl-C, so it must not sleep at OpenMP's barrier for long."""
     cdef timespec deadline
     while caller.hears_signals and atomic_read(&loop.unfinished):
-        clock_gettime(CLOCK_REALTIME, &deadline)
-        deadline.tv_sec += (deadline.tv_nsec + SIGNAL_PERIOD) // SECOND
-        deadline.tv_nsec = (deadline.tv_nsec + SIGNAL_PERIOD) % SECOND
+        deadline = deadline_in(SIGNAL_PERIOD)
         pthread_mutex_lock(&loop.mutex)
         if atomic_read(&loop.unfinished):
             pthread_cond_timedwait(&loop.finished, &loop.mutex, &deadline)

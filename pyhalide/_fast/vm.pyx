@@ -1,6 +1,6 @@
 """The vm's dispatch loop, and the instructions that steer it."""
 
-from libc.string cimport memcpy
+from libc.string cimport memchr, memcpy
 
 from pyhalide._fast.runtime cimport Context, Slot
 
@@ -208,14 +208,66 @@ cdef const Word* release(const Word* pc, Register* r) noexcept nogil:
     return pc + 2
 
 
+cdef inline const Slot* packed(const Word* operands, Register* r, int count) noexcept nogil:
+    """The values of some operands, in the room for them behind the vector registers."""
+    cdef Slot* values = <Slot*>(r[0].address + frame_of(r).header.vector_bytes) - count
+    cdef int i
+    for i in range(count):
+        values[i].integer = index(operands + i, r)
+    return values
+
+
 cdef const Word* fail(const Word* pc, Register* r) noexcept nogil:
     """site, count, and that many values of 64 bits"""
     cdef Context* context = frame_of(r).context
-    cdef Slot* values = <Slot*>r[0].address  # no vector is needed any more
-    cdef int i, count = index(pc + 2, r)
-    for i in range(count):
-        values[i].integer = index(pc + 3 + i, r)
-    return unless_failed(NULL, r, context.fail(context, index(pc + 1, r), count, values))
+    cdef int site = index(pc + 1, r), count = index(pc + 2, r)
+    return unless_failed(NULL, r, context.fail(context, site, count, packed(pc + 3, r, count)))
+
+
+cdef const Word* act(const Word* pc, Register* r) noexcept nogil:
+    """result, site, count, and that many values of 64 bits"""
+    cdef Context* context = frame_of(r).context
+    cdef int site = index(pc + 2, r), count = index(pc + 3, r)
+    cdef long long answer
+    cdef int status = context.act(context, site, count, packed(pc + 4, r, count), &answer)
+    scalar(pc + 1, r).index = answer
+    return unless_failed(pc + 4 + count, r, status)
+
+
+cdef const Word* find_false(const Word* pc, Register* r) noexcept nogil:
+    """the first lane that is false, lanes, conditions, label for when there is none"""
+    cdef const char* conditions = vector(pc + 3, r)
+    cdef const char* found = <const char*>memchr(conditions, 0, index(pc + 2, r))
+    if found == NULL:
+        return label(pc, 4)
+    scalar(pc + 1, r).index = found - conditions
+    return pc + 5
+
+
+cdef const Word* pick(const Word* pc, Register* r) noexcept nogil:
+    """result, a vector of 64-bit values, lane"""
+    scalar(pc + 1, r).index = (<const i64*>vector(pc + 2, r))[index(pc + 3, r)]
+    return pc + 4
+
+
+cdef const Word* probe(const Word* pc, Register* r) noexcept nogil:
+    """the number of a Func"""
+    frame_of(r).context.activity = index(pc + 1, r)
+    return pc + 2
+
+
+cdef const Word* mark(const Word* pc, Register* r) noexcept nogil:
+    """the number of a Func"""
+    cdef Context* context = frame_of(r).context
+    context.mark(context, index(pc + 1, r))
+    return pc + 2
+
+
+cdef const Word* account(const Word* pc, Register* r) noexcept nogil:
+    """address, the number of a Func"""
+    cdef Context* context = frame_of(r).context
+    context.account(context, scalar(pc + 1, r).address, index(pc + 2, r))
+    return pc + 3
 
 
 cdef const Word* choose(const Word* pc, Register* r) noexcept nogil:
@@ -255,6 +307,12 @@ KERNELS = {
     "allocate": <size_t>allocate,
     "release": <size_t>release,
     "fail": <size_t>fail,
+    "act": <size_t>act,
+    "find_false": <size_t>find_false,
+    "pick": <size_t>pick,
+    "probe": <size_t>probe,
+    "mark": <size_t>mark,
+    "account": <size_t>account,
     "choose": <size_t>choose,
     "sum1": <size_t>sum1,
     "sum2": <size_t>sum2,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 from pyhalide.errors import RunError
 from pyhalide.ir import Type
 
@@ -17,6 +19,7 @@ class UnsupportedType(RunError):
         )
 
 
+@cache
 def scalar_name(type_: Type) -> str:
     """What emitted C and the vm's kernels call one lane. A bool is a byte that holds 0 or 1."""
     if type_.is_integer:

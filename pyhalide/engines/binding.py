@@ -4,22 +4,30 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from pyhalide._fast import runtime
+from pyhalide.codegen.halves import bits_of, is_half
+from pyhalide.codegen.sites import passed
+from pyhalide.engines import profiles
 from pyhalide.engines.buffers import isolate
-from pyhalide.engines.kernel import Kernel
+from pyhalide.engines.calls import Caller
+from pyhalide.engines.kernel import Kernel, slot_format
 from pyhalide.errors import RunError
 from pyhalide.graph import Arguments
-from pyhalide.ir import Allocate, Memory, Program, Type, Var
+from pyhalide.ir import Allocate, AssertStmt, Invoke, Memory, Program, Query, Var
 
 
 class Binding:
     """A Kernel, with all that can be worked out about calling it before the arguments are known."""
 
     def __init__(self, program: Program, kernel: Kernel) -> None:
-        self._kernel = kernel
-        params = tuple((var, var.type.is_float) for var in program.params)
+        self._kernel, self._buffers = kernel, program.buffers
+        self._callers: dict[int, Caller] = {}
+        self._halves = [var for var in program.params if is_half(var.type)]
+        params = tuple((var, var.type.is_float and not is_half(var.type)) for var in program.params)
         buffers = tuple(
             (
                 buffer.array,
@@ -36,14 +44,35 @@ class Binding:
 
     def run(self, arguments: Arguments) -> int:
         """Fills the outputs, and gives the sum of each thread's peak of allocated bytes."""
+        kernel = self._kernel
+        profiler = runtime.Profiler(len(kernel.funcs)) if kernel.funcs else None
         try:
-            peak_bytes = self._launcher.launch(arguments, False)
+            peak_bytes = self._launch(arguments, False, profiler)
             if peak_bytes is None:
-                peak_bytes = self._launcher.launch(isolate(arguments), True)
+                peak_bytes = self._launch(isolate(arguments), True, profiler)
         except runtime.Failure as failure:
-            raise _explain(self._kernel, *failure.args) from None
+            raise _explain(kernel, *failure.args) from None
         assert peak_bytes is not None
+        if profiler:
+            name = next(iter(arguments.requests)).name
+            profiles.report(profiles.measured(name, kernel.engine, kernel.funcs, profiler))
         return peak_bytes
+
+    def _launch(
+        self, arguments: Arguments, is_isolated: bool, profiler: runtime.Profiler | None
+    ) -> int | None:
+        host = partial(self._act, arguments)
+        if self._halves:
+            bits = {var: bits_of(var.type, arguments.params[var]) for var in self._halves}
+            arguments = replace(arguments, params={**arguments.params, **bits})
+        return self._launcher.launch(arguments, is_isolated, host, profiler)
+
+    def _act(self, arguments: Arguments, number: int, slots: bytes) -> int:
+        if number not in self._callers:
+            site = self._kernel.sites[number]
+            assert isinstance(site, Invoke | Query)
+            self._callers[number] = Caller(site, self._buffers)
+        return self._callers[number](arguments, slots)
 
 
 def call(kernel: Kernel, symbols: Sequence[Var | Memory], values: Mapping[Any, Any]) -> int:
@@ -52,10 +81,8 @@ def call(kernel: Kernel, symbols: Sequence[Var | Memory], values: Mapping[Any, A
     Nothing is checked, so the arrays must be as large as the statement needs.
     """
     slots = b"".join(
-        struct.pack("Q", values[symbol].ctypes.data)
-        if isinstance(symbol, Memory)
-        else struct.pack(_slot_format(symbol.type), values[symbol])
-        for symbol in symbols
+        struct.pack(slot_format(x), values[x].ctypes.data if isinstance(x, Memory) else values[x])
+        for x in symbols
     )
     try:
         return runtime.run(kernel.entry, kernel.code, slots)
@@ -63,16 +90,12 @@ def call(kernel: Kernel, symbols: Sequence[Var | Memory], values: Mapping[Any, A
         raise _explain(kernel, *failure.args) from None
 
 
-def _slot_format(type_: Type) -> str:
-    return "d" if type_.is_float else "q" if type_.is_signed else "Q"
-
-
-def _explain(kernel: Kernel, site: int, slots: bytes) -> RunError:
-    if site < 0:
+def _explain(kernel: Kernel, number: int, slots: bytes) -> RunError:
+    if number < 0:
         return RunError("Out of memory: the engine has no room for its own working storage.")
-    stmt = kernel.sites[site]
-    formats = "".join(_slot_format(value.type) for value in stmt.values)
-    if isinstance(stmt, Allocate):
-        elements, *values = struct.unpack("q" + formats, slots)
-        return RunError(stmt.message.render(elements * stmt.memory.type.bytes, *values))
-    return RunError(stmt.message.render(*struct.unpack(formats, slots)))
+    site = kernel.sites[number]
+    assert isinstance(site, AssertStmt | Allocate)
+    values = list(struct.unpack("".join(map(slot_format, passed(site))), slots))
+    if isinstance(site, Allocate):
+        values[0] *= site.memory.type.bytes
+    return RunError(site.message.render(*values))

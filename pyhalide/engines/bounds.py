@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from pyhalide.engines.shapes import evaluate_size, shape_of
+from pyhalide.engines.shapes import evaluate_size, shape_of, with_answers
 from pyhalide.graph import Arguments, Region
 from pyhalide.ir import INDEX, Array, BufferArgument, Const, Program, Request, Var
 
@@ -19,9 +20,8 @@ class BoundsQuery:
         self._boxes = {
             array: program.touched.get(array, (nothing,) * array.dimensions) for array in arrays
         }
-        used = {
-            var for box in self._boxes.values() for ends in box for end in ends for var in end.vars
-        }
+        self._ends = [end for box in self._boxes.values() for ends in box for end in ends]
+        used = {var for end in self._ends for var in end.vars}
         self._params = [var for var in program.params if var in used]
         self._shapes = {var: part for var, part in _layout(program).items() if var in used}
         self._answers: dict[tuple[object, ...], dict[Array, Region]] = {}
@@ -34,16 +34,18 @@ class BoundsQuery:
         answer = self._answers.get(key)
         if answer is None:
             values = {**arguments.params, **dict(zip(self._shapes, shapes, strict=True))}
-            answer = self._evaluate(Arguments({}, {}, values))
+            answer = self._evaluate(values, arguments)
             if len(self._answers) >= _MOST_ANSWERS:
                 self._answers.clear()
             self._answers[key] = answer
         return answer
 
-    def _evaluate(self, values: Arguments) -> dict[Array, Region]:
+    def _evaluate(self, values: Mapping[Var, Any], arguments: Arguments) -> dict[Array, Region]:
+        bound = Arguments({}, {}, values)
+        sizes = (evaluate_size(end, bound) for end in with_answers(self._ends, values, arguments))
         regions = {}
         for array, box in self._boxes.items():
-            ends = [[evaluate_size(end, values) for end in pair] for pair in box]
+            ends = [(next(sizes), next(sizes)) for _ in box]
             regions[array] = Region(
                 tuple(first for first, _ in ends),
                 tuple(max(last - first + 1, 0) for first, last in ends),

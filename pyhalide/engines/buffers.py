@@ -14,7 +14,7 @@ from pyhalide.errors import RunError
 from pyhalide.graph import Arguments, View
 from pyhalide.ir import Array
 
-_ALIGNMENT = 64
+_ALIGNMENT = 128
 
 
 def allocate(

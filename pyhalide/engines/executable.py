@@ -55,7 +55,8 @@ class Executable:
 
     def run(self, arguments: Arguments, engine: str | None = None) -> None:
         """Fills the requested region of each output's Views."""
-        self._run(self._choose(engine, arguments), arguments)
+        fresh = Arguments(arguments.views, arguments.requests, arguments.params)
+        self._run(self._choose(engine, fresh), fresh)
 
     def realize(
         self,
@@ -151,8 +152,9 @@ class Executable:
         if name == "vm":
             from pyhalide.engines import vm
             from pyhalide.lower import STRIP_PASSES, lower
+            from pyhalide.lower.passes import with_probes
 
-            program = lower(self.pipeline, STRIP_PASSES)
+            program = lower(self.pipeline, with_probes(self.pipeline, STRIP_PASSES))
             kernel = vm.compile_program(program)
         else:
             from pyhalide.engines import native

@@ -9,7 +9,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pyhalide.ir import Allocate, AssertStmt, Memory, Program, Var
+from pyhalide.codegen.sites import Site
+from pyhalide.ir import Expr, Memory, Program, Var
 
 C_INTERFACE = """\
 typedef union { long long integer; double real; void *pointer; } Slot;
@@ -21,6 +22,11 @@ struct Context {
   void (*release)(Context *, void *memory);
   int (*fail)(Context *, int site, int count, const Slot *values);
   int (*poll)(Context *);
+  int (*act)(Context *, int site, int count, const Slot *values, long long *answer);
+  void (*mark)(Context *, int func);
+  void (*account)(Context *, void *memory, int func);
+  long long *stack_peaks;
+  volatile int activity;
 };
 """
 
@@ -32,15 +38,24 @@ class Kernel:
     `entry` is the address of `int entry(Context *, const void *code, const Slot *arguments)`, and
     `owner` is whatever keeps that address and `code` valid.
 
-    `sites[n]` is the statement that reports `fail(n, ...)`. An AssertStmt passes its values. An
-    Allocate passes its size in elements, and then its values. A negative site says that the engine
-    found no room for its own working memory, and passes nothing.
+    `sites[n]` is what makes the call `fail(n, ...)` or `act(n, ...)`. A negative site says that the
+    engine found no room for its own working memory, and passes nothing. Profiled code has `funcs`,
+    the names of the Funcs that it numbers from 1.
     """
 
     entry: int
-    sites: Sequence[AssertStmt | Allocate]
+    sites: Sequence[Site]
     code: int = 0
     owner: object = None
+    engine: str = ""
+    funcs: Sequence[str] = ()
+
+
+def slot_format(content: Expr | Memory) -> str:
+    """How `struct` packs the Slot that holds a scalar, or the address of a Memory."""
+    if isinstance(content, Memory):
+        return "Q"
+    return "d" if content.type.is_float else "q" if content.type.is_signed else "Q"
 
 
 def argument_symbols(program: Program) -> tuple[Var | Memory, ...]:

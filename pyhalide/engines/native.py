@@ -20,18 +20,17 @@ from typing import TYPE_CHECKING, Any
 
 from pyhalide.codegen.c import ENTRY
 from pyhalide.codegen.c.target import Target, runnable_targets
+from pyhalide.codegen.sites import Site, passed
 from pyhalide.engines import cache as disk
-from pyhalide.engines.kernel import C_INTERFACE, Kernel, argument_symbols
+from pyhalide.engines.kernel import C_INTERFACE, Kernel, argument_symbols, slot_format
 from pyhalide.engines.native_compiler import Compiler, find_compiler
 from pyhalide.engines.native_interface import dump_interface, load_interface
 from pyhalide.errors import RunError
 from pyhalide.graph import Pipeline
-from pyhalide.ir import Allocate, AssertStmt, Program
+from pyhalide.ir import Allocate, AssertStmt, Has, Program
 
 if TYPE_CHECKING:
     from pyhalide.codegen.c.program import Source
-
-Site = AssertStmt | Allocate
 
 _SIGNATURE_BYTES = hashlib.sha256().digest_size
 
@@ -63,14 +62,35 @@ def compile_pipeline(pipeline: Pipeline, digest: str) -> tuple[Program, Kernel]:
         with suppress(RunError):  # it has just been evicted, or the folder forbids running code
             return load_interface(data[_SIGNATURE_BYTES:], pipeline), _load(path, sites)
     program = _lower(pipeline)
-    kernel, library = _build(program, compiler, _host())
+    source = source_of(program)
+    if _refers_to_python(program):
+        return program, _compile_by_text(source, compiler, program.relaxed_floats)
+    kernel, library = _build(source, compiler, _host(), program.relaxed_floats)
     disk.store(key, library, _signature(kernel.sites) + dump_interface(program, pipeline))
     return program, kernel
 
 
+def _refers_to_python(program: Program) -> bool:
+    """Whether running it takes Actions or names, which a digest leaves out."""
+    ends = (end for box in program.touched.values() for pair in box for end in pair)
+    return any(node.has & (Has.INVOKE | Has.QUERY | Has.PROBE) for node in (program.body, *ends))
+
+
+def _compile_by_text(source: Source, compiler: Compiler, relaxed_floats: bool) -> Kernel:
+    """The entry on disk is named after the C itself, so it saves only running the compiler."""
+    key = _key(hashlib.sha256(f"{relaxed_floats} {source.text}".encode()).hexdigest(), compiler)
+    if found := disk.fetch(key):
+        with suppress(RunError):
+            return _load(found[0], source.sites, source.funcs)
+    kernel, library = _build(source, compiler, _host(), relaxed_floats)
+    disk.store(key, library, b"")
+    return kernel
+
+
 def compile_program(program: Program, target: Target | None = None) -> Kernel:
     """Compiles a Program that has been through VECTOR_PASSES, without the cache."""
-    return _build(program, find_compiler(), target or _host())[0]
+    target = target or _host()
+    return _build(source_of(program, target), find_compiler(), target, program.relaxed_floats)[0]
 
 
 def source_of(program: Program, target: Target | None = None) -> Source:
@@ -85,17 +105,19 @@ def _host() -> Target:
 
 def _lower(pipeline: Pipeline) -> Program:
     from pyhalide.lower import VECTOR_PASSES, lower
+    from pyhalide.lower.passes import with_probes
 
-    return lower(pipeline, VECTOR_PASSES)
+    return lower(pipeline, with_probes(pipeline, VECTOR_PASSES))
 
 
-def _build(program: Program, compiler: Compiler, target: Target) -> tuple[Kernel, bytes]:
-    source = source_of(program, target)
+def _build(
+    source: Source, compiler: Compiler, target: Target, relaxed_floats: bool
+) -> tuple[Kernel, bytes]:
     try:
         with tempfile.TemporaryDirectory(prefix="pyhalide-") as folder:
             path = Path(folder, "pipeline.so")
-            compiler.build(source, path, target, program.relaxed_floats)
-            return _load(path, source.sites), path.read_bytes()
+            compiler.build(source, path, target, relaxed_floats)
+            return _load(path, source.sites, source.funcs), path.read_bytes()
     except OSError as error:
         raise RunError(f"The native engine could not write its working files: {error}.") from None
 
@@ -108,7 +130,7 @@ class _Library(ctypes.CDLL):
             close(self._handle)
 
 
-def _load(path: Path, sites: Sequence[Site]) -> Kernel:
+def _load(path: Path, sites: Sequence[Site], funcs: Sequence[str] = ()) -> Kernel:
     try:
         library = _Library(str(path))
         entry = ctypes.addressof(ctypes.c_char.in_dll(library, ENTRY))
@@ -117,7 +139,7 @@ def _load(path: Path, sites: Sequence[Site]) -> Kernel:
             f"Compiled code could not be loaded: {error}. CC must build for this machine, and "
             "TMPDIR must be on a file system that allows running code."
         ) from None
-    return Kernel(entry, sites, owner=library)
+    return Kernel(entry, sites, owner=library, engine="native", funcs=funcs)
 
 
 class _LazySites(Sequence[Site]):
@@ -146,7 +168,8 @@ class _LazySites(Sequence[Site]):
 
 
 def _signature(sites: Sequence[Site]) -> bytes:
-    shapes = [(site.message.template, [value.type for value in site.values]) for site in sites]
+    failures = (site for site in sites if isinstance(site, AssertStmt | Allocate))
+    shapes = [(site.message.template, *map(slot_format, passed(site))) for site in failures]
     return hashlib.sha256(repr(shapes).encode()).digest()
 
 

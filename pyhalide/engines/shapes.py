@@ -2,11 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from pyhalide.errors import RunError
 from pyhalide.graph import Arguments
-from pyhalide.ir import INT32, Array, Const, Expr, Node, Shape, rewrite
+from pyhalide.ir import (
+    INDEX,
+    INT32,
+    Array,
+    Const,
+    Expr,
+    Has,
+    Query,
+    Shape,
+    Var,
+    rebuild,
+    rewrite,
+    transform,
+)
 
 
 def shape_of(arguments: Arguments, array: Array, field: str, dimension: int) -> int:
@@ -29,7 +43,7 @@ def evaluate_size(
 ) -> int:
     """The value of an integer expression of Params and Shapes, some of which may be `assumed`."""
 
-    def fill_in(node: Node) -> Node:
+    def fill_in(node: Expr) -> Expr:
         if not isinstance(node, Shape):
             return node
         if assumed and node in assumed:
@@ -37,11 +51,27 @@ def evaluate_size(
         return Const(INT32, shape_of(arguments, node.array, node.field, node.dimension))
 
     expr = rewrite(expr, fill_in)
-    if isinstance(expr, Const):
-        return int(expr.value)
+    return int(expr.value if isinstance(expr, Const) else _number(expr, arguments.params))
+
+
+def with_answers(
+    exprs: Sequence[Expr], values: Mapping[Var, Any], arguments: Arguments
+) -> list[Expr]:
+    """The expressions with each Query asked once, given the `values` of their Vars."""
+
+    def ask(node: Expr, children: list[Expr]) -> Any:
+        if not isinstance(node, Query):
+            return rebuild(node, children)
+        return Const(INDEX, node.action(arguments, *(_number(arg, values) for arg in children)))
+
+    answered: dict[Expr, Expr] = {}
+    return [transform(expr, ask, lambda node: node.has & Has.QUERY, answered) for expr in exprs]
+
+
+def _number(expr: Expr, values: Mapping[Var, Any]) -> float:
     from pyhalide.reference import evaluate
 
-    value = evaluate(expr, arguments.params)
-    if not isinstance(value, int):
+    value = evaluate(expr, values)
+    if not isinstance(value, int | float):
         raise RunError(f"A size in this pipeline overflows, or has no defined value: {expr!r}.")
     return value

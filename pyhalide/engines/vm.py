@@ -14,7 +14,7 @@ def compile_program(program: Program) -> Kernel:
     """A flat program, ready to run."""
     code = _code_of(program)
     words = code.assemble(KERNELS)
-    return Kernel(entry=vm.ENTRY, sites=code.sites, code=words.buffer_info()[0], owner=words)
+    return Kernel(vm.ENTRY, code.sites, words.buffer_info()[0], words, "vm", code.funcs)
 
 
 def disassemble(program: Program) -> str:

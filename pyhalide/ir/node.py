@@ -44,6 +44,7 @@ class Has:
     QUERY = 1 << 17
     ASYNC = 1 << 18
     PREFETCH = 1 << 19
+    PROBE = 1 << 20
 
 
 class _NodeClass(type):

@@ -8,13 +8,16 @@ from typing import Any
 
 from pyhalide import graph
 from pyhalide.ir import Program
+from pyhalide.lower.atomics import relax_atomics
 from pyhalide.lower.emit import build_loop_nest
 from pyhalide.lower.expand import drop_hints, expand_composites
 from pyhalide.lower.flatten import flatten_storage
+from pyhalide.lower.halves import emulate_halves
 from pyhalide.lower.hoist import hoist_invariants
 from pyhalide.lower.interleave import interleave_stores
 from pyhalide.lower.lifetimes import free_early, remove_dead_allocations
 from pyhalide.lower.partition import partition_loops
+from pyhalide.lower.probes import inject_probes
 from pyhalide.lower.strips import form_strips, keep_short_loops_whole
 from pyhalide.lower.trim import trim_loops
 from pyhalide.lower.unroll import unroll_loops
@@ -47,12 +50,14 @@ _SCALAR_PASSES = (
     Pass(trim_loops, optional=True),
     Pass(partition_loops, optional=True),  # before anything copies a body
     Pass(drop_hints),
+    Pass(emulate_halves),
 )
 
 VECTOR_PASSES = (
     *_SCALAR_PASSES,
     Pass(unroll_loops, optional=True),
     Pass(vectorize_loops, optional=True),
+    Pass(relax_atomics, optional=True),
     Pass(interleave_stores, optional=True),
     Pass(hoist_invariants, optional=True),
 )
@@ -60,8 +65,14 @@ VECTOR_PASSES = (
 STRIP_PASSES = (
     Pass(keep_short_loops_whole, optional=True),
     *_SCALAR_PASSES,
+    Pass(relax_atomics, optional=True),
     Pass(form_strips, optional=True),
 )
+
+
+def with_probes(pipeline: graph.Pipeline, passes: Sequence[Pass]) -> Sequence[Pass]:
+    """The passes of a fast engine, after the profiler's if the pipeline asks for that."""
+    return (Pass(inject_probes), *passes) if pipeline.is_profiled else passes
 
 
 def lowering_steps(

@@ -94,7 +94,7 @@ def _innermost_child(loop: For) -> For | None:
         and isinstance(inner, For)
         and inner.kind in (LoopKind.SERIAL, LoopKind.UNROLLED)
         and isinstance(inner.extent, ir.Const)
-        and is_straight(inner.body)
+        and is_straight(inner.body.body if isinstance(inner.body, ir.Atomic) else inner.body)
         and all(isinstance(let, ir.LetStmt) for let in lets)
     ):
         return None

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 from pyhalide import ir
 from pyhalide.analysis import index
-from pyhalide.analysis.simplify import replace
+from pyhalide.analysis.simplify import replace, resimplify
 from pyhalide.analysis.strips import MOST_AXES, MOST_INNER_LANES, strip_nest
 from pyhalide.ir import INDEX, Expr, For, Has, LoopKind, Stmt, Var
 
@@ -59,13 +60,34 @@ def collapsed(outer: For, inner: For) -> For | None:
     low, high = count * outer.var.low, count * outer.var.high + count - 1
     var = Var(inner.var.name, INDEX, max(low, INDEX.min), min(high, INDEX.max))
     offset = index.subtract(var, index.multiply(outer.var, count))
-    body = replace(inline_lets(inner.body), {inner.var: offset})
-    if any(outer.var in expr.vars for expr in expressions(body)):
+    body = _without(outer.var, inline_lets(inner.body), {inner.var: offset})
+    if body is None:
         return None
     first, extent = index.multiply(outer.min, count), index.multiply(outer.extent, count)
     if outer.kind is inner.kind is LoopKind.STRIP:
         return For(var, first, extent, LoopKind.STRIP, body, independent=True)
     return For(var, first, extent, LoopKind.SERIAL, body, outer.independent and inner.independent)
+
+
+class _Remains(Exception):
+    """A Var does not cancel out."""
+
+
+def _without(var: Var, body: Stmt, values: dict[Var, Expr]) -> Stmt | None:
+    """`replace(body, values)`, if `var` cancels out of it. It gives up at the first bad address."""
+
+    def build(node: Any, children: list[Any]) -> Any:
+        if type(node) is ir.Load and var in children[0].vars:
+            raise _Remains
+        if type(node) is ir.Sum or isinstance(node, Stmt) or any(var in c.vars for c in children):
+            return resimplify(node, children)
+        return ir.rebuild(node, children)  # it is only renamed, so it is as simple as it was
+
+    try:
+        body = ir.substitute(body, values, build)
+    except _Remains:
+        return None
+    return None if any(var in expr.vars for expr in expressions(body)) else body
 
 
 def most_lanes(nest: list[For]) -> int:

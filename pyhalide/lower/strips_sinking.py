@@ -12,7 +12,7 @@ from itertools import groupby
 from pyhalide import ir
 from pyhalide.analysis import index
 from pyhalide.analysis.simplify import replace
-from pyhalide.analysis.strips import is_straight, strip_nest
+from pyhalide.analysis.strips import calls_python, is_straight, strip_nest
 from pyhalide.ir import INDEX, TRUE, Expr, For, Has, LoopKind, Stmt, Var
 from pyhalide.lower.strips_axes import (
     around,
@@ -36,11 +36,15 @@ class _Immovable(Exception):
 
 def sunk(loop: For) -> Stmt | None:
     """`loop` as part of each strip in its body, if that is possible and of use."""
+    if calls_python(loop):
+        return None
     body = loop.body
     axis = For(loop.var, loop.min, loop.extent, LoopKind.STRIP, ir.NOTHING, independent=True)
     if is_straight(body):
         return around([axis], inline_lets(body))
-    if body.has & (Has.ASSERTION | Has.ATOMIC | Has.PARALLEL_LOOP):
+    if body.has & (Has.ATOMIC | Has.PARALLEL_LOOP):
+        return None
+    if body.has & Has.ASSERTION and not strip_nest(body):
         return None
     if (loop.min.has | loop.extent.has) & Has.LOAD:
         return None
@@ -97,6 +101,8 @@ class _Sinker:
 
     def piece(self, stmt: Stmt, guard: Expr) -> Stmt:
         var = self.axis.var
+        if all(isinstance(one, ir.Probe | ir.Free) for one in ir.statements(stmt)):
+            return stmt
         if is_straight(stmt):
             return self.join(_guarded(stmt, guard))
         match stmt:
@@ -111,11 +117,9 @@ class _Sinker:
                     self.block(then, index.all_of([guard, condition])),
                     self.block(otherwise, index.all_of([guard, index.negate(condition)])),
                 )
-            case ir.Allocate(memory, size, message, values):
+            case ir.Allocate(_, size, _, values):
                 reported = tuple(replace(value, {var: self.axis.min}) for value in values)
-                return ir.Allocate(memory, index.multiply(size, self.most), message, reported)
-            case ir.Free():
-                return stmt
+                return stmt.replace(size=index.multiply(size, self.most), values=reported)
         raise _Immovable
 
     def loop(self, loop: For, guard: Expr) -> Stmt:

@@ -1,7 +1,7 @@
 """Vectorization. Expects flat storage and constant extents; leaves no vectorized loop.
 
 The body runs once, a statement at a time for all lanes. A body that cannot, because the lanes would
-disagree on a loop's length, an assertion or an atomic update, becomes a serial loop.
+disagree on a loop's length or a size, or because it calls Python, becomes a serial loop.
 """
 
 from __future__ import annotations
@@ -15,8 +15,12 @@ from pyhalide.analysis import index
 from pyhalide.analysis.intervals import Interval
 from pyhalide.analysis.linear import Linear, linear
 from pyhalide.analysis.simplify import is_index_bound, make, replace, resimplify
+from pyhalide.analysis.strips import calls_python
 from pyhalide.ir import INDEX, TRUE, Const, Expr, For, Has, LoopKind, Ramp, Stmt, Var
+from pyhalide.lower.atomics import may_collide
 from pyhalide.lower.unroll import unrolled
+from pyhalide.lower.vectorize_across import lane_by_lane, when_any
+from pyhalide.lower.vectorize_atomics import Update
 
 _LONGEST_PADDED_LOOP = 64
 
@@ -26,7 +30,10 @@ class _LanesDisagree(Exception):
 
 
 def vectorize_loops(program: Stmt) -> Stmt:
-    return _each_vectorized(_each_vectorized(program, _keep_widest), _vectorized)
+    program = _each_vectorized(program, _keep_widest)
+    threaded = filter(may_collide, ir.find(program, For, Has.ATOMIC))
+    contended = {loop for outer in threaded for loop in ir.find(outer, For, Has.ATOMIC)}
+    return _each_vectorized(program, lambda loop: _vectorized(loop, loop in contended))
 
 
 def _each_vectorized(root: Stmt, change: Callable[[For], Stmt]) -> Stmt:
@@ -54,13 +61,13 @@ def _lanes(loop: For) -> int:
     return int(loop.extent.value)
 
 
-def _vectorized(loop: For) -> Stmt:
+def _vectorized(loop: For, is_contended: bool) -> Stmt:
     rolled = loop.replace(kind=LoopKind.SERIAL)
     whole, body = _when_all_lanes_run(loop)
-    if whole is ir.FALSE:
+    if whole is ir.FALSE or calls_python(loop):
         return rolled
     try:
-        vector = _Lanes(loop).stmt(_with_private_storage(loop, body), TRUE)
+        vector = _Lanes(loop, is_contended).stmt(_with_private_storage(loop, body), TRUE)
     except _LanesDisagree:
         return rolled
     return vector if whole is TRUE else ir.IfThenElse(whole, vector, ir.instantiate(rolled, {}))
@@ -110,9 +117,16 @@ def _with_private_storage(loop: For, body: Stmt) -> Stmt:
     return spread_out
 
 
+def _differs_in_each_lane(at: Expr) -> bool:
+    return isinstance(at, Ramp) and bool(index.as_int(at.stride))
+
+
 class _Lanes:
-    def __init__(self, loop: For) -> None:
-        self.count = _lanes(loop)
+    def __init__(self, loop: For, is_contended: bool) -> None:
+        """`is_contended` if other threads may update the cells that its Atomics do."""
+        self.loop, self.count, self.is_contended = loop, _lanes(loop), is_contended
+        self.inner_loops = 0
+        self.updated: set[ir.Memory] = set()
         self.vectors: dict[Expr, Expr] = {loop.var: Ramp(loop.min, index.ONE, self.count)}
         self.under_mask: dict[Expr, dict[Expr, Expr]] = {}
 
@@ -159,15 +173,46 @@ class _Lanes:
             case For() if self.varies(stmt.min) or self.varies(stmt.extent):
                 return self.stmt(self.in_step(stmt), mask)
             case For():
-                return stmt.replace(body=self.stmt(stmt.body, mask))
+                self.inner_loops += 1
+                body = self.stmt(stmt.body, mask)
+                self.inner_loops -= 1
+                return stmt.replace(body=body)
+            case ir.Atomic():
+                return self.atomic(Update(stmt), mask)
+            case ir.AssertStmt():
+                return self.assertion(stmt, mask)
             case ir.Evaluate(value):
                 return ir.Evaluate(self.expr(value, mask))
-            case ir.Free():
+            case ir.Free() | ir.Probe():
                 return stmt
-            case ir.Allocate() | ir.AssertStmt() if not any(map(self.varies, stmt.children)):
-                if mask is TRUE or isinstance(stmt, ir.Allocate):
-                    return stmt
+            case ir.Allocate() if not any(map(self.varies, stmt.children)):
+                return stmt
         raise _LanesDisagree
+
+    def atomic(self, update: Update, mask: Expr) -> Stmt:
+        if guarded := update.with_guard_outside():
+            return self.stmt(guarded, mask)
+        # If a lane updates more than once, the updates come in another order than in a serial loop.
+        is_reordered = self.inner_loops or not self.updated.isdisjoint(update.cells)
+        self.updated.update(update.cells)
+        if not update.is_plain or (is_reordered and not (self.loop.independent or update.commutes)):
+            raise _LanesDisagree
+        cells = (self.expr(cell, mask) for cell in update.cells.values())
+        are_apart = update.stays_in_its_cells() and all(map(_differs_in_each_lane, cells))
+        if (self.loop.independent or are_apart) and not self.is_contended:
+            return ir.Atomic(self.stmt(update.body, mask))
+        return update.vectorized(
+            self.loop, mask, self.varies, lambda expr: self.wide(self.expr(expr, mask))
+        )
+
+    def assertion(self, stmt: ir.AssertStmt, mask: Expr) -> Stmt:
+        """All the lanes are tested at once. If any fails, the first of them reports its values."""
+        if mask is TRUE and not any(map(self.varies, stmt.children)):
+            return stmt
+        failed = self.both(mask, ir.Not(self.expr(stmt.condition, mask)))
+        values = {x: self.expr(x, failed) for x in stmt.values if self.varies(x)}
+        report = lane_by_lane(self.loop, stmt.replace(condition=ir.FALSE), values, failed)
+        return when_any(failed, report)
 
     def in_step(self, loop: For) -> For:
         """The same loop with the same bounds in every lane."""

@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 #include <signal.h>
-#include <string.h>
 #include <unistd.h>
 
 #define ENTRY(name) int name(Context *context, const void *code, const Slot *a)
@@ -68,7 +67,7 @@ ENTRY(churn) {
   for (int i = 0; i < a[1].integer; i++) {
     addresses[i] = context->allocate(context, a[2].integer, a[3].integer);
     if (!addresses[i]) return context->fail(context, 0, 1, a + 2);
-    memset(addresses[i] + a[2].integer * a[3].integer, 0xff, 128);
+    if (a[2].integer) addresses[i][a[2].integer * a[3].integer - 1] = -1;
   }
   for (int i = 0; i < a[1].integer; i++) context->release(context, addresses[i]);
   return 0;

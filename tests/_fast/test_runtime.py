@@ -132,12 +132,12 @@ def test_a_kernel_cannot_give_up_unnoticed(run):
         run("give_up")
 
 
-@pytest.mark.parametrize("count", [0, 1, 319, 320, 321, 100_000])
-def test_blocks_are_aligned_padded_and_counted(run, count):
+@pytest.mark.parametrize("count", [0, 1, 223, 224, 225, 100_000])
+def test_blocks_are_aligned_and_counted(run, count):
     addresses = cells(5)
     assert run("churn", addresses, 5, count, 2) == 5 * count * 2
     assert not (addresses % 64).any()
-    assert np.diff(np.sort(addresses)).min() >= 64 + 2 * count + 128
+    assert np.diff(np.sort(addresses)).min() >= 64 + 2 * count
 
 
 def test_scratch_is_reused_between_runs(run):

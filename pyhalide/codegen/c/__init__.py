@@ -3,9 +3,9 @@
 | File | Job |
 |---|---|
 | `program` | the entry point; start here |
-| `functions`, `survey` | statements: loops, closures, storage, atomics, failures |
+| `functions`, `storage`, `survey` | statements: loops, closures, atomics, allocations |
 | `legalize`, `offsets`, `nodes` | vectors of indices as a base plus narrow offsets |
-| `expressions` | a variable for each node |
+| `expressions` | a variable for each node, and calls of the runtime |
 | `scalars`, `vectors`, `memory` | the text of operations, loads and stores |
 | `registers` | vectors split to the width of the target's registers |
 | `helpers`, `source`, `target` | small C functions, the text itself, and instruction sets |

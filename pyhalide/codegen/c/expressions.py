@@ -11,9 +11,10 @@ from pyhalide.codegen.c.legalize import Legalizer
 from pyhalide.codegen.c.memory import Access
 from pyhalide.codegen.c.nodes import Address, Strided
 from pyhalide.codegen.c.registers import Vector
-from pyhalide.codegen.c.source import Body, literal
+from pyhalide.codegen.c.source import Body, commas, literal, slot_member
 from pyhalide.codegen.c.survey import carried_term_first
 from pyhalide.codegen.c.vectors import Vectors
+from pyhalide.codegen.sites import Site, passed
 from pyhalide.codegen.types import scalar_name
 from pyhalide.ir import (
     INT32,
@@ -22,8 +23,10 @@ from pyhalide.ir import (
     Const,
     Expr,
     Has,
+    Invoke,
     Load,
     Memory,
+    Query,
     Shuffle,
     Store,
     Var,
@@ -100,6 +103,28 @@ class Expressions:
             self.body.line(f"{self.lookup(stmt.memory)}[{place}] = {value};")
         self.forget_memory(stmt.memory)
 
+    def site(self, site: Site) -> str:
+        """The arguments by which a call passes a site's values to the runtime."""
+        slots = [
+            f"{{.{slot_member(x)} = {self.lookup(x) if isinstance(x, Memory) else self.value(x)}}}"
+            for x in passed(site)
+        ]
+        sites = self.body.unit.sites
+        sites.append(site)
+        array = f"(Slot[]){{{commas(slots)}}}" if slots else "0"
+        return f"context, {len(sites) - 1}, {len(slots)}, {array}"
+
+    def fail_unless(self, condition: str, site: Site) -> None:
+        with self.scope(f"if (UNLIKELY(!{condition}))"):
+            self.body.line(f"return context->fail({self.site(site)});")
+
+    def act(self, site: Invoke | Query) -> str:
+        """Calls an Action, and gives the variable that holds its answer."""
+        arguments, answer = self.site(site), self.body.unit.fresh("v")
+        self.body.line(f"i64 {answer};")
+        self.body.return_unless_zero(f"context->act({arguments}, &{answer})")
+        return self.body.let("i64", answer)  # unlike that one, this can stay in a register
+
     def _emit(self, root: Expr) -> Any:
         values = self._values
         for node in postorder(root, done=values):
@@ -123,6 +148,8 @@ class Expressions:
             return operands
         if isinstance(node, Load):
             return self._load(node, *operands)
+        if isinstance(node, Query):
+            return self.act(node)
         if isinstance(node, Cast) and (widened := self._widened_load(node)):
             operands = [widened]
             node = Cast(node.type, Cast(widened.element.with_lanes(widened.lanes), node.value))

@@ -11,6 +11,8 @@ from pyhalide.codegen.c.legalize import Legalizer
 from pyhalide.codegen.c.registers import Vector
 from pyhalide.codegen.c.scalars import not_lowered
 from pyhalide.codegen.c.source import Body, Unit, commas, unsigned
+from pyhalide.codegen.c.storage import Storage, Uses
+from pyhalide.codegen.sites import ProfiledFuncs
 from pyhalide.codegen.types import scalar_name
 from pyhalide.ir import (
     NOTHING,
@@ -20,36 +22,25 @@ from pyhalide.ir import (
     AssertStmt,
     Atomic,
     Evaluate,
-    Expr,
     For,
     Free,
     Has,
     IfThenElse,
+    Invoke,
     LetStmt,
     Load,
     LoopKind,
     Memory,
+    Prefetch,
+    Probe,
     Stmt,
     Store,
-    Type,
     statements,
 )
-
-# Some systems give a thread 512 kB of stack, and a few only 128 kB.
-_STACK_BUDGET = 48 << 10
-_LARGEST_ON_STACK = 16 << 10
-_LARGEST_IN_REGISTERS = 2 << 10  # these have a little more budget, so that others cannot use it up
-_RESERVE = 16 << 10
 
 _SMALLEST_TILE = 128  # bytes
 _LONG_FUNCTION = 200  # lines
 _POLL_PERIOD = 1 << 16  # iterations of innermost loops
-
-# The attribute tells the compiler that nothing else points into the result.
-_ALLOCATE = """\
-OUTLINE __attribute__((malloc)) void *allocate(Context *context, i64 count, i64 size) {
-  return context->allocate(context, count, size);
-}"""
 
 _LOCK = """\
 int sched_yield(void);
@@ -67,13 +58,9 @@ class Shared:
 
     unit: Unit
     locked: set[Memory]
-    indexed: set[Memory]
+    uses: Uses
+    funcs: ProfiledFuncs
     legalizer: Legalizer = field(default_factory=Legalizer)
-    sites: list[AssertStmt | Allocate] = field(default_factory=list)
-
-
-def slot_member(type_: Type) -> str:
-    return "real" if type_.is_float else "integer"
 
 
 class Function:
@@ -85,9 +72,9 @@ class Function:
         self.values: Expressions = Expressions(
             self.body, shared.legalizer, parent.values if parent else None
         )
-        self._stack_bytes: int = parent._stack_bytes if parent else 0
-        self._on_heap: set[Memory] = set()
-        self._in_registers: dict[Memory, int] = {}  # with their sizes in bytes
+        self.storage: Storage = Storage(
+            self.values, shared.uses, shared.funcs, parent.storage if parent else None
+        )
         self._may_poll = False
 
     def declarations(self, symbol: Symbol, value: str | Vector) -> list[tuple[str, str]]:
@@ -113,10 +100,9 @@ class Function:
         )
 
     def emit(self, block: Stmt) -> None:
-        stack_bytes, in_registers = self._stack_bytes, dict(self._in_registers)
-        for stmt in statements(block):
-            self._statement(stmt)
-        self._stack_bytes, self._in_registers = stack_bytes, in_registers
+        with self.storage.block():
+            for stmt in statements(block):
+                self._statement(stmt)
 
     def _statement(self, stmt: Stmt) -> None:
         values = self.values
@@ -138,13 +124,19 @@ class Function:
                 if otherwise is not NOTHING:
                     with values.scope("else"):
                         self.emit(otherwise)
-            case AssertStmt():
-                self._fail_unless(values.value(stmt.condition), stmt, stmt.values)
+            case AssertStmt(condition):
+                values.fail_unless(values.value(condition), stmt)
+            case Invoke():
+                with values.scope(""):  # it may store to anything that it is given
+                    values.act(stmt)
+            case Prefetch(Load(memory, at)):
+                self.body.line(f"__builtin_prefetch({values.lookup(memory)} + {values.value(at)});")
+            case Probe():
+                self._probe(stmt)
             case Allocate():
-                self._allocate(stmt)
+                self.storage.allocate(stmt)
             case Free(memory):
-                if memory in self._on_heap:
-                    self.body.line(f"context->release(context, {values.lookup(memory)});")
+                self.storage.free(memory)
             case Atomic():
                 self._atomic(stmt)
             case Evaluate():
@@ -166,7 +158,9 @@ class Function:
         counter, is_innermost = self.unit.fresh("n"), not loop.body.has & Has.LOOP
         self.values.bind(loop.var, counter)
         # Given a call in the loop, gcc may keep a whole tile of accumulators in memory.
-        tiles = {memory for memory, size in self._in_registers.items() if size >= _SMALLEST_TILE}
+        tiles = {
+            memory for memory, size in self.storage.in_registers.items() if size >= _SMALLEST_TILE
+        }
         polls = not (is_innermost or survey.is_brief(loop) or survey.stores_to(loop, tiles))
         if is_innermost and self._may_poll:
             self.body.line(f"work += {stop} > {first} ? {stop} - {first} : 0;")
@@ -175,18 +169,15 @@ class Function:
             if polls:
                 with self.body.braces(f"if (UNLIKELY(++work > {_POLL_PERIOD}))"):
                     self.body.line("work = 0;")
-                    self._return_unless_zero("context->poll(context)")
+                    self.body.return_unless_zero("context->poll(context)")
             self.emit(loop.body)
         self._may_poll = outer
-
-    def _return_unless_zero(self, call: str) -> None:
-        self.body.line(f"{{ int status = {call}; if (UNLIKELY(status)) return status; }}")
 
     def _is_better_apart(self, loop: For) -> bool:
         """Compile time grows faster than a function does, and functions compile side by side."""
         if not loop.body.has & Has.LOOP or len(self.body.lines) < _LONG_FUNCTION:
             return False
-        return not survey.is_brief(loop) and not survey.stores_to(loop, self._in_registers)
+        return not survey.is_brief(loop) and not survey.stores_to(loop, self.storage.in_registers)
 
     def _outline(self, loop: For) -> None:
         """Makes the loop a Task, with a closure of all that it uses."""
@@ -209,42 +200,15 @@ class Function:
                 call = f"context->parallel_for(context, {name}, &closure, {first}, {stop})"
             else:
                 call = f"{name}(context, &closure, {first}, {stop})"
-            self._return_unless_zero(call)
+            self.body.return_unless_zero(call)
             self.body.line(f"work += {_POLL_PERIOD // 16};")
 
-    def _fail_unless(
-        self, condition: str, site: AssertStmt | Allocate, reported: Sequence[Expr]
-    ) -> None:
-        with self.values.scope(f"if (UNLIKELY(!{condition}))"):
-            slots = [f"{{.{slot_member(x.type)} = {self.values.value(x)}}}" for x in reported]
-            array = f"(Slot[]){{{commas(slots)}}}" if slots else "0"
-            number = len(self.shared.sites)
-            self.body.line(f"return context->fail(context, {number}, {len(slots)}, {array});")
-        self.shared.sites.append(site)
-
-    def _allocate(self, stmt: Allocate) -> None:
-        memory, name = stmt.memory, self.unit.fresh("m")
-        element, size = scalar_name(memory.type), survey.most_bytes(stmt)
-        self.values.bind(memory, name)
-        fits_registers = size <= _LARGEST_IN_REGISTERS and memory not in self.shared.indexed
-        room = _STACK_BUDGET + _RESERVE * fits_registers - self._stack_bytes
-        if size <= min(room, _LARGEST_ON_STACK):
-            alignment = min(1 << (size - 1).bit_length(), 64)
-            self._stack_bytes += -(-size // alignment) * alignment
-            array = f"{element} {name}[{size // memory.type.bytes}]"
-            array += f" __attribute__((aligned({alignment})))"
-            # Schedules may compute on garbage. A compiler that knew could drop the clamps on it.
-            if fits_registers:
-                self._in_registers[memory] = size
-                self.body.line(f"{array} = {{0}};")
-            else:
-                self.body.line(f'{array}; __asm__ volatile("" : "=m"({name}));')
-            return
-        self._on_heap.add(memory)
-        self.unit.define("allocate", _ALLOCATE)
-        call = f"allocate(context, {self.values.value(stmt.size)}, {memory.type.bytes})"
-        self.body.line(f"{element} *restrict {name} = {call};")
-        self._fail_unless(name, stmt, (stmt.size, *stmt.values))
+    def _probe(self, probe: Probe) -> None:
+        number = self.shared.funcs.number(probe.array)
+        if probe.is_exact:
+            self.body.line(f"context->mark(context, {number});")
+        else:
+            self.body.line(f"context->activity = {number};")
 
     def _atomic(self, stmt: Atomic) -> None:
         store = survey.lone_update(stmt)

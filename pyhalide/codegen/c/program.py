@@ -6,23 +6,27 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pyhalide.codegen.c import ENTRY
-from pyhalide.codegen.c.functions import Function, Shared, slot_member
-from pyhalide.codegen.c.source import Unit
-from pyhalide.codegen.c.survey import indexed_memory, locked_memory
+from pyhalide.codegen.c.functions import Function, Shared
+from pyhalide.codegen.c.source import Unit, slot_member
+from pyhalide.codegen.c.storage import Uses
+from pyhalide.codegen.c.survey import indexed_memory, lent_memory, locked_memory
 from pyhalide.codegen.c.target import Target
-from pyhalide.ir import Allocate, AssertStmt, Memory, Stmt, Var
+from pyhalide.codegen.halves import as_bits
+from pyhalide.codegen.sites import ProfiledFuncs, Site
+from pyhalide.ir import Memory, Stmt, Var
 
 
 class Source(NamedTuple):
-    """C that defines ENTRY, and the statement behind each of its failure sites.
+    """C that defines ENTRY, with the `sites` and profiled `funcs` that its numbers stand for.
 
     The `functions` can be compiled apart, each after the `header`.
     """
 
     header: str
     functions: Sequence[str]
-    sites: Sequence[AssertStmt | Allocate]
+    sites: Sequence[Site]
     uses_libm: bool
+    funcs: Sequence[str] = ()
 
     @property
     def text(self) -> str:
@@ -31,19 +35,18 @@ class Source(NamedTuple):
 
 def emit(body: Stmt, arguments: Sequence[Var | Memory], interface: str, target: Target) -> Source:
     """`arguments` says what each Slot holds, and `interface` declares Slot and Context."""
+    body, arguments = as_bits(body, arguments)
     unit = Unit(target, interface)
-    shared = Shared(unit, locked_memory(body), indexed_memory(body))
+    uses = Uses(indexed_memory(body), lent_memory(body))
+    shared = Shared(unit, locked_memory(body), uses, ProfiledFuncs(body))
     function = Function(shared)
     parameters, slots = [], []
     for position, symbol in enumerate(arguments):
-        is_memory = isinstance(symbol, Memory)
-        name = unit.fresh("m" if is_memory else "v")
+        name = unit.fresh("m" if isinstance(symbol, Memory) else "v")
         function.values.bind(symbol, name)
         parameters += function.declarations(symbol, name)
-        slots.append(
-            f"arguments[{position}].{'pointer' if is_memory else slot_member(symbol.type)}"
-        )
+        slots.append(f"arguments[{position}].{slot_member(symbol)}")
     function.emit(body)
     head = f"int {ENTRY}(Context *context, const void *code, const Slot *arguments)"
     function.define(head, parameters, slots)
-    return Source(unit.header(), unit.functions, shared.sites, unit.uses_libm)
+    return Source(unit.header(), unit.functions, unit.sites, unit.uses_libm, shared.funcs.names)

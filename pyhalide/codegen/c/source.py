@@ -8,8 +8,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from pyhalide.codegen.c.target import Target
+from pyhalide.codegen.sites import Site
 from pyhalide.codegen.types import scalar_name
-from pyhalide.ir import INT8, Type, TypeCode
+from pyhalide.ir import INT8, Expr, Memory, Type, TypeCode
 
 _PRELUDE = """\
 typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;
@@ -48,6 +49,13 @@ def unsigned(type_: Type) -> Type:
     return signed(type_).with_code(TypeCode.UINT)
 
 
+def slot_member(content: Expr | Memory) -> str:
+    """The member of a Slot that holds a scalar, or the address of a Memory."""
+    if isinstance(content, Memory):
+        return "pointer"
+    return "real" if content.type.is_float else "integer"
+
+
 def commas(items: Iterable[object]) -> str:
     return ", ".join(map(str, items))
 
@@ -59,6 +67,7 @@ class Unit:
         self.target = target
         self.uses_libm = False
         self.functions: list[str] = []
+        self.sites: list[Site] = []
         self._header = _PRELUDE + interface
         self._definitions: dict[str, str] = {}
         self._serials = itertools.count()
@@ -109,6 +118,9 @@ class Body:
             name = self._temporaries[type_name, text] = self.unit.fresh("t")
             self.line(f"{type_name} {name} = {text};")
         return name
+
+    def return_unless_zero(self, call: str) -> None:
+        self.line(f"{{ int status = {call}; if (UNLIKELY(status)) return status; }}")
 
     def forget(self) -> None:
         """Stops sharing the variables so far, because memory may have changed."""

@@ -14,12 +14,14 @@ from pyhalide.ir import (
     Expr,
     For,
     Has,
+    Invoke,
     LetStmt,
     Load,
     Memory,
     Mul,
     Node,
     Ramp,
+    Span,
     Stmt,
     Store,
     find,
@@ -82,6 +84,12 @@ def indexed_memory(body: Stmt) -> set[Memory]:
 
     nodes = postorder(body, enter=lambda node: isinstance(node, Stmt) or node.has & Has.LOAD)
     return {x.memory for x in nodes if isinstance(x, (Load, Store)) and not is_fixed(x.index)}
+
+
+def lent_memory(body: Stmt) -> set[Memory]:
+    """What Python is given a view of."""
+    calls = find(body, Invoke, Has.INVOKE)
+    return {arg.memory for call in calls for arg in call.args if isinstance(arg, Span)}
 
 
 def stores_to(loop: For, memories: Collection[Memory]) -> bool:

@@ -2,30 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import groupby
 
-from pyhalide.codegen.vm.code import Code, Instruction, Label, Operand, Register, Scope, Temporary
+from pyhalide.codegen.sites import ProfiledFuncs, Site
+from pyhalide.codegen.vm.code import (
+    VECTOR_PITCH,
+    Code,
+    Instruction,
+    Label,
+    Operand,
+    Register,
+    Scope,
+    Temporary,
+)
 from pyhalide.codegen.vm.registers import allocate_registers, place_labels
-from pyhalide.ir import Allocate, AssertStmt
+from pyhalide.ir import Probe
 
 
 class Builder:
     """The code so far. A scalar register is written by one instruction, or is a loop's own."""
 
-    def __init__(self, kernels: Container[str], arguments: int) -> None:
-        self.kernels = kernels
-        self.sites: list[AssertStmt | Allocate] = []
-        self._scopes = [Scope(loops=0)]
+    def __init__(self, kernels: Container[str], arguments: int, funcs: ProfiledFuncs) -> None:
+        self.kernels, self.funcs = kernels, funcs
+        self.sites: list[Site] = []
+        self.most_values = 0
+        self.scope = Scope(loops=0)
+        self._scopes = [self.scope]
         self.arguments = [Register(self.scope, 1 + at) for at in range(arguments)]
         self.dropped: set[Instruction] = set()
+        self.known: dict[Hashable, Register] = {}  # by the expression or the instruction
         self._constants: dict[int, Register] = {}
-        self._computed: dict[tuple[str, tuple[Register, ...]], Register] = {}
+        self.zero = self.constant(0)
 
-    @property
-    def scope(self) -> Scope:
-        return self._scopes[-1]
+    def remember(self, key: Hashable, register: Register) -> None:
+        """Puts a register in `known` for as long as it is valid."""
+        self.known[key] = register
+        register.scope.results.append(key)
 
     def constant(self, bits: int) -> Register:
         """A register that holds the low 64 of these bits."""
@@ -37,7 +50,7 @@ class Builder:
 
     def emit(self, name: str, *operands: Operand) -> Instruction:
         for operand in operands:
-            if isinstance(operand, Temporary):
+            if type(operand) is Temporary:
                 operand.mentions += 1
         instruction = Instruction(name, list(operands))
         self.scope.code.append(instruction)
@@ -46,36 +59,57 @@ class Builder:
     def place(self, label: Label) -> None:
         self.scope.code.append(label)
 
+    def site(self, site: Site, values: Sequence[Register]) -> list[Register]:
+        """The operands by which an instruction passes these values to the runtime."""
+        self.sites.append(site)
+        self.most_values = max(self.most_values, len(values))
+        return [self.constant(len(self.sites) - 1), self.constant(len(values)), *values]
+
+    def probe(self, probe: Probe) -> None:
+        number = self.constant(self.funcs.number(probe.array))
+        self.emit("mark" if probe.is_exact else "probe", number)
+
     def compute(self, name: str, *operands: Register) -> Register:
-        """The result of a scalar instruction that depends only on its operands, and cannot trap."""
-        result = self._computed.get((name, operands))
-        if result is None or not result.scope.is_open:
-            loops = max(operand.scope.loops for operand in operands)
-            scope = next(scope for scope in reversed(self._scopes) if scope.loops <= loops)
-            result = self._computed[name, operands] = Register(scope)
+        """The result of a scalar instruction that depends only on its operands. It may run early."""
+        result = self.known.get(key := (name, operands))
+        if result is None:
+            loops = 0
+            for operand in operands:
+                if operand.scope.loops > loops:
+                    loops = operand.scope.loops
+            for scope in reversed(self._scopes):
+                if scope.loops <= loops:
+                    break
+            result = Register(scope)
+            self.remember(key, result)
             scope.code.append(Instruction(name, [result, *operands]))
         return result
 
     def sum(self, terms: Iterable[tuple[Register, int]], constant: int = 0) -> Register:
         """`constant` plus each index times its coefficient, adding the outermost ones first."""
-        zero, total = self.constant(0), self.constant(constant)
-        ordered = [term for term in terms if term[0] is not zero]
-        ordered.sort(key=lambda term: (term[0].scope.loops, term[1] != 1))
-        if total is zero and ordered and ordered[0][1] == 1:
-            total, _ = ordered.pop(0)
-        for _, group in groupby(ordered, key=lambda term: term[0].scope.loops):
-            operands = [part for term, factor in group for part in (term, self.constant(factor))]
-            for at in range(0, len(operands), 4):
-                pairs = operands[at : at + 4]
-                total = self.compute(f"sum{len(pairs) // 2}", total, *pairs)
+        total = self.constant(constant)
+        pending = [term for term in terms if term[0] is not self.zero]
+        pending.sort(key=lambda term: (term[0].scope.loops, term[1] != 1))
+        if total is self.zero and pending and pending[0][1] == 1:
+            total, _ = pending.pop(0)
+        while pending:
+            a, k = pending.pop(0)
+            if pending and pending[0][0].scope.loops == a.scope.loops:
+                b, m = pending.pop(0)
+                total = self.compute("sum2", total, a, self.constant(k), b, self.constant(m))
+            else:
+                total = self.compute("sum1", total, a, self.constant(k))
         return total
 
     @contextmanager
     def nested(self, is_loop: bool) -> Iterator[Scope]:
         """A scope that `append` adds to this one later, behind whatever was hoisted out of it."""
-        self._scopes.append(Scope(self.scope.loops + is_loop))
+        outer, self.scope = self.scope, Scope(self.scope.loops + is_loop)
+        self._scopes.append(self.scope)
         yield self.scope
-        self._scopes.pop().is_open = False
+        for key in self._scopes.pop().results:
+            self.known.pop(key, None)
+        self.scope = outer
 
     def append(self, inner: Scope) -> None:
         self.scope.code += inner.code
@@ -96,4 +130,9 @@ class Builder:
         place_labels(body)
         reserved = 1 + len(self.arguments) + len(self._constants)
         slots, temporaries = allocate_registers(body, reserved)
-        return Code(body, len(self.arguments), [*self._constants], slots, temporaries, self.sites)
+        # Values reach the runtime through some room behind the vector registers.
+        vector_bytes = temporaries * VECTOR_PITCH + 8 * self.most_values
+        constants = [*self._constants]
+        return Code(
+            body, len(self.arguments), constants, slots, vector_bytes, self.sites, self.funcs.names
+        )

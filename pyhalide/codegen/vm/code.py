@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
-from pyhalide.ir import Allocate, AssertStmt, Type
+from pyhalide.codegen.sites import Site
+from pyhalide.ir import Type
 
 # A few dozen vector registers fit in the first-level cache.
 VECTOR_BYTES = 2048
@@ -15,16 +17,19 @@ VECTOR_BYTES = 2048
 VECTOR_PITCH = VECTOR_BYTES + 64
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Scope:
-    """A run of code that is entered only at the top, inside `loops` loops."""
+    """A run of code that is entered only at the top, inside `loops` loops.
+
+    `results` are the keys in `Builder.known` whose registers end with it.
+    """
 
     loops: int
     code: list[Instruction | Label] = field(default_factory=list)
-    is_open: bool = True
+    results: list[Hashable] = field(default_factory=list)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Register:
     """A scalar that is valid until `scope` ends. `slot` is its place in the frame.
 
@@ -36,7 +41,7 @@ class Register:
     targets: tuple[Temporary, ...] = ()
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Temporary:
     """A vector register."""
 
@@ -51,7 +56,7 @@ class Address(NamedTuple):
     offset: int
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Label:
     """A place in the code, in words from its start."""
 
@@ -62,7 +67,7 @@ Vector = Temporary | Address
 Operand = Register | Vector | Label
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Instruction:
     """A call of the kernel with this name."""
 
@@ -70,6 +75,7 @@ class Instruction:
     operands: list[Operand]
 
 
+@cache
 def bits_name(type_: Type) -> str:
     """What the kernels that only move values call a type."""
     return f"u{8 * type_.bytes}"
@@ -80,30 +86,31 @@ class Code:
     """A whole program, with its registers allocated.
 
     Slot 0 of a frame points to the vector registers. The arguments come next, then the constants,
-    which are given as their bits, and then all other scalars. `sites` are the statements that can
-    fail, by the number that they report.
+    which are given as their bits, and then all other scalars. `sites`, and the names of profiled
+    `funcs`, are in the order of the numbers that the code reports for them.
     """
 
     body: list[Instruction | Label]
     arguments: int
     constants: list[int]
     slots: int
-    temporaries: int
-    sites: list[AssertStmt | Allocate]
+    vector_bytes: int
+    sites: list[Site]
+    funcs: tuple[str, ...]
 
     def assemble(self, kernels: Mapping[str, int]) -> array[int]:
         """The words that `_fast/vm.pyx` runs, given the address of each kernel."""
-        # A failure passes its values through the vector registers.
-        reported = max((8 * len(site.values) + 8 for site in self.sites), default=0)
-        vector_bytes = max(self.temporaries * VECTOR_PITCH, reported)
-        header = [self.arguments, len(self.constants), self.slots, vector_bytes, *self.constants]
+        header = [self.arguments, len(self.constants), self.slots, self.vector_bytes]
         words: list[int] = []
         for item in self.body:
             if isinstance(item, Instruction):
                 start = len(words)
                 words.append(kernels[item.name])
-                words.extend(_encode(operand, start) for operand in item.operands)
-        return array("Q", header + words)
+                for operand in item.operands:
+                    words.append(
+                        operand.slot if type(operand) is Register else _encode(operand, start)
+                    )
+        return array("Q", header + self.constants + words)
 
     def disassemble(self) -> str:
         """One line for each instruction, after its position. Constants show as their bits."""
@@ -132,12 +139,11 @@ class Code:
 
 
 def _encode(operand: Operand, start: int) -> int:
-    if isinstance(operand, Register):
-        return operand.slot
+    """A vector, or a label in the instruction at `start`."""
     if isinstance(operand, Address):
         slot, offset = operand.base.slot, operand.offset
-    elif isinstance(operand, Temporary):
-        slot, offset = 0, operand.slot * VECTOR_PITCH
-    else:
+    elif isinstance(operand, Label):
         slot, offset = 0, operand.position - start
+    else:
+        slot, offset = 0, operand.slot * VECTOR_PITCH
     return slot | (offset & 0xFFFFFFFF) << 32

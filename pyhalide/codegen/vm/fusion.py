@@ -28,6 +28,13 @@ _PATTERNS: dict[type, tuple[tuple[str, Pattern], ...]] = {
     Max: (("clamp", (Max, (Min, "a", "b"), "c")),),
 }
 
+# The classes just beneath the root of each, which rule most of them out at a glance.
+_INNER = {
+    name: {side[0] for side in pattern[1:] if isinstance(side, tuple)}
+    for patterns in _PATTERNS.values()
+    for name, pattern in patterns
+}
+
 
 def fusions(root: Expr, may_absorb: Callable[[Expr], bool]) -> Iterator[tuple[str, list[Expr]]]:
     """The name and the operands of each fused operation that computes `root`, best first."""
@@ -46,6 +53,9 @@ def fusions(root: Expr, may_absorb: Callable[[Expr], bool]) -> Iterator[tuple[st
             for second in matches(right, y)
         ]
 
-    for name, pattern in _PATTERNS.get(type(root), ()):
-        for found in matches(pattern, root):
-            yield name, [found[letter] for letter in sorted(found)]
+    patterns = _PATTERNS.get(type(root), ())
+    inner = {type(child) for child in root.children if may_absorb(child)} if patterns else set()
+    for name, pattern in patterns:
+        if _INNER[name] <= inner:
+            for found in matches(pattern, root):
+                yield name, [found[letter] for letter in sorted(found)]

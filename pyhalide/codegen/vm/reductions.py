@@ -57,14 +57,17 @@ def _reads(expr: Expr, memories: Container[Memory]) -> bool:
     return any(load.memory in memories for load in ir.find(expr, ir.Load, Has.LOAD))
 
 
-def emit_accumulation(scalars: Scalars, loop: For) -> bool:
-    """Does a histogram or a running total, if `loop` is one, with its amounts made in strips."""
+def emit_accumulation(scalars: Scalars, loop: For, holds_lock: bool) -> bool:
+    """Does a histogram or a running total, if `loop` is one, with its amounts made in strips.
+
+    An atomic one takes the lock once for each strip, after its amounts are made.
+    """
     if isinstance(loop.extent, ir.Const) and loop.extent.value < _FEWEST_STEPS:
         return False
     guard: Expr = TRUE
-    body = loop.body
+    body = _without_atomic(loop.body)
     if isinstance(body, ir.IfThenElse) and body.otherwise is ir.NOTHING:
-        guard, body = body.condition, body.then
+        guard, body = body.condition, _without_atomic(body.then)
     updates = _accumulations(body)
     if not updates or _reads(guard, {update.memory for update in updates}):
         return False
@@ -76,6 +79,7 @@ def emit_accumulation(scalars: Scalars, loop: For) -> bool:
         mask = ir.Var("enabled", ir.BOOL)
         if guard is not TRUE:
             vectors.bind(mask, vectors.value(guard))
+        instructions: list[tuple[str, list[Operand]]] = []
         for (memory, cell, operation, amount), fold in zip(updates, folds, strict=True):
             if guard is not TRUE:
                 cell, amount = masked(cell, mask), masked(amount, mask)
@@ -88,8 +92,16 @@ def emit_accumulation(scalars: Scalars, loop: For) -> bool:
                 masks = [] if guard is TRUE else [mask]
                 name = f"scatter_add{'_if' * len(masks)}.{type_}.{scalar_name(offsets.type)}"
                 operands = [amount, offsets, *masks]
-            scalars.builder.emit(name, vectors.lanes, address, *map(vectors.value, operands))
+            instructions.append((name, [vectors.lanes, address, *map(vectors.value, operands)]))
+        if loop.body.has & Has.ATOMIC and not holds_lock:
+            instructions = [("lock", []), *instructions, ("unlock", [])]
+        for name, arguments in instructions:
+            scalars.builder.emit(name, *arguments)
     return True
+
+
+def _without_atomic(stmt: Stmt) -> Stmt:
+    return stmt.body if isinstance(stmt, ir.Atomic) else stmt
 
 
 def outer_axis_first(loop: For) -> For | None:

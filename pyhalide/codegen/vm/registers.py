@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from pyhalide.codegen.vm.code import Address, Instruction, Label, Register, Temporary
 
@@ -24,18 +23,15 @@ def allocate_registers(body: Sequence[Instruction | Label], reserved: int) -> tu
     The first `reserved` scalar slots are taken. No instruction's result shares an operand's slot.
     """
     first, last = _lifetimes(body)
-    dying: defaultdict[int, list[Register | Temporary]] = defaultdict(list)
-    for register, end in last.items():
-        dying[end].append(register)
-
+    dying = sorted(last, key=last.__getitem__)
     counts: dict[type, int] = {Register: reserved, Temporary: 0}
     free: dict[type, list[int]] = {Register: [], Temporary: []}
-    now = 0
+    dead = 0
     for register, start in first.items():
-        for at in range(now, start):
-            for dead in dying.get(at, ()):
-                free[type(dead)].append(dead.slot)
-        now, kind = start, type(register)
+        while last[dying[dead]] < start:
+            free[type(dying[dead])].append(dying[dead].slot)
+            dead += 1
+        kind = type(register)
         if free[kind]:
             register.slot = free[kind].pop()  # the last one freed is the warmest
         else:
@@ -66,23 +62,25 @@ def _lifetimes(body: Sequence[Instruction | Label]) -> tuple[_Positions, _Positi
                 loops.append((at, loop_ends[item]))
             continue
         for register in _mentioned(item):
-            if register.slot >= 0:
-                continue
             born = first.setdefault(register, at)
             last[register] = at
-            for start, end in loops:
-                if start > born:
-                    last[register] = end
-                    break
+            if loops and loops[-1][0] > born:
+                for start, end in loops:
+                    if start > born:
+                        last[register] = end
+                        break
         if loops and loops[-1][1] == at:
             loops.pop()
     return first, last
 
 
-def _mentioned(instruction: Instruction) -> Iterator[Register | Temporary]:
+def _mentioned(instruction: Instruction) -> list[Register | Temporary]:
+    """Its registers that have no slot yet."""
+    found: list[Register | Temporary] = []
     for operand in instruction.operands:
-        if isinstance(operand, Address):
-            yield operand.base
-            yield from operand.base.targets
-        elif not isinstance(operand, Label):
-            yield operand
+        if type(operand) is Register or type(operand) is Temporary:
+            if operand.slot < 0:
+                found.append(operand)
+        elif type(operand) is Address and operand.base.slot < 0:
+            found += (operand.base, *operand.base.targets)
+    return found

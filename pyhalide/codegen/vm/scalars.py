@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Generator, Iterable
-from typing import Any, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from pyhalide import ir
+from pyhalide.codegen.sites import Site, passed
 from pyhalide.codegen.types import scalar_name
 from pyhalide.codegen.vm.builder import Builder
 from pyhalide.codegen.vm.code import Address, Register, bits_name
@@ -15,45 +16,19 @@ from pyhalide.codegen.vm.scalarize import Scalarizer
 from pyhalide.errors import RunError
 from pyhalide.ir import INDEX, TRUE, Expr, Has, Memory, Op, Var
 
-T = TypeVar("T")
-# The making of one node's code. It yields each expression whose value it needs, and is sent that.
-Steps = Generator[Expr, Any, T]
-
 _NAMES: dict[type, str] = {
     ir.Add: "add", ir.Sub: "sub", ir.Mul: "mul", ir.Div: "div", ir.Mod: "mod", ir.Min: "min",
     ir.Max: "max", ir.EQ: "eq", ir.NE: "ne", ir.LT: "lt", ir.LE: "le", ir.And: "bitwise_and",
     ir.Or: "bitwise_or",
 }  # fmt: skip
+_RESPELLED = frozenset((ir.Reinterpret, ir.Not, ir.Intrinsic, ir.Cast, ir.Div, ir.Mod, ir.Shuffle))
 _OFFSETS = range(-(1 << 31), 1 << 31)
-
-
-def drive(
-    root: Expr,
-    recall: Callable[[Expr], T | None],
-    steps: Callable[[Expr], Steps[T]],
-    remember: Callable[[Expr, T], None],
-) -> T:
-    """Runs `steps` for `root` and all that it asks for, on a stack of its own."""
-    value = recall(root)
-    stack = [(root, steps(root))] if value is None else []
-    while stack:
-        node, making = stack[-1]
-        try:
-            needed = making.send(value)
-        except StopIteration as done:
-            value = done.value
-            remember(node, done.value)
-            stack.pop()
-        else:
-            value = recall(needed)
-            if value is None:
-                stack.append((needed, steps(needed)))
-    assert value is not None
-    return value
 
 
 def kernel_of(node: Expr) -> str:
     """The name, less its form, of the kernel that applies `node` to its children."""
+    if name := _NAMES.get(type(node)):
+        return f"{name}.{scalar_name(node.children[0].type)}"
     if isinstance(node, ir.Select):
         return f"select.{bits_name(node.type)}"
     if isinstance(node, ir.Cast):
@@ -62,10 +37,9 @@ def kernel_of(node: Expr) -> str:
         return (
             f"to_{scalar_name(node.type) if exact else bits_name(node.type)}.{scalar_name(source)}"
         )
-    name = node.op.value if isinstance(node, ir.Intrinsic) else _NAMES.get(type(node))
-    if name is None or not node.children:
+    if not (isinstance(node, ir.Intrinsic) and node.children):
         raise unsupported(node)
-    return f"{name}.{scalar_name(node.children[0].type)}"
+    return f"{node.op.value}.{scalar_name(node.children[0].type)}"
 
 
 def unsupported(node: ir.Node) -> RunError:
@@ -73,11 +47,16 @@ def unsupported(node: ir.Node) -> RunError:
     return RunError(f"The vm engine runs only flat, lowered code, and has no {what} like this one.")
 
 
+def as_slot(value: Expr) -> Expr:
+    """A scalar in 64 bits, as the runtime takes it."""
+    return ir.Cast(ir.FLOAT64 if value.type.is_float else ir.INT64, value)
+
+
 def terms_of(index: Expr) -> tuple[list[tuple[Expr, int]], int]:
     """The terms with their coefficients, and the constant, of an address of either type."""
-    if isinstance(index, ir.Sum):
+    if type(index) is ir.Sum:
         return list(zip(index.terms, index.coefficients, strict=True)), index.constant
-    if isinstance(index, ir.Const):
+    if type(index) is ir.Const:
         return [], index.value
     return [(index if index.type is INDEX else ir.Cast(INDEX, index), 1)], 0
 
@@ -99,26 +78,47 @@ class Scalars:
         self.builder = builder
         self.memories: dict[Memory, Register] = {}
         self.scalarizer = Scalarizer()
-        self._pure: dict[Expr, Register] = {}
-        self._read: dict[Expr, Register] = {}
+        self._known = builder.known
+        self._reads: list[Expr] = []
+        self._simpler: dict[Expr, Expr] = {}
 
     def bind(self, var: Var, register: Register) -> None:
-        self._pure[var] = register
+        self.builder.remember(var, register)
 
     def forget_reads(self) -> None:
         """Makes later loads read memory again."""
-        self._read.clear()
+        while self._reads:
+            self._known.pop(self._reads.pop(), None)
 
     def value(self, expr: Expr) -> Register:
-        return self._recall(expr) or drive(expr, self._recall, self._steps, self._remember)
+        known = self._known
+        if expr not in known:
+            for node in ir.postorder(expr, done=known, beneath=self._operands):
+                self.builder.remember(node, self._compute(node))
+                if node.has & Has.LOAD:
+                    self._reads.append(node)
+        return known[expr]
+
+    def site(self, site: Site) -> list[Register]:
+        """The operands by which an instruction passes a site's values to the runtime."""
+        values = [
+            self.memories[part] if isinstance(part, Memory) else self.value(as_slot(part))
+            for part in passed(site)
+        ]
+        return self.builder.site(site, values)
 
     def address(self, memory: Memory, index: Expr) -> Address:
         """Where an element is. Elements a constant distance apart share their register."""
-        terms, constant = terms_of(index)
-        return self._locate(memory, [(self.value(term), k) for term, k in terms], constant)
+        (terms, constant), size = terms_of(index), memory.type.bytes
+        scaled = [(self.memories[memory], 1)] + [(self.value(term), k * size) for term, k in terms]
+        if constant * size in _OFFSETS:
+            return Address(self.builder.sum(scaled), constant * size)
+        return Address(self.builder.sum(scaled, constant * size), 0)
 
     def respelled(self, node: Expr) -> Expr | None:
         """A cheaper or more basic expression with the same bits, if there is one."""
+        if type(node) not in _RESPELLED:
+            return None
         match node:
             case ir.Reinterpret(_, value):
                 return value
@@ -141,50 +141,40 @@ class Scalars:
                 return self.scalarizer.lanes(node)[0]
         return None
 
-    def _locate(self, memory: Memory, terms: list[tuple[Register, int]], constant: int) -> Address:
-        size = memory.type.bytes
-        scaled = [(self.memories[memory], 1), *((term, factor * size) for term, factor in terms)]
-        if constant * size in _OFFSETS:
-            return Address(self.builder.sum(scaled), constant * size)
-        return Address(self.builder.sum(scaled, constant * size), 0)
+    def _operands(self, node: Any) -> Sequence[Expr]:
+        """The expressions whose registers `_compute` takes."""
+        if type(node) is ir.Load:
+            return [*(term for term, _ in terms_of(node.index)[0]), node.mask]
+        if simpler := self.respelled(node):
+            self._simpler[node] = simpler
+            return (simpler,)
+        children: Sequence[Expr] = node.children
+        return children
 
-    def _recall(self, node: Expr) -> Register | None:
-        register = (self._read if node.has & Has.LOAD else self._pure).get(node)
-        return register if register and register.scope.is_open else None
-
-    def _remember(self, node: Expr, register: Register) -> None:
-        (self._read if node.has & Has.LOAD else self._pure)[node] = register
-
-    def _steps(self, node: Expr) -> Steps[Register]:
-        builder = self.builder
-        if isinstance(node, ir.Const):
+    def _compute(self, node: Expr) -> Register:
+        builder, known = self.builder, self._known
+        if type(node) is ir.Sum:
+            terms = zip(map(known.__getitem__, node.terms), node.coefficients, strict=True)
+            return builder.sum(terms, node.constant)
+        if type(node) is ir.Const:
             return builder.constant(_bits(node))
-        if isinstance(node, Var):
-            raise RunError(f"The variable {node.name} is used where nothing binds it.")
-        if isinstance(node, ir.Sum | ir.Load):
-            pairs, constant = terms_of(node.index if isinstance(node, ir.Load) else node)
-            terms = []
-            for term, factor in pairs:
-                terms.append(((yield term), factor))
-            if isinstance(node, ir.Sum):
-                return builder.sum(terms, constant)
-            address = self._locate(node.memory, terms, constant)
-            result = Register(builder.scope)
+        if type(node) is ir.Load:
+            result, address = Register(builder.scope), self.address(node.memory, node.index)
             if node.mask is TRUE:
                 builder.emit(f"load.{bits_name(node.type)}", result, address)
             else:
-                builder.emit(f"load_if.{bits_name(node.type)}", result, address, (yield node.mask))
+                builder.emit(f"load_if.{bits_name(node.type)}", result, address, known[node.mask])
             return result
-        if simpler := self.respelled(node):
-            same: Register = yield simpler
-            return same
+        if type(node) is ir.Query:
+            return builder.compute("act", *self.site(node))
+        if type(node) is Var:
+            raise RunError(f"The variable {node.name} is used where nothing binds it.")
+        if node in self._simpler:
+            return known[self._simpler[node]]
         name = f"{kernel_of(node)}.{'s' * len(node.children)}"
         if name not in builder.kernels:
             raise unsupported(node)
-        operands = []
-        for child in node.children:
-            operands.append((yield child))
-        return builder.compute(name, *operands)
+        return builder.compute(name, *map(known.__getitem__, node.children))
 
 
 def _bits(constant: ir.Const) -> int:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Container, Sequence
 
 from pyhalide import ir
-from pyhalide.analysis.strips import strip_nest
+from pyhalide.analysis.strips import calls_python, strip_nest
+from pyhalide.codegen.halves import as_bits
+from pyhalide.codegen.sites import ProfiledFuncs
 from pyhalide.codegen.types import scalar_name
 from pyhalide.codegen.vm.builder import Builder
 from pyhalide.codegen.vm.code import Code, Label, Register, bits_name
@@ -18,7 +20,8 @@ from pyhalide.ir import Expr, For, LoopKind, Memory, Stmt, Var
 
 def generate(body: Stmt, arguments: Sequence[Var | Memory], kernels: Container[str]) -> Code:
     """The code of a flat statement with these free symbols, for a vm that has these kernels."""
-    builder = Builder(kernels, len(arguments))
+    body, arguments = as_bits(body, arguments)
+    builder = Builder(kernels, len(arguments), ProfiledFuncs(body))
     scalars = Scalars(builder)
     for symbol, register in zip(arguments, builder.arguments, strict=True):
         if isinstance(symbol, Memory):
@@ -71,32 +74,36 @@ class _Statements:
                 self.branch(condition, then, otherwise)
             case For():
                 self.loop(stmt)
-            case ir.AssertStmt(condition, _, values):
+            case ir.AssertStmt(condition):
                 with builder.skipped("jump_if", scalars.value(condition)):
-                    self.fail(stmt, values)
-            case ir.Allocate(memory, size, _, values):
-                pointer = scalars.memories[memory] = Register(builder.scope)
-                element = builder.constant(memory.type.bytes)
-                with builder.skipped("allocate", pointer, scalars.value(size), element):
-                    self.fail(stmt, (size, *values))
+                    builder.emit("fail", *scalars.site(stmt))
+            case ir.Invoke():
+                builder.emit("act", Register(builder.scope), *scalars.site(stmt))
+            case ir.Allocate():
+                self.allocate(stmt)
             case ir.Free(memory):
                 self.free(memory)
             case ir.Atomic(body):
                 self.atomic(body)
-            case ir.Evaluate():
-                pass  # no expression has an effect
+            case ir.Probe():
+                builder.probe(stmt)
+            case ir.Evaluate() | ir.Prefetch():
+                pass  # no expression has an effect, and the vm takes no hints
             case _:
                 raise unsupported(stmt)
+
+    def allocate(self, stmt: ir.Allocate) -> None:
+        builder, scalars, memory = self.builder, self.scalars, stmt.memory
+        pointer = scalars.memories[memory] = Register(builder.scope)
+        element = builder.constant(memory.type.bytes)
+        with builder.skipped("allocate", pointer, scalars.value(stmt.size), element):
+            builder.emit("fail", *scalars.site(stmt))
+        if func := builder.funcs.number(memory.array):
+            builder.emit("account", pointer, builder.constant(func))
 
     def free(self, memory: Memory) -> None:
         if pointer := self.scalars.memories.pop(memory, None):
             self.builder.emit("release", pointer)
-
-    def fail(self, site: ir.AssertStmt | ir.Allocate, values: Sequence[Expr]) -> None:
-        builder = self.builder
-        registers = [self.scalars.value(_widened(value)) for value in values]
-        builder.emit("fail", *map(builder.constant, (len(builder.sites), len(values))), *registers)
-        builder.sites.append(site)
 
     def atomic(self, body: Stmt) -> None:
         if self.is_atomic:
@@ -125,11 +132,15 @@ class _Statements:
         scalars, nest = self.scalars, strip_nest(loop)
         if loop.kind is LoopKind.PARALLEL and not self.is_atomic:
             self.parallel(loop)
+        elif calls_python(loop):
+            self.serial(loop, *self.bounds(loop))
         elif nest and runs_as_lanes(nest):
             emit_strip(scalars, nest)
         elif swapped := outer_axis_first(loop):
             self.loop(swapped)
-        elif not (emit_contraction(scalars, loop) or emit_accumulation(scalars, loop)):
+        elif not (
+            emit_contraction(scalars, loop) or emit_accumulation(scalars, loop, self.is_atomic)
+        ):
             self.serial(loop, *self.bounds(loop))
 
     def bounds(self, loop: For) -> tuple[Register, Register]:
@@ -165,14 +176,12 @@ class _Statements:
     def task(self, loop: For, first: Register, stop: Register) -> None:
         """Iterations that may run on different threads may also be the lanes of a strip."""
         low, high = Var("first", ir.INDEX), Var("stop", ir.INDEX)
-        nest = strip_nest(For(loop.var, low, ir.Sub(high, low), LoopKind.STRIP, loop.body))
-        if runs_as_lanes(nest):
-            self.scalars.bind(low, first)
-            self.scalars.bind(high, stop)
-            emit_strip(self.scalars, nest)
-        else:
+        piece = For(loop.var, low, ir.Sub(high, low), LoopKind.STRIP, loop.body)
+        self.scalars.bind(low, first)
+        self.scalars.bind(high, stop)
+        if calls_python(loop):
             self.serial(loop, first, stop)
-
-
-def _widened(value: Expr) -> Expr:
-    return ir.Cast(ir.FLOAT64 if value.type.is_float else ir.INT64, value)
+        elif runs_as_lanes(nest := strip_nest(piece)):
+            emit_strip(self.scalars, nest)
+        elif not emit_accumulation(self.scalars, piece, holds_lock=False):
+            self.serial(loop, first, stop)

@@ -21,7 +21,7 @@ from pyhalide.codegen.vm.code import (
     bits_name,
 )
 from pyhalide.codegen.vm.scalarize import is_vector
-from pyhalide.codegen.vm.scalars import Scalars, unsupported
+from pyhalide.codegen.vm.scalars import Scalars, as_slot, unsupported
 from pyhalide.codegen.vm.strides import ONE, Axes
 from pyhalide.codegen.vm.vectors import Vectors
 from pyhalide.ir import TRUE, Expr, For, Has, Stmt, Store
@@ -136,7 +136,11 @@ class _Body:
                 self.store(stmt)
                 if memory in self.updated:
                     self.vectors.forget_reads()
-            case _ if not isinstance(stmt, ir.Evaluate):
+            case ir.AssertStmt():
+                self.assertion(stmt)
+            case ir.Probe():
+                self.builder.probe(stmt)
+            case _ if not isinstance(stmt, ir.Evaluate | ir.Prefetch):
                 raise unsupported(stmt)
 
     def let(self, var: ir.Var, value: Expr) -> None:
@@ -160,6 +164,17 @@ class _Body:
             elif side is not ir.NOTHING:
                 with self.builder.skipped(jump, self.scalars.value(taken)), self.vectors.branch():
                     self.statements(side)
+
+    def assertion(self, stmt: ir.AssertStmt) -> None:
+        """The first lane that fails reports its values."""
+        builder, vectors = self.builder, self.vectors
+        conditions, lane = vectors.value(stmt.condition), Register(builder.scope)
+        with builder.skipped("find_false", lane, vectors.lanes, conditions), vectors.branch():
+            reported = [Register(builder.scope) for _ in stmt.values]
+            for register, value in zip(reported, stmt.values, strict=True):
+                lanes = vectors.value(masked(as_slot(value), ir.Not(stmt.condition)))
+                builder.emit("pick", register, lanes, lane)
+            builder.emit("fail", *builder.site(stmt, reported))
 
     def store(self, store: Store) -> None:
         vectors, emit = self.vectors, self.builder.emit
@@ -216,9 +231,11 @@ class _Body:
 
 
 def masked(root: N, mask: Expr) -> N:
-    """`root`, touching memory only in the lanes of `mask`."""
+    """`root`, touching memory and failing only in the lanes of `mask`."""
 
     def restrict(node: ir.Node) -> ir.Node:
+        if isinstance(node, ir.AssertStmt):
+            return node.replace(condition=ir.Or(ir.Not(mask), node.condition))
         if not isinstance(node, ir.Load | Store):
             return node
         both = mask if node.mask is TRUE else ir.And(mask, node.mask)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
+from typing import Any
 
 from pyhalide import ir
 from pyhalide.codegen.types import scalar_name
@@ -21,8 +22,6 @@ from pyhalide.codegen.vm.division import reciprocal
 from pyhalide.codegen.vm.fusion import fusions
 from pyhalide.codegen.vm.scalars import (
     Scalars,
-    Steps,
-    drive,
     kernel_of,
     sum_of,
     terms_of,
@@ -31,8 +30,14 @@ from pyhalide.codegen.vm.scalars import (
 from pyhalide.codegen.vm.strides import ONE, ZERO, Axes, Strides
 from pyhalide.ir import INDEX, TRUE, Expr, Has, Memory, Op, Type, Var
 
+# The making of one node's code. It yields each expression whose value it needs, and is sent that.
+Steps = Generator[Expr, Any, Vector]
+
 _INDEX_TYPES = (ir.UINT8, ir.UINT16, ir.INT32, ir.INT64, INDEX)  # what gathers take
-_COMMUTATIVE_OPS = (Op.BITWISE_AND, Op.BITWISE_OR, Op.BITWISE_XOR)
+_COMMUTATIVE = (
+    *(ir.Add, ir.Mul, ir.EQ, ir.NE, ir.And, ir.Or),
+    *(Op.BITWISE_AND, Op.BITWISE_OR, Op.BITWISE_XOR),
+)
 
 
 class Vectors:
@@ -51,8 +56,8 @@ class Vectors:
 
     def count_uses(self, body: ir.Stmt) -> None:
         """Notes which values are shared, since those are not fused into their users."""
-        nodes = ir.postorder(body, enter=lambda n: isinstance(n, ir.Stmt) or self._is_inner(n))
-        self._uses.update(child for node in nodes for child in node.children)
+        nodes = ir.postorder(body, enter=_is_inner)
+        self._uses.update(chain.from_iterable(node.children for node in nodes))
 
     def bind(self, var: Var, value: Vector) -> None:
         self.axes.varying.add(var)
@@ -70,7 +75,22 @@ class Vectors:
         self._values = {e: value for e, value in before.items() if self._values.get(e) is value}
 
     def value(self, expr: Expr) -> Vector:
-        return drive(expr, self._values.get, self._steps, self._values.__setitem__)
+        """Runs `_steps` for `expr` and all that it asks for, on a stack of its own."""
+        values = self._values
+        value = values.get(expr)
+        stack = [(expr, self._steps(expr))] if value is None else []
+        while stack:
+            node, making = stack[-1]
+            try:
+                needed = making.send(value)
+            except StopIteration as done:
+                value = values[node] = done.value
+                stack.pop()
+            else:
+                value = values.get(needed)
+                if value is None:
+                    stack.append((needed, self._steps(needed)))
+        return values[expr]
 
     def produce(self, name: str, type_: Type, *operands: Operand) -> Temporary:
         """The result of a vector instruction."""
@@ -112,25 +132,22 @@ class Vectors:
             offsets = offsets.value
         return self.scalars.address(memory, sum_of(fixed, constant)), offsets
 
-    def _is_inner(self, node: Expr) -> bool:
-        return not isinstance(node, ir.Sum) or bool(node.has & Has.LOAD)
-
-    def _steps(self, node: Expr) -> Steps[Vector]:
+    def _steps(self, node: Expr) -> Steps:
         if not self.axes.varies(node):
             value = self.scalars.value(node)
             return self.produce(f"broadcast.{bits_name(node.type)}", node.type, value)
-        if isinstance(node, ir.Load):
+        if type(node) is ir.Load:
             return (yield from self._load(node))
         if ramp := self._ramp(node):
             return ramp
         if simpler := self._respelled(node):
             same: Vector = yield simpler
             return same
-        if isinstance(node, ir.Div) and (factors := reciprocal(node.type, node.b)):
+        if type(node) is ir.Div and (factors := reciprocal(node.type, node.b)):
             name = f"div_by.{scalar_name(node.type)}.v{'s' * len(factors)}"
             dividend = yield node.a
             return self.produce(name, node.type, dividend, *map(self.builder.constant, factors))
-        if isinstance(node, ir.Select) and not self.axes.varies(node.condition):
+        if type(node) is ir.Select and not self.axes.varies(node.condition):
             return self._choose(node.condition, (yield node.a), (yield node.b))
         name, children = self._instruction(node)
         operands: list[Operand] = []
@@ -147,8 +164,9 @@ class Vectors:
 
     def _instruction(self, node: Expr) -> tuple[str, Sequence[Expr]]:
         """The best kernel for `node`, and its operands."""
+        is_uniform = self.axes.varying.isdisjoint
         for name, operands in self._candidates(node):
-            form = "".join("v" if self.axes.varies(operand) else "s" for operand in operands)
+            form = "".join(["s" if is_uniform(operand.vars) else "v" for operand in operands])
             if f"{name}.{form}" in self.builder.kernels:
                 return f"{name}.{form}", operands
         name = f"{kernel_of(node)}.{'v' * len(node.children)}"
@@ -169,9 +187,9 @@ class Vectors:
     def _respelled(self, node: Expr) -> Expr | None:
         if simpler := self.scalars.respelled(node):
             return simpler
-        if isinstance(node, ir.Mod) and reciprocal(node.type, node.b):
+        if type(node) is ir.Mod and reciprocal(node.type, node.b):
             return ir.Sub(node.a, ir.Mul(ir.Div(node.a, node.b), node.b))
-        if not isinstance(node, ir.Sum):
+        if type(node) is not ir.Sum:
             return None
         terms, constant = terms_of(node)
         linear = [pair for pair in terms if self.axes.strides(pair[0])]
@@ -184,7 +202,7 @@ class Vectors:
 
     def _ramp(self, node: Expr) -> Vector | None:
         """The lanes of a linear index, or of its low 32 bits."""
-        narrowed = isinstance(node, ir.Cast) and node.type in (ir.INT32, ir.UINT32)
+        narrowed = type(node) is ir.Cast and node.type in (ir.INT32, ir.UINT32)
         index = node.children[0] if narrowed else node
         strides = self.axes.strides(index) if index.type is INDEX else None
         if strides is None:
@@ -194,7 +212,7 @@ class Vectors:
             return self.produce(f"ramp.{bits}", node.type, first, self.scalars.value(step))
         return self.produce(f"ramp_tile.{bits}", node.type, first, *self.layout(strides))
 
-    def _load(self, node: ir.Load) -> Steps[Vector]:
+    def _load(self, node: ir.Load) -> Steps:
         bits = bits_name(node.type)
         strides = self.regular(node)
         if strides is None:
@@ -216,14 +234,16 @@ class Vectors:
         return self.produce(f"load_strided.{bits}", node.type, address, self.scalars.value(step))
 
 
+def _is_inner(node: ir.Node) -> bool:
+    return type(node) is not ir.Sum or bool(node.has & Has.LOAD)
+
+
 def _keeps_value(cast: ir.Cast) -> bool:
     source = cast.value.type
     return source in _INDEX_TYPES and cast.type.min <= source.min and source.max <= cast.type.max
 
 
 def _commutes(node: Expr) -> bool:
-    if isinstance(node, ir.Extremum):
+    if type(node) in (ir.Min, ir.Max):
         return not node.type.is_float
-    if isinstance(node, ir.Intrinsic):
-        return node.op in _COMMUTATIVE_OPS
-    return isinstance(node, ir.Add | ir.Mul | ir.EQ | ir.NE | ir.Logical)
+    return (node.op if type(node) is ir.Intrinsic else type(node)) in _COMMUTATIVE

@@ -216,6 +216,8 @@ def test_names_never_reach_the_text():
     assert "quoted" not in text_of(stmt, out, var)
 
 
-def test_half_floats_are_refused():
+def test_half_arithmetic_that_was_not_spelled_out_is_refused():
+    out = ir.Memory("out", ir.FLOAT16)
+    cell = ir.Load(out, index(0))
     with pytest.raises(RunError, match="uses float16, which"):
-        text_of(ir.NOTHING, ir.Memory("out", ir.FLOAT16))
+        text_of(ir.Store(out, index(0), ir.Add(cell, cell)), out)

@@ -8,6 +8,7 @@ import pytest
 
 from pyhalide import ir
 from pyhalide.codegen.vm import generate
+from pyhalide.codegen.vm.code import VECTOR_PITCH
 from pyhalide.engines import vm
 from pyhalide.errors import RunError
 from tests.codegen.vm.programs import SERIAL, STRIP, at, check, loop, memory, noise, run
@@ -178,5 +179,5 @@ def test_registers_are_reused(kind):
         return ir.Store(OUT, i, value)
 
     code = generate(loop(5000, chain, kind), [SOURCE, OUT], vm.KERNELS)
-    assert code.temporaries <= 2
+    assert code.vector_bytes <= 2 * VECTOR_PITCH
     assert code.slots < 20
