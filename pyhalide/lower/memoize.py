@@ -160,7 +160,7 @@ def _valid_boxes(plan: Plan, production: Production) -> Iterator[Expr]:
         for feeder in ir.postorder(*sources(production), beneath=sources):
             if feeder.compute in around:
                 boxes += feeder.required, feeder.computed
-    return iter(dict.fromkeys(end for box in boxes for side in box for end in side))
+    return (end for box in boxes for side in box for end in side)
 
 
 def skip_producers_on_hits(stmt: Stmt) -> Stmt:
