@@ -12,22 +12,34 @@ which is a fault only in the requested output.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property, partial
-from graphlib import TopologicalSorter
-from typing import Any, NamedTuple
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from pyhalide.errors import RunError
-from pyhalide.graph import Arguments, Func, Pipeline, Region
-from pyhalide.ir import INT32, Array, Call, Expr, Has, Shape, Var, find
+from pyhalide.graph import Arguments, Pipeline, Region
+from pyhalide.ir import BOOL, INT32, Action, Array, Call, Effect, Expr, Has, Var, find
 from pyhalide.ir.expansions import expand_all
-from pyhalide.reference.array_ops import Formula, Values, constant, dtype_of
-from pyhalide.reference.array_tables import Box, Table, box_around, box_of, hull
+from pyhalide.reference.algorithm_arguments import Invariants
+from pyhalide.reference.algorithm_effects import Event, Needed, Witness
+from pyhalide.reference.algorithm_externs import ExternCall
+from pyhalide.reference.algorithm_stages import Stage, producers_first
+from pyhalide.reference.array_ops import Formula, Values, constant, value_of_effect
+from pyhalide.reference.array_tables import (
+    Box,
+    Table,
+    box_around,
+    box_of,
+    doubled_towards,
+    hull,
+    region_of,
+)
 from pyhalide.reference.faults import Fault, FaultKind
 
 MOST_CELLS = 2**26  # in the region of any Func that is larger than all of the arguments
+_ALWAYS = constant(BOOL, True)
 
 
 class RegionTooLarge(RunError):
@@ -42,6 +54,7 @@ def run_algorithm(pipeline: Pipeline, arguments: Arguments) -> None:
         array: region for array, region in arguments.requests.items() if all(region.extents)
     }
     results = evaluation.compute(requests)
+    evaluation.perform_effects(requests)
     for array, tables in results.items():
         for table in tables:
             if table.poison.any():
@@ -54,79 +67,79 @@ def run_algorithm(pipeline: Pipeline, arguments: Arguments) -> None:
             Table.of_view(view).crop(table.box).data[...] = table.data
 
 
-class _Stage:
-    """A definition as written, and the state of its Func once it has run."""
-
-    def __init__(self, func: Func, index: int, previous: _Stage | None) -> None:
-        self.func, self.previous = func, previous
-        self.definition = func.stages[index].written
-        self.name = f"{func.name}.update({index - 1})" if index else func.name
-        self.wanted: Box | None = None  # only ever grows
-        self.sized: Box | None = None  # what was wanted when its producers were last told
-        self.filled: Box | None = None
-        self.tables: tuple[Table, ...] = ()
-        self.input_reads: dict[Array, Box] = {}
-
-    @cached_property
-    def predicate(self) -> Formula:
-        return Formula(expand_all(self.definition.predicate))
-
-    @cached_property
-    def args_and_values(self) -> Formula:
-        return Formula(*map(expand_all, (*self.definition.args, *self.definition.values)))
-
-    def want(self, box: Box) -> None:
-        self.wanted = box if self.wanted is None else hull(self.wanted, box)
-
-    def pure_spans(self, box: Box) -> dict[Var, range]:
-        triples = zip(self.func.args, self.definition.args, box, strict=True)
-        return {var: span for var, arg, span in triples if arg is var}
-
-
 class _Origin(NamedTuple):
     """Where some poison came from. `cause` is what the stage does, or an input and a dimension."""
 
     kind: FaultKind
-    stage: _Stage
+    stage: Stage
     cause: str | tuple[Array, int]
 
 
 class Evaluation:
-    """The values of any of a pipeline's Funcs on some arguments, each with its poison mask."""
+    """The values of any of a pipeline's Funcs on some arguments, each with its poison mask.
 
-    def __init__(self, pipeline: Pipeline, arguments: Arguments) -> None:
-        self._pipeline, self._arguments = pipeline, arguments
+    A read outside one of the `boundless` inputs gives an arbitrary value, and not poison.
+    """
+
+    def __init__(
+        self, pipeline: Pipeline, arguments: Arguments, boundless: Container[Array] = ()
+    ) -> None:
+        self._pipeline, self._arguments, self._boundless = pipeline, arguments, boundless
+        self._invariants = Invariants(arguments)
         self._inputs = {
             array: Table.of_view(arguments.views[array][0]) for array in pipeline.inputs
         }
         sizes = (view.data.size for views in arguments.views.values() for view in views)
         self._most_cells = max(MOST_CELLS, 2 * max(sizes, default=0))
         self._origins: dict[_Origin, int] = {}
-        self._misses: dict[_Stage, Box] = {}
-        self._stages: list[_Stage] = []  # producers first
-        self._last_stage: dict[Array, _Stage] = {}
-        for func in _producers_first(pipeline):
-            for index in range(len(func.stages)):
-                stage = _Stage(func, index, self._last_stage.get(func.array))
-                self._last_stage[func.array] = stage
-                self._stages.append(stage)
+        self._misses: dict[Stage, Box] = {}
+        self._stages = list(producers_first(pipeline))
+        self._last_stage = {stage.func.array: stage for stage in self._stages}
+
+    def check_arguments(self) -> None:
+        """Raises a RunError if they break a Param's range, a Requirement or a Constraint."""
+        self._invariants.check(self._pipeline)
 
     def compute(self, regions: Mapping[Array, Region]) -> dict[Array, tuple[Table, ...]]:
-        """A Table for each component of each Func, over a region that is not empty."""
+        """A Table for each component of each Func, over a region that is not empty.
+
+        Nothing is printed or required yet.
+        """
         for array, region in regions.items():
             self._last_stage[array].want(box_of(region))
-        earlier_misses: set[tuple[_Stage, _Stage]] = set()
+        earlier_misses: set[tuple[Stage, Stage]] = set()
         while reader := self._sweep():
             for stage, box in self._misses.items():
                 # A scan can find its indices one at a time. Doubling keeps its attempts few.
                 again = (reader, stage) in earlier_misses
-                stage.want(_doubled_towards(stage.wanted, box) if again else box)
+                stage.want(doubled_towards(stage.wanted, box) if again else box)
             earlier_misses = {miss for miss in earlier_misses if miss[0].filled != miss[0].wanted}
             earlier_misses |= {(reader, stage) for stage in self._misses}
         return {
             array: tuple(table.crop(box_of(region)) for table in self._last_stage[array].tables)
             for array, region in regions.items()
         }
+
+    @property
+    def regions(self) -> dict[Array, Region]:
+        """The box around all that has been wanted of each Func so far."""
+        stages = self._last_stage.items()
+        return {array: region_of(one.wanted) for array, one in stages if one.wanted is not None}
+
+    def perform_effects(self, regions: Mapping[Array, Region], *, quietly: bool = False) -> None:
+        """Once `regions` are computed, does what their points do besides giving values.
+
+        That is to print, unless `quietly`, and to raise a RunError for a `require` or a
+        `specialize_fail`.
+        """
+        events = self._events(regions)
+        for stage in (stage for stage in self._stages if stage.wanted is not None):
+            self._invariants.check_specializations(stage.func.stages[stage.index])
+            for effect, values in events.get(stage, ()):
+                if not isinstance(effect.action, Action):
+                    raise RunError(effect.action.render(*values))
+                if not quietly:
+                    effect.action(self._arguments, *values)
 
     def fault(self, poison: int, array: Array, cell: tuple[int, ...]) -> Fault:
         """The Fault that explains a number in a poison mask."""
@@ -147,25 +160,29 @@ class Evaluation:
         explanation = f"{array}{list(cell)} has no defined value, because {stage.name} {cause}."
         return Fault(kind, array.name, cell, stage.definition.location, explanation)
 
-    def check_arguments(self) -> None:
-        """Holds Params to their ranges, and buffers to their Constraints apart from layout."""
-        for param in self._pipeline.params:
-            value = self._scalar(param.var)
-            problem = f"Parameter {param.var.name} is {value} but must be"
-            if param.min is not None and value < (low := self._scalar(param.min)):
-                raise RunError(f"{param.location}: {problem} at least {low}.")
-            if param.max is not None and value > (high := self._scalar(param.max)):
-                raise RunError(f"{param.location}: {problem} at most {high}.")
-        for constraint in self._pipeline.constraints:
-            shape = constraint.shape
-            actual, demanded = self._scalar(shape), self._scalar(constraint.value)
-            if shape.field != "stride" and actual != demanded:
-                raise RunError(
-                    f"{constraint.location}: Constraint violated: the {shape.field} of "
-                    f"{shape.array} in dimension {shape.dimension} is {actual}, not {demanded}."
-                )
+    def _events(self, regions: Mapping[Array, Region]) -> dict[Stage, list[Event]]:
+        """Runs each stage again, consumers first, to see which points of its producers it needs."""
+        roots = (root for stage in self._stages for root in stage.definition.expressions)
+        if not any(root.has & Has.EFFECT for root in roots):
+            return {}
+        needed, events = Needed(), {}
+        for array, region in regions.items():
+            needed.add_box(self._last_stage[array], box_of(region))
+        for stage in (stage for stage in reversed(self._stages) if stage in needed.masks):
+            if stage.previous:
+                needed.add(stage.previous, needed.cells(stage), _ALWAYS.data)
+            if stage.func.extern:
+                box = tuple(range(at.min(), at.max() + 1) for at in needed.cells(stage))
+                for source, read in self._extern_sources(stage, box):
+                    needed.add_box(source, read)
+            else:
+                sources = {**self._last_stage, stage.func.array: stage.previous}
+                witness = Witness(stage, needed, sources.get)
+                self._fill(stage, stage.tables[0].box, witness.see)
+                events[stage] = witness.events()
+        return events
 
-    def _sweep(self) -> _Stage | None:
+    def _sweep(self) -> Stage | None:
         """Sizes and fills what is wanted, as far as the first stage whose reads miss, if any."""
         self._misses.clear()
         for stage in reversed(self._stages):
@@ -180,10 +197,10 @@ class Evaluation:
                 stage.filled = stage.wanted
         return None
 
-    def _size_producers(self, stage: _Stage, box: Box) -> None:
+    def _size_producers(self, stage: Stage, box: Box) -> None:
         """Wants what `stage` reads in `box`, wherever that can be known without reading a Func."""
         spans = {**stage.pure_spans(box), **self._domain(stage)}
-        for call in stage.definition.calls if all(spans.values()) else ():
+        for call in stage.calls if all(spans.values()) else ():
             if call.array in self._inputs or any(map(self._reads_a_func, call.coordinates)):
                 continue
             grid = {var: span for var, span in spans.items() if var in call.vars}
@@ -193,7 +210,9 @@ class Evaluation:
             formula = Formula(*map(expand_all, call.coordinates))
             read = box_around(self._evaluate(formula, stage, _open_grid(grid)))
             if read is not None:
-                self._source(stage, call).want(read)
+                self._source(stage, call.array).want(read)
+        for source, read in self._extern_sources(stage, box):
+            source.want(read)
         stage.sized = box = stage.wanted or box  # an update may have asked for more of itself
         if _cells(box) > self._most_cells:
             raise RegionTooLarge(
@@ -204,26 +223,38 @@ class Evaluation:
         if stage.previous:
             stage.previous.want(box)
 
-    def _fill(self, stage: _Stage, box: Box) -> None:
+    def _extern_sources(self, stage: Stage, box: Box) -> Iterator[tuple[Stage, Box]]:
+        if stage.func.extern:
+            for _, array, read in ExternCall(stage.func.extern, self._invariants).reads(box):
+                if array not in self._inputs and all(read):
+                    yield self._last_stage[array], read
+
+    def _fill(self, stage: Stage, box: Box, see: Callable[..., None] = lambda *_: None) -> None:
         """Runs a definition: its RVars in order, and its pure Vars all at once."""
         stage.tables = self._starting_tables(stage, box)
+        if stage.func.extern:
+            call = ExternCall(stage.func.extern, self._invariants)
+            call.fill(stage.tables, box, partial(self._fetch, stage))
+            return
         pure, domain = _open_grid(stage.pure_spans(box)), self._domain(stage)
         for point in _points([*domain.values()]):
             rvars = zip(domain, point, strict=True)
             scope = pure | {var: constant(INT32, value) for var, value in rvars}
-            (condition,) = self._evaluate(stage.predicate, stage, scope)
+            (condition,) = self._evaluate(stage.predicate, stage, scope, partial(see, _ALWAYS))
             if condition.data.any() or condition.poison.any():
-                results = self._evaluate(stage.args_and_values, stage, scope)
-                for table, values in zip(stage.tables, results[len(box) :], strict=True):
-                    table.write(results[: len(box)], values, condition)
+                results = iter(self._evaluate(stage.stores, stage, scope, partial(see, condition)))
+                for _ in stage.definition.stores:
+                    site = [next(results) for _ in box]
+                    for table in stage.tables:
+                        table.write(site, next(results), condition)
 
-    def _starting_tables(self, stage: _Stage, box: Box) -> tuple[Table, ...]:
+    def _starting_tables(self, stage: Stage, box: Box) -> tuple[Table, ...]:
         array, shape = stage.func.array, tuple(map(len, box))
         unwritten = self._blame(
             stage, "uninitialized", "is undef there, and no update stores to it"
         )
         tables = tuple(
-            Table(box, np.zeros(shape, dtype_of(type_)), np.full(shape, unwritten, np.int32))
+            Table(box, np.zeros(shape, type_.dtype), np.full(shape, unwritten, np.int32))
             for type_ in array.types
         )
         for component, table in enumerate(tables):
@@ -234,40 +265,57 @@ class Evaluation:
                 table.copy_from(destination.crop(box_of(request)))
         return tables
 
-    def _evaluate(self, formula: Formula, stage: _Stage, scope: dict[Var, Values]) -> list[Values]:
-        def look_up(node: Var | Shape | Call, operands: Sequence[Values]) -> Values:
-            if isinstance(node, Call):
-                return self._read(stage, node, operands[: node.array.dimensions])
-            return scope[node] if isinstance(node, Var) and node in scope else self._argument(node)
+    def _evaluate(
+        self,
+        formula: Formula,
+        stage: Stage,
+        scope: dict[Var, Values],
+        see: Callable[[Expr, Sequence[Values]], None] = lambda *_: None,
+    ) -> list[Values]:
+        def look_up(node: Expr, operands: Sequence[Values]) -> Values:
+            if isinstance(node, Var) and node in scope:
+                return scope[node]
+            if not isinstance(node, (Call, Effect)):
+                return self._invariants.look_up(node)
+            see(node, operands)
+            if isinstance(node, Effect):
+                return value_of_effect(node, operands)
+            return self._read(stage, node.array, node.component, operands[: node.array.dimensions])
 
         return formula.evaluate(look_up, partial(self._blame, stage))
 
-    def _read(self, reader: _Stage, call: Call, coordinates: Sequence[Values]) -> Values:
-        array, read = call.array, box_around(coordinates)
+    def _read(self, reader: Stage, array: Array, component: int, site: Sequence[Values]) -> Values:
+        read = box_around(site)
 
         def outside(dimension: int) -> int:
-            return self._blame(reader, "out_of_bounds", (array, dimension))
+            is_harmless = array in self._boundless
+            return 0 if is_harmless else self._blame(reader, "out_of_bounds", (array, dimension))
 
         if array in self._inputs:
             if read is not None:
                 reader.input_reads[array] = hull(reader.input_reads.get(array, read), read)
-            return self._inputs[array].read(coordinates, outside)
-        source = self._source(reader, call)
-        table = source.tables[call.component] if source.tables else _no_cells(call)
+            return self._inputs[array].read(site, outside)
+        source = self._source(reader, array)
+        table = source.tables[component] if source.tables else _no_cells(array, component)
         if read is not None and not (source.tables and hull(table.box, read) == table.box):
             self._misses[source] = hull(self._misses.get(source, read), read)
-        return table.read(coordinates, outside)  # after a miss the whole stage is discarded
+        return table.read(site, outside)  # after a miss the whole stage is discarded
 
-    def _source(self, reader: _Stage, call: Call) -> _Stage:
-        return reader if call.array is reader.func.array else self._last_stage[call.array]
+    def _fetch(self, reader: Stage, array: Array, box: Box) -> list[Table] | None:
+        site = [Values(axis.astype(np.int32)) for axis in np.ix_(*box)]
+        parts = [self._read(reader, array, k, site) for k in range(len(array.types))]
+        return None if self._misses else [Table.of_values(box, values) for values in parts]
+
+    def _source(self, reader: Stage, array: Array) -> Stage:
+        return reader if array is reader.func.array else self._last_stage[array]
 
     def _reads_a_func(self, expr: Expr) -> bool:
         return any(call.array not in self._inputs for call in find(expr, Call, Has.CALL))
 
-    def _domain(self, stage: _Stage) -> dict[Var, range]:
+    def _domain(self, stage: Stage) -> dict[Var, range]:
         domain = {}
         for rvar in stage.definition.domain:
-            first, extent = self._scalar(rvar.min), self._scalar(rvar.extent)
+            first, extent = self._invariants.number(rvar.min), self._invariants.number(rvar.extent)
             domain[rvar.var] = range(first, first + extent)
             if first + extent - 1 > INT32.max:
                 raise RunError(
@@ -275,34 +323,8 @@ class Evaluation:
                 )
         return domain
 
-    def _scalar(self, expr: Expr) -> Any:
-        """The value of an expression of Params and Shapes."""
-        formula = Formula(expand_all(expr))
-        (values,) = formula.evaluate(lambda node, _: self._argument(node), lambda kind, why: 1)
-        if values.poison.any():
-            raise RunError(f"The bound {expr!r} overflows, or has no defined value.")
-        return values.data.item()
-
-    def _argument(self, node: Expr) -> Values:
-        if isinstance(node, Var):
-            return constant(node.type, self._arguments.params[node])
-        assert isinstance(node, Shape)
-        data, mins = self._arguments.views[node.array][0]
-        mins, extents = self._arguments.requests.get(node.array, (mins, data.shape))
-        strides = tuple(stride // data.itemsize for stride in data.strides)
-        fields = {"min": mins, "extent": extents, "stride": strides}
-        return constant(INT32, fields[node.field][node.dimension])
-
-    def _blame(self, stage: _Stage, kind: FaultKind, cause: str | tuple[Array, int]) -> int:
+    def _blame(self, stage: Stage, kind: FaultKind, cause: str | tuple[Array, int]) -> int:
         return self._origins.setdefault(_Origin(kind, stage, cause), len(self._origins) + 1)
-
-
-def _producers_first(pipeline: Pipeline) -> Iterator[Func]:
-    order: TopologicalSorter[Array] = TopologicalSorter()
-    for func in pipeline.funcs:
-        reads = (call.array for stage in func.stages for call in stage.written.calls)
-        order.add(func.array, *(array for array in reads if array is not func.array))
-    return (pipeline.func_of[array] for array in order.static_order() if array in pipeline.func_of)
 
 
 def _open_grid(spans: dict[Var, range]) -> dict[Var, Values]:
@@ -320,21 +342,9 @@ def _points(spans: Sequence[range]) -> Iterator[tuple[int, ...]]:
             yield from ((*point, last) for point in _points(spans[:-1]))
 
 
-def _doubled_towards(box: Box | None, beyond: Box) -> Box:
-    """A box around both, which adds at least the size of `box` on each side that must grow."""
-    doubled = (
-        range(
-            max(span.start - len(span), INT32.min) if goal.start < span.start else span.start,
-            min(span.stop + len(span), INT32.max) if goal.stop > span.stop else span.stop,
-        )
-        for span, goal in zip(box or beyond, beyond, strict=True)
-    )
-    return hull(tuple(doubled), beyond)
-
-
-def _no_cells(call: Call) -> Table:
-    shape = (0,) * call.array.dimensions
-    data = np.zeros(shape, dtype_of(call.type))
+def _no_cells(array: Array, component: int) -> Table:
+    shape = (0,) * array.dimensions
+    data = np.zeros(shape, array.types[component].dtype)
     return Table(tuple(map(range, shape)), data, np.zeros(shape, np.int32))
 
 

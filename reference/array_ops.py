@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pyhalide import ir
-from pyhalide.errors import RunError
 from pyhalide.ir import Op, Type
 from pyhalide.reference.faults import FaultKind
 from pyhalide.reference.libm import LIBM
+from pyhalide.reference.scalars import to_bits
 
 Data = NDArray[Any]
 Poison = NDArray[np.int32]
@@ -42,24 +42,42 @@ class Values(NamedTuple):
         return Values(self.data, np.where(where & (self.poison == 0), blame(*cause), self.poison))
 
 
-# Gives the values of a Var, a Shape or a Call, from those of its children.
-LookUp = Callable[[ir.Var | ir.Shape | ir.Call, Sequence[Values]], Values]
+# Gives the values of a Var, a Shape, a Call or an Effect, from those of its children.
+LookUp = Callable[[ir.Expr, Sequence[Values]], Values]
 
 
 def constant(type_: Type, value: float) -> Values:
-    return Values(np.array([value], dtype_of(type_)))
+    return Values(_stored(type_, np.array([value], None if type_.is_float else type_.dtype)))
 
 
-def dtype_of(type_: Type) -> np.dtype[Any]:
+def numbers_in(type_: Type, data: Data) -> Data:
+    """What `data` stands for. NumPy has no bfloat16, so that is held as its bits."""
+    return (data.astype(np.uint32) << 16).view(np.float32) if type_ is ir.BFLOAT16 else data
+
+
+def _stored(type_: Type, numbers: Data) -> Data:
+    """The nearest values of a type, as they are held."""
     if type_ is ir.BFLOAT16:
-        raise RunError("The algorithm engine does not support bfloat16.")
-    return type_.dtype
+        numbers = _each(lambda number: to_bits(type_, type_.round(number)), numbers.astype(object))
+    return numbers.astype(type_.dtype, copy=False)
+
+
+def _rounded(type_: Type, numbers: Data) -> Data:
+    return numbers_in(type_, _stored(type_, numbers))
 
 
 def spread(*poisons: Poison) -> Poison:
     """The poison of what is computed from values with these."""
     present = [poison for poison in poisons if poison is not CLEAN]
     return reduce(np.maximum, present) if present else CLEAN
+
+
+def value_of_effect(node: ir.Effect, operands: Sequence[Values]) -> Values:
+    """If it is not known whether a requirement holds, nor is it known that there is a value."""
+    value, condition, *_ = operands
+    if isinstance(node.action, ir.Message):
+        return Values(value.data, spread(value.poison, condition.poison))
+    return value
 
 
 class Formula:
@@ -77,7 +95,7 @@ class Formula:
         with np.errstate(all="ignore"):
             for node in self.nodes:
                 operands = [known[child] for child in node.children]
-                if isinstance(node, (ir.Var, ir.Shape, ir.Call)):
+                if isinstance(node, (ir.Var, ir.Shape, ir.Call, ir.Effect)):
                     known[node] = look_up(node, operands)
                 else:
                     known[node] = _apply(node, operands, blame)
@@ -89,7 +107,8 @@ class Formula:
 
 def _apply(node: ir.Expr, operands: Sequence[Values], blame: Blame) -> Values:
     """The values of a primitive `node`, given its children's."""
-    args = [operand.data for operand in operands]
+    held = [operand.data for operand in operands]
+    args = [numbers_in(child.type, data) for child, data in zip(node.children, held, strict=True)]
     poison = spread(*(operand.poison for operand in operands))
     type_ = node.type
 
@@ -105,8 +124,11 @@ def _apply(node: ir.Expr, operands: Sequence[Values], blame: Blame) -> Values:
             if type_.wraps:
                 return Values(wrapped, poison)
             return unless(wrapped != exact, wrapped, f"overflows {type_}")
+        case ir.Mod():
+            (a, b), rounded = args, partial(_rounded, type_)
+            return Values(_stored(type_, a - rounded(b * np.floor(rounded(a / b)))), poison)
         case ir.Binary() | ir.Comparison() | ir.Not():
-            return Values(_PLAIN[type(node)](*args), poison)
+            return Values(_stored(type_, _PLAIN[type(node)](*args)), poison)
         case ir.Logical():
             if poison is not CLEAN:
                 decisive = isinstance(node, ir.Or)
@@ -118,9 +140,9 @@ def _apply(node: ir.Expr, operands: Sequence[Values], blame: Blame) -> Values:
             if poison is not CLEAN:
                 chosen = np.where(condition.data, then.poison, otherwise.poison)
                 poison = np.where(condition.poison, condition.poison, chosen)
-            return Values(np.where(*args), poison)
+            return Values(np.where(*held), poison)
         case ir.Cast() if type_.is_float:
-            return Values(args[0].astype(dtype_of(type_)), poison)
+            return Values(_stored(type_, args[0]), poison)
         case ir.Cast() if node.value.type.is_float:
             whole = np.trunc(args[0].astype(np.float64))
             fits = (whole >= float(type_.min)) & (whole < float(type_.max + 1))
@@ -129,7 +151,7 @@ def _apply(node: ir.Expr, operands: Sequence[Values], blame: Blame) -> Values:
         case ir.Cast():
             return Values(_wrap(type_, args[0]), poison)
         case ir.Reinterpret():
-            return Values(args[0].view(dtype_of(type_)), poison)
+            return Values(held[0].view(type_.dtype), poison)
         case ir.Intrinsic(op=Op.SHL | Op.SHR):
             value, amount = args
             fits = (amount >= 0) & (amount < type_.bits)
@@ -143,7 +165,7 @@ def _apply(node: ir.Expr, operands: Sequence[Values], blame: Blame) -> Values:
         case ir.Intrinsic(op=Op.UNSAFE_PROMISE_CLAMPED):
             value, low, high = args
             why = "breaks the promise that it made with unsafe_promise_clamped"
-            return unless((value < low) | (value > high), value, why, "false_promise")
+            return unless((value < low) | (value > high), held[0], why, "false_promise")
         case ir.Intrinsic(op=Op.UNDEF):
             return Values(constant(type_, 0).data, np.array([UNDEF], np.int32))
         case ir.Intrinsic(op=op) if op in _BIT_COUNTS:
@@ -151,9 +173,9 @@ def _apply(node: ir.Expr, operands: Sequence[Values], blame: Blame) -> Values:
             return Values(_each(_BIT_COUNTS[op], bits, type_.bits).astype(type_.dtype), poison)
         case ir.Intrinsic(op=op) if op in ir.LIBM_OPS:
             function = LIBM[op]
-            return Values(_each(function, *args).astype(np.float64).astype(type_.dtype), poison)
+            return Values(_stored(type_, _each(function, *args).astype(np.float64)), poison)
         case ir.Intrinsic(op=op) if op in _PLAIN:
-            return Values(_PLAIN[op](*args), poison)
+            return Values(_stored(type_, _PLAIN[op](*args)), poison)
     raise TypeError(f"{node} is not a primitive operation that a definition may hold")
 
 
@@ -203,7 +225,6 @@ _PLAIN: dict[type | Op, Callable[..., Data]] = {
     ir.Sub: operator.sub,
     ir.Mul: operator.mul,
     ir.Div: operator.truediv,
-    ir.Mod: lambda a, b: a - b * np.floor(a / b),
     ir.Min: _minimum,
     ir.Max: _maximum,
     ir.EQ: operator.eq,

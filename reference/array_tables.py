@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pyhalide.graph import Region, View
+from pyhalide.ir import INT32
 from pyhalide.reference.array_ops import CLEAN, UNDEF, Data, Poison, Values, spread
 
 Box = tuple[range, ...]
@@ -16,6 +17,10 @@ Box = tuple[range, ...]
 
 def box_of(region: Region) -> Box:
     return tuple(range(first, first + extent) for first, extent in zip(*region, strict=True))
+
+
+def region_of(box: Box) -> Region:
+    return Region(tuple(span.start for span in box), tuple(map(len, box)))
 
 
 def hull(a: Box, b: Box) -> Box:
@@ -27,6 +32,18 @@ def hull(a: Box, b: Box) -> Box:
 def overlap(a: Box, b: Box) -> Box:
     pairs = zip(a, b, strict=True)
     return tuple(range(max(p.start, q.start), min(p.stop, q.stop)) for p, q in pairs)
+
+
+def doubled_towards(box: Box | None, beyond: Box) -> Box:
+    """A box around both, which adds at least the size of `box` on each side that must grow."""
+    doubled = (
+        range(
+            max(span.start - len(span), INT32.min) if goal.start < span.start else span.start,
+            min(span.stop + len(span), INT32.max) if goal.stop > span.stop else span.stop,
+        )
+        for span, goal in zip(box or beyond, beyond, strict=True)
+    )
+    return hull(tuple(doubled), beyond)
 
 
 def box_around(coordinates: Sequence[Values]) -> Box | None:
@@ -54,6 +71,13 @@ class Table:
     def of_view(cls, view: View) -> Table:
         box = box_of(Region(view.mins, view.data.shape))
         return cls(box, view.data, np.broadcast_to(np.int32(0), view.data.shape))
+
+    @classmethod
+    def of_values(cls, box: Box, values: Values) -> Table:
+        """New memory, dense and with x innermost."""
+        shape = tuple(map(len, box))
+        data, poison = (np.broadcast_to(one, shape or 1).reshape(shape) for one in values)
+        return cls(box, data.copy(order="F"), poison)
 
     def crop(self, box: Box) -> Table:
         """The same memory, for a box within this one."""

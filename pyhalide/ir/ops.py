@@ -49,8 +49,6 @@ class Op(enum.Enum):
     LIKELY = "likely"  # its operand, with a hint for loop partitioning
     UNSAFE_PROMISE_CLAMPED = "unsafe_promise_clamped"  # (v, low, high): v, on the user's word
     UNDEF = "undef"  # no operands; a store of a value that depends on it is skipped
-    # Its k-th operand in the k-th of the simultaneous stores of an update: see `Definition.stores`.
-    SCATTER_GATHER = "scatter_gather"
 
     # Composites, which `expansions.expand` defines in terms of other nodes. Scalars only.
     EXP = "exp"
@@ -99,7 +97,9 @@ class Op(enum.Enum):
     MUL_SHIFT_RIGHT = "mul_shift_right"  # (a, b, unsigned amount), saturated
     ROUNDING_MUL_SHIFT_RIGHT = "rounding_mul_shift_right"
 
-    # Composites with no expansion of their own: the API replaces them before any engine runs.
+    # Composites with no expansion of their own: they are replaced before any engine runs.
+    # Its k-th operand in the k-th of the simultaneous stores of an update: see `Definition.stores`.
+    SCATTER_GATHER = "scatter_gather"
     RANDOM = "random"  # ([seed,] tag): a uint32, once it is known what it is drawn for
     TARGET_ARCH_IS = "target_arch_is"  # these three take the number of an enum's member
     TARGET_OS_IS = "target_os_is"

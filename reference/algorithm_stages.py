@@ -1,0 +1,62 @@
+"""The definitions that the `algorithm` engine runs, in an order in which it can run them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from graphlib import TopologicalSorter
+
+from pyhalide.graph import Func, Pipeline
+from pyhalide.ir import Array, Call, Var
+from pyhalide.ir.expansions import expand_all
+from pyhalide.reference.array_ops import Formula
+from pyhalide.reference.array_tables import Box, Table, hull
+
+
+class Stage:
+    """A definition as written, and the state of its Func once it has run."""
+
+    def __init__(self, func: Func, index: int, previous: Stage | None) -> None:
+        self.func, self.index, self.previous = func, index, previous
+        self.definition = func.stages[index].written
+        self.name = f"{func.name}.update({index - 1})" if index else func.name
+        self.wanted: Box | None = None  # only ever grows
+        self.sized: Box | None = None  # what was wanted when its producers were last told
+        self.filled: Box | None = None
+        self.tables: tuple[Table, ...] = ()
+        self.input_reads: dict[Array, Box] = {}
+
+    @cached_property
+    def predicate(self) -> Formula:
+        return Formula(expand_all(self.definition.predicate))
+
+    @cached_property
+    def stores(self) -> Formula:
+        """The coordinates and then the values, of each of its simultaneous stores in turn."""
+        roots = (root for store in self.definition.stores for root in (*store.args, *store.values))
+        return Formula(*map(expand_all, roots))
+
+    @cached_property
+    def calls(self) -> tuple[Call, ...]:
+        return tuple(dict.fromkeys(call for one in self.definition.stores for call in one.calls))
+
+    def want(self, box: Box) -> None:
+        self.wanted = box if self.wanted is None else hull(self.wanted, box)
+
+    def pure_spans(self, box: Box) -> dict[Var, range]:
+        triples = zip(self.func.args, self.definition.args, box, strict=True)
+        return {var: span for var, arg, span in triples if arg is var}
+
+
+def producers_first(pipeline: Pipeline) -> Iterator[Stage]:
+    order: TopologicalSorter[Array] = TopologicalSorter()
+    for func in pipeline.funcs:
+        reads = [call.array for stage in func.stages for call in stage.written.calls]
+        if func.extern:
+            reads += (one for one in func.extern.arguments if isinstance(one, Array))
+        order.add(func.array, *(array for array in reads if array is not func.array))
+    for array in filter(pipeline.func_of.__contains__, order.static_order()):
+        func, stage = pipeline.func_of[array], None
+        for index in range(len(func.stages)):
+            stage = Stage(func, index, stage)
+            yield stage
