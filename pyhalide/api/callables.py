@@ -18,6 +18,7 @@ from pyhalide.api.arguments import (
     positions_in,
 )
 from pyhalide.api.buffer import Buffer, buffer_of
+from pyhalide.api.cells import bind_cells
 from pyhalide.api.context import explain
 from pyhalide.api.expr import number_of
 from pyhalide.api.queries import Query, answer
@@ -192,6 +193,7 @@ class Callable:
                     )
 
         executable = self._frozen.executable((strided, *self._options))
+        bind_cells(self._frozen.snapshot.cells, params, views)
         arguments = graph.Arguments(views, requests, params)
         if queries:
             answer(queries, executable, arguments)

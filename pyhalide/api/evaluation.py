@@ -13,7 +13,8 @@ from pyhalide.api.references import components_of
 def evaluate(expr: Any) -> Any:
     """Runs an Expr that has no free Vars, for its Python number. A Tuple gives a tuple of them."""
     components = components_of(expr)
-    if not all(isinstance(one, Operand) or number_of(one) is not None for one in components):
+    are_exprs = (isinstance(one, Operand) or number_of(one) is not None for one in components)
+    if not (components and all(are_exprs)):
         raise ValueError(f"Expected an Expr or tuple-of-Expr, not {expr!r}.")
     func = Func(default_name("evaluate_func_"))
     func[()] = components

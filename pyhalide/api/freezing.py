@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from pyhalide import graph, ir
+from pyhalide.api.cells import CellSource
 from pyhalide.api.context import explain
 from pyhalide.api.parameters import ImageSource
 from pyhalide.api.sources import ArraySource, ParamSource, RequirementSource, Source, by_symbol
@@ -24,6 +25,7 @@ class Snapshot:
     funcs: tuple[FuncState, ...]
     inputs: tuple[ImageSource | Storage, ...]
     params: tuple[ParamSource, ...]
+    cells: tuple[CellSource, ...]  # the rest of the pipeline's Params
     watched: tuple[Source, ...]
 
 
@@ -60,7 +62,9 @@ def freeze(
         *(image.func for image in images if image.func),
         *(placement.level for placement in placements),
     )
-    return Snapshot(pipeline, tuple(states), tuple(inputs), tuple(params), watched)
+    cells = tuple(param for param in params if isinstance(param, CellSource))
+    given = tuple(param for param in params if param not in cells)
+    return Snapshot(pipeline, tuple(states), tuple(inputs), given, cells, watched)
 
 
 class _Reach:
@@ -117,6 +121,7 @@ class _Reach:
             return
         if isinstance(source, ParamSource):
             yield from (source.entry.min, source.entry.max)
+            yield source.read if isinstance(source, CellSource) else None
             return
         if not isinstance(source, FuncState) or source in self.outputs:
             yield from (constraint.value for constraint in source.constraints.values())

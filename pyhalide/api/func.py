@@ -281,7 +281,7 @@ _lambda_numbers = itertools.count()
 def lambda_func(*args: Any) -> Func:
     """lambda_func(x, y, value): a Func with that definition. With no Vars, implicit ones serve."""
     if not args:
-        raise TypeError("lambda_func() needs a value.")
+        raise ValueError("lambda_func() must have at least one argument: its value.")
     result = Func(f"lambda_{next(_lambda_numbers)}")
     result[args[:-1] or PLACEHOLDER] = args[-1]
     return result

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, overload
 
 from pyhalide import ir
 from pyhalide.api import choices
 from pyhalide.api.context import default_name, refuse
-from pyhalide.api.expr import Expr, node_of, wrap
+from pyhalide.api.expr import Expr, ExprLike, node_of, wrap
 from pyhalide.api.func import Func
 from pyhalide.api.references import FuncRef
 from pyhalide.api.sources import DomainSource, params_in
@@ -68,28 +68,44 @@ def _domain(kind: str, operand: Expr, rdom: RDom | None) -> DomainSource:
     return domains[0]
 
 
+@overload
+def sum(expr: ExprLike, name: str = "sum") -> Expr: ...
+@overload
+def sum(rdom: RDom, expr: ExprLike, name: str = "sum") -> Expr: ...
 def sum(*args: Any, **keywords: Any) -> Expr:
-    """sum([rdom,] expr[, name]): the total over a reduction domain, in the type of `expr`."""
+    """The total over a reduction domain, in the type of `expr`."""
     reduction = _Reduction("sum", args, keywords)
     start = wrap(ir.const(reduction.value._node.type, 0))
     return Expr(reduction.run(start, lambda total, value: total + value))
 
 
+@overload
+def product(expr: ExprLike, name: str = "product") -> Expr: ...
+@overload
+def product(rdom: RDom, expr: ExprLike, name: str = "product") -> Expr: ...
 def product(*args: Any, **keywords: Any) -> Expr:
-    """product([rdom,] expr[, name]): the product over a reduction domain."""
+    """The product over a reduction domain."""
     reduction = _Reduction("product", args, keywords)
     start = wrap(ir.const(reduction.value._node.type, 1))
     return Expr(reduction.run(start, lambda total, value: total * value))
 
 
+@overload
+def minimum(expr: ExprLike, name: str = "minimum") -> Expr: ...
+@overload
+def minimum(rdom: RDom, expr: ExprLike, name: str = "minimum") -> Expr: ...
 def minimum(*args: Any, **keywords: Any) -> Expr:
-    """minimum([rdom,] expr[, name]): the least value, or for no points the type's greatest."""
+    """The least value, or for no points the type's greatest."""
     reduction = _Reduction("minimum", args, keywords)
     return Expr(reduction.run(reduction.value.type().max(), choices.min))
 
 
+@overload
+def maximum(expr: ExprLike, name: str = "maximum") -> Expr: ...
+@overload
+def maximum(rdom: RDom, expr: ExprLike, name: str = "maximum") -> Expr: ...
 def maximum(*args: Any, **keywords: Any) -> Expr:
-    """maximum([rdom,] expr[, name]): the greatest value, or for no points the type's least."""
+    """The greatest value, or for no points the type's least."""
     reduction = _Reduction("maximum", args, keywords)
     return Expr(reduction.run(reduction.value.type().min(), choices.max))
 
@@ -104,13 +120,21 @@ def _best(
     return tuple(map(Expr, reduction.run((*[0] * len(reduction.coordinates), worst), step)))
 
 
+@overload
+def argmin(expr: ExprLike, name: str = "argmin") -> tuple[Expr, ...]: ...
+@overload
+def argmin(rdom: RDom, expr: ExprLike, name: str = "argmin") -> tuple[Expr, ...]: ...
 def argmin(*args: Any, **keywords: Any) -> tuple[Expr, ...]:
-    """argmin([rdom,] expr[, name]): the coordinates of the first least value, and the value."""
+    """The coordinates of the first least value, and the value."""
     reduction = _Reduction("argmin", args, keywords)
     return _best(reduction, reduction.value.type().max(), lambda value, best: value < best)
 
 
+@overload
+def argmax(expr: ExprLike, name: str = "argmax") -> tuple[Expr, ...]: ...
+@overload
+def argmax(rdom: RDom, expr: ExprLike, name: str = "argmax") -> tuple[Expr, ...]: ...
 def argmax(*args: Any, **keywords: Any) -> tuple[Expr, ...]:
-    """argmax([rdom,] expr[, name]): the coordinates of the first greatest value, and the value."""
+    """The coordinates of the first greatest value, and the value."""
     reduction = _Reduction("argmax", args, keywords)
     return _best(reduction, reduction.value.type().min(), lambda value, best: value > best)

@@ -10,6 +10,7 @@ from typing import Any
 
 from pyhalide import graph, ir
 from pyhalide.api.arithmetic import describe
+from pyhalide.api.cells import with_cells_as_params
 from pyhalide.api.context import checked_name, default_name, expect, refuse
 from pyhalide.api.expr import Expr, ExprLike, Operand, invariant_int32, node_of, sources_of, wrap
 from pyhalide.api.printing import text_of
@@ -201,11 +202,13 @@ class RDom(Operand):
         if region is None:
             return
         if hasattr(region, "_ranges"):
-            name, region = name or region.name(), region._ranges()
+            is_buffer = hasattr(region, "_storage")  # Halide lends only an ImageParam's name
+            name, region = name or ("" if is_buffer else region.name()), region._ranges()
         elif not isinstance(region, Iterable):
             raise TypeError("An RDom takes a list of (min, extent) pairs, as in RDom([(0, 10)]).")
         name = checked_name(name) or default_name("r")
-        sides = ranges_of(region)
+        bounds = ((side.min, side.extent) for side in ranges_of(region))
+        sides = [Range(*map(with_cells_as_params, pair)) for pair in bounds]
         rvars = tuple(_reduction_var(name, d, side) for d, side in enumerate(sides))
         sources = sources_of(*(bound for side in sides for bound in (side.min, side.extent)))
         self._domain = DomainSource(name, rvars, sources)
