@@ -9,6 +9,7 @@ from pyhalide.analysis.simplify import make, simplify
 from pyhalide.errors import ScheduleError
 from pyhalide.ir import INT32, Array, Call, Expr, Intrinsic, Op, Select, Var
 from pyhalide.ir.expansions import expand
+from pyhalide.ir.ops import NARROWING_OPS
 from pyhalide.lower.interface import Interface
 
 _TRANSCENDENTALS = (Op.EXP, Op.LOG, Op.ERF, Op.FAST_EXP, Op.FAST_LOG, Op.FAST_SIN, Op.FAST_COS)
@@ -75,7 +76,7 @@ class Converter:
 def _is_expanded_later(node: Intrinsic) -> bool:
     """These keep their names until bounds are inferred, since expanding would hide their ranges."""
     return node.op in _TRANSCENDENTALS or (
-        node.op is Op.ABSD and node.type.bits > 1 and node.type.is_integer
+        node.op in (Op.ABSD, *NARROWING_OPS) and node.type.bits > 1 and node.type.is_integer
     )
 
 

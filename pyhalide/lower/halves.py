@@ -15,6 +15,7 @@ from pyhalide.ir import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, INT64, UINT16, UINT
 from pyhalide.ir.building import both, cast, either, magnitude, reinterpret, shl, shr
 
 _HALVES = (FLOAT16, BFLOAT16)
+_MOVES = (ir.Store, ir.LetStmt, ir.Evaluate, ir.Select, ir.Broadcast, ir.Shuffle, ir.Reinterpret)
 _SIGN, _EXPONENT = 0x8000_0000, 0x7F80_0000  # of a float32
 _REBIAS = 2.0**112  # between the exponents of float16 and float32
 _EXTRA_DIGITS = 13  # that float32 has over float16
@@ -53,9 +54,9 @@ class _Emulator:
                 return self._packed(node.type, _rounded(node.type, result))
             case ir.Intrinsic(op=op) if op is not Op.UNDEF:
                 return self._packed(node.type, _function(node, self._operands(children)))
-            case ir.Comparison() | ir.AssertStmt() | ir.Invoke() | ir.Query():
-                return ir.rebuild(node, self._operands(children))
-        return ir.rebuild(node, children)
+            case ir.Reinterpret(type_) if _is_half(node):
+                return ir.Reinterpret(type_, reinterpret(UINT16, *children))
+        return ir.rebuild(node, children if isinstance(node, _MOVES) else self._operands(children))
 
     def _operands(self, children: list[Any]) -> list[Any]:
         return [
@@ -108,8 +109,8 @@ def _rounded(type_: Type, value: Expr) -> Expr:
     power = reinterpret(FLOAT32, both(bits, _EXPONENT))
     power = ir.Max(ir.Min(power, ir.const(power.type, 2.0**16)), ir.const(power.type, 2.0**-14))
     bias = _times(power, 2.0**_EXTRA_DIGITS)
-    size = ir.Sub(ir.Add(magnitude(value), bias), bias)
-    size = _times(_times(size, _REBIAS), 1 / _REBIAS)  # overflows where a float16 would
+    nearest = ir.Sub(ir.Add(magnitude(value), bias), bias)
+    size = _times(_times(nearest, _REBIAS), 1 / _REBIAS)  # overflows where a float16 would
     return reinterpret(FLOAT32, either(reinterpret(UINT32, size), both(bits, _SIGN)))
 
 
