@@ -1,38 +1,11 @@
 """Each directive keeps the values, and makes the loops or needs the region that it should."""
 
 import re
-from types import SimpleNamespace
 
 import pytest
 
+from conformance.api.scheduling import BLURRED, blur, outline
 from conformance.api.support import buffer, listed, realized
-
-BLURRED = [
-    [46, 50, 62, 82, 110],
-    [126, 130, 142, 162, 190],
-    [246, 250, 262, 282, 310],
-    [406, 410, 422, 442, 470],
-]
-
-
-def blur(hl):
-    """g sums a 2 x 2 window of squares, by way of f."""
-    x, y, xo, xi, yo, yi, t = hl.vars("x y xo xi yo yi t")
-    source, f, g = hl.funcs("source f g")
-    source[x, y] = x * x + 5 * y * y + 10 * y
-    f[x, y] = source[x - 1, y] + source[x + 1, y] + 5
-    g[x, y] = f[x, y] + f[x, y + 1] + 2
-    return SimpleNamespace(**locals())
-
-
-def outline(capfd, func):
-    """The loop nest on one line, without constant bounds or what keeps names unique."""
-    capfd.readouterr()
-    func.print_loop_nest()
-    noise = r"\$\d+|\.?( in \[.*\])?:|\(\.\.\.\) = \.\.\."
-    lines = re.sub(noise, "", capfd.readouterr().err)
-    return "; ".join(line.strip() for line in lines.splitlines() if line.strip())
-
 
 # Loops in parentheses have one iteration, and need not be shown.
 SCHEDULES = {
