@@ -6,7 +6,8 @@ from pyhalide import graph, ir
 from pyhalide.analysis import index
 from pyhalide.analysis.intervals import Interval, box_hull, box_is_empty, hull
 from pyhalide.analysis.ranges import upper_bound
-from pyhalide.ir import LoopKind
+from pyhalide.ir import Expr, LoopKind
+from pyhalide.lower.cases import hull_of_cases
 from pyhalide.lower.messages import FoldTooSmall
 from pyhalide.lower.plan import Plan, Production
 from pyhalide.lower.touches import Touches
@@ -16,8 +17,10 @@ _LONGEST_AUTOMATIC_FOLD = 1024
 
 def allocate(plan: Plan, touches: Touches) -> None:
     for production in plan.productions:
-        production.allocated = box_hull(box for _, box in touches.of(production, production.store))
-        if production.store is not production.compute:
+        touched = touches.of(production, production.store)
+        production.allocated = hull_of_cases((nest.reached, box) for nest, box in touched)
+        is_cropped = any(n.body.func.extern for n in (*production.stages, *production.consumers))
+        if production.store is not production.compute and not is_cropped:
             for entry in production.func.schedule.storage:
                 _fold(plan, production, entry, touches)
 
@@ -34,9 +37,11 @@ def _fold(
         window = upper_bound(production.window[entry.dimension].extent)
         most = min(most, max(window, production.slides[-1].least_extent))
     if entry.fold is None:
-        factor = 1 << max(most - 1, 0).bit_length()
+        # A producer that runs ahead needs room for a second window.
+        factor = 1 << max(most - 1, 0).bit_length() + (is_sliding and production.is_async)
         keeps_vectors = is_sliding or factor == 1 or not _holds_vectors(production, entry)
-        if factor <= _LONGEST_AUTOMATIC_FOLD and factor < whole and keeps_vectors:
+        is_allowed = keeps_vectors and not production.func.debug_file
+        if factor <= _LONGEST_AUTOMATIC_FOLD and factor < whole and is_allowed:
             production.folds[entry.dimension] = index.constant(factor)
         return
     slots = plan.interface.index(entry.fold)
@@ -81,3 +86,24 @@ def _holds_vectors(production: Production, entry: graph.StorageDimension) -> boo
         for nest in nests
         for loop in nest.body.stage.schedule.loops
     )
+
+
+def runs_ahead(plan: Plan, production: Production, touches: Touches) -> Expr:
+    """Whether a production leaves alone all that its consumers read in the iteration before."""
+    scope, ring = production.compute, production.func.schedule.ring
+    if scope.stage is None or (var := scope.counter.var) is None or production.group[1:]:
+        return ir.FALSE
+    is_later = index.less(scope.counter.start, var)  # and so false, should the loop be removed
+    if production.store is scope:
+        turns = plan.interface.index(ring.buffers) if ring else index.ONE
+        return index.all_of((is_later, index.less(1, turns)))
+    array, previous = production.func.array, {var: index.add(var, -1)}
+    written = box_hull(touches.writes(nest, scope) for nest in production.stages)
+    read = box_hull(touches.reads(nest, array, scope) for nest in production.consumers)
+    ways = []
+    for dimension, (new, old) in enumerate(zip(written, read, strict=True)):
+        old = old.where(previous)
+        span, fold = hull((new, old)).extent, production.folds.get(dimension)
+        is_apart = index.any_of((index.less(old.high, new.low), index.less(new.high, old.low)))
+        ways.append(index.all_of((is_apart, index.less_equal(span, fold or span))))
+    return index.all_of((is_later, index.any_of(ways)))

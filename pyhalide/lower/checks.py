@@ -12,9 +12,10 @@ from pyhalide.analysis.intervals import Box, Interval, box_is_empty
 from pyhalide.analysis.simplify import make
 from pyhalide.errors import ScheduleError
 from pyhalide.ir import Array, AssertStmt, Expr, Message, Stmt
+from pyhalide.lower.cases import cases_of
 from pyhalide.lower.interface import Interface, box_of
 from pyhalide.lower.messages import OutsideBuffer
-from pyhalide.lower.plan import Nest, Plan
+from pyhalide.lower.plan import Nest, Plan, Production
 from pyhalide.lower.touches import Touches
 
 
@@ -25,9 +26,26 @@ def argument_checks(plan: Plan) -> Iterator[Stmt]:
         yield from _range_checks(interface, param)
     for constraint in (*pipeline.constraints, *_unit_strides(pipeline)):
         yield from _constraint_checks(interface, constraint)
-    for func in dict.fromkeys(production.func.array for production in plan.productions):
-        for entry, what, factor in _factors(pipeline.func_of[func]):
-            yield _is_positive(entry, f"The {what} of {func}", interface.index(factor))
+    for requirement in pipeline.requirements:
+        condition, *values = map(interface.value, (requirement.condition, *requirement.values))
+        yield AssertStmt(condition, requirement.message, tuple(values))
+    yield from dict.fromkeys(
+        _is_positive(entry, f"The {what} of {production.func.name}", interface.index(factor), when)
+        for production in plan.productions
+        for entry, what, factor, when in _factors(production)
+    )
+
+
+def specialization_checks(plan: Plan, func: graph.Func) -> Iterator[Stmt]:
+    """No stage of a Func has fallen through to a `specialize_fail`."""
+    for stage in func.stages:
+        for condition, case in cases_of(stage, plan.interface.value):
+            if isinstance(case, graph.Specialization):
+                message = Message(
+                    "{0}: A schedule specialized with specialize_fail() was chosen: {1}",
+                    (case.location, case.failure),
+                )
+                yield AssertStmt(index.negate(condition), message)
 
 
 def _range_checks(interface: Interface, param: graph.Param) -> Iterator[Stmt]:
@@ -64,27 +82,31 @@ def _constraint_checks(interface: Interface, constraint: graph.Constraint) -> It
     return (AssertStmt(index.equal(var, wanted), message, (var, wanted)) for var in actual)
 
 
-def _factors(func: graph.Func) -> Iterator[tuple[graph.Entry, str, Expr]]:
-    for stage in func.stages:
-        for step in stage.schedule.steps:
+def _factors(production: Production) -> Iterator[tuple[graph.Entry, str, Expr, Expr]]:
+    """Each number that must be positive, and under what condition."""
+    schedule, reached = production.func.schedule, production.reached
+    for nest in production.stages:
+        for step in nest.body.stage.schedule.steps:
             if isinstance(step, graph.Split):
-                yield step, "split factor", step.factor
-    for bound in func.schedule.bounds:
+                yield step, "split factor", step.factor, nest.reached
+    for bound in schedule.bounds:
         if bound.modulus is not None:
-            yield bound, "alignment", bound.modulus
-    for entry in func.schedule.storage:
+            yield bound, "alignment", bound.modulus, reached
+    for entry in schedule.storage:
         if entry.alignment is not None:
-            yield entry, "storage alignment", entry.alignment
+            yield entry, "storage alignment", entry.alignment, reached
         if entry.fold is not None:
-            yield entry, "fold factor", entry.fold
+            yield entry, "fold factor", entry.fold, reached
+    if schedule.ring:
+        yield schedule.ring, "size of the ring buffer", schedule.ring.buffers, reached
 
 
-def _is_positive(entry: graph.Entry, subject: str, factor: Expr) -> Stmt:
+def _is_positive(entry: graph.Entry, subject: str, factor: Expr, when: Expr) -> Stmt:
     holds = index.less(0, factor)
     if holds is ir.FALSE:
         raise ScheduleError(entry.explain(f"{subject} is {factor}.", "Make it strictly positive."))
     message = Message("{0}: {1} is {2}.\nMake it strictly positive.", (entry.location, subject))
-    return AssertStmt(holds, message, (factor,))
+    return AssertStmt(index.any_of((holds, index.negate(when))), message, (factor,))
 
 
 def coordinate_checks(plan: Plan, touches: Touches) -> Iterator[Stmt]:
@@ -124,6 +146,7 @@ def buffer_checks(plan: Plan, touched: dict[Array, list[tuple[Nest, Box]]]) -> I
         for buffer, (nest, box) in product(plan.interface.buffers[array], touched[array]):
             reader, location = nest.body.reader_of(array)
             is_empty = box_is_empty((*box, *nest.body.domain.values()))
+            is_idle = index.any_of((is_empty, index.negate(nest.wanted)))
             for dimension, (side, held) in enumerate(zip(box, box_of(buffer), strict=True)):
                 message = OutsideBuffer(
                     array=array,
@@ -133,6 +156,6 @@ def buffer_checks(plan: Plan, touched: dict[Array, list[tuple[Nest, Box]]]) -> I
                     location=location,
                     stage=nest.body.func.array,
                 )
-                holds = index.any_of((held.contains(side), is_empty))
+                holds = index.any_of((held.contains(side), is_idle))
                 checks.setdefault(holds, AssertStmt(holds, message, (*side, *held)))
     return checks.values()

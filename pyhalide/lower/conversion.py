@@ -39,7 +39,7 @@ class Converter:
                 case ir.Shape():
                     return self._interface.value(node)
                 case Call(array, _, component):
-                    source = self._through_wrappers(array, func)
+                    source = self.through_wrappers(array, func)
                     return Call(source, tuple(map(as_index, children[:-1])), component)
                 case Select():
                     return _select_with_hint(node, *children)
@@ -51,7 +51,8 @@ class Converter:
 
         return ir.fold(expr, converted, self._converted.setdefault(func.array, {}))
 
-    def _through_wrappers(self, array: Array, consumer: graph.Func) -> Array:
+    def through_wrappers(self, array: Array, consumer: graph.Func) -> Array:
+        """What `consumer` reads, where its definition names `array`."""
         while array is not consumer.array and (func := self._pipeline.func_of.get(array)):
             entries = {entry.consumer: entry for entry in func.schedule.wrappers}
             is_wrapper = any(entry.wrapper is consumer.array for entry in entries.values())

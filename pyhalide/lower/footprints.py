@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from pyhalide import ir
 from pyhalide.analysis import index
@@ -32,6 +32,8 @@ class Accesses:
     `wild` are the bases of coordinates that keep within bounds only if their data is sound.
     """
 
+    is_opaque = False  # what it reads for a box tells nothing of what it reads for another
+
     def __init__(self, body: Body, contents: Contents) -> None:
         self.body, self.contents = body, contents
         self.vars = frozenset(body.axes.values())
@@ -39,7 +41,7 @@ class Accesses:
             array: _spreads([call.coordinates for call in calls])
             for array, calls in body.calls.items()
         }
-        self.writes = _spreads([body.args])
+        self.writes = _spreads([store.args for store in body.stores])
         self.limits = [excess for c in index.conjuncts(body.predicate) for excess in _excesses(c)]
         self.wild = frozenset(self._wild_coordinates())
 
@@ -50,12 +52,13 @@ class Accesses:
         sites = [
             (call.array, call.coordinates) for calls in self.body.calls.values() for call in calls
         ]
+        sites += ((self.body.func.array, store.args) for store in self.body.stores)
         anywhere = {
             var: Interval(coordinate_var("low"), coordinate_var("high")) for var in self.vars
         }
         anywhere |= self.body.domain
         inferred, certain = ValueBounds(anywhere, self.contents), ValueBounds(anywhere)
-        for array, site in (*sites, (self.body.func.array, self.body.args)):
+        for array, site in sites:
             for dimension, coordinate in enumerate(map(base_of, site)):
                 if _holds_data(coordinate):
                     if _is_unbounded(inferred.of(coordinate)):
@@ -144,8 +147,8 @@ def _narrowed(domain: Domain, limits: Sequence[Linear]) -> Domain:
 class FuncContents:
     """The range of the values in each Func that has no updates, worked out when first asked for."""
 
-    def __init__(self, bodies: Mapping[Array, Sequence[Body]]) -> None:
-        self._pure = {array: stages[0] for array, stages in bodies.items() if len(stages) == 1}
+    def __init__(self, bodies: Iterable[Body]) -> None:
+        self._pure = {body.func.array: body for body in bodies}
         self._ranges: dict[Array, list[Interval]] = {}
 
     def __call__(self, call: ir.Call) -> Interval | None:
@@ -159,7 +162,7 @@ class FuncContents:
         ):
             body = self._pure[array]
             bounds = ValueBounds(dict.fromkeys(body.pure.values(), _ANYWHERE), self)
-            self._ranges[array] = [bounds.of(value) for value in body.values]
+            self._ranges[array] = [bounds.of(value) for value in body.stores[0].values]
         return self._ranges[call.array][call.component]
 
 

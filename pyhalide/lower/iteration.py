@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from pyhalide.graph import OUTERMOST, Axis, Fuse, Rename, Split, Tail
 from pyhalide.graph.directives.lineage import descendants
 from pyhalide.graph.directives.tails import SHIFTS
 from pyhalide.ir import INDEX, Expr, Has, LoopKind, Var
+from pyhalide.lower.cases import given, interval_given
 from pyhalide.lower.inlining import Body
 from pyhalide.lower.interface import Interface
 
@@ -78,11 +79,27 @@ class Counter:
         return Interval.starting(self.start, self.extent)
 
 
+class Share(NamedTuple):
+    """A loop that several stages run in, and its counter's value at one stage's first iteration."""
+
+    counter: Counter
+    first: Expr
+
+
+def counter_var(name: str, start: Expr, extent: Expr, may_slide: bool) -> Var | None:
+    """Where a window may slide, a counter can be asked about iterations just outside its range."""
+    if extent is index.ONE:
+        return None
+    low, high = value_range(start)
+    high = min(high + max(value_range(extent)[1] - 1, 0), _LONGEST_LOOP)
+    return Var(name, INDEX, low - may_slide * (LONGEST_WARM_UP + 1), high + may_slide)
+
+
 class Iteration:
     """The loops, outermost first, that walk one stage over `domain`.
 
-    A window may slide along the `sliding` axes, so their counters can be asked about iterations
-    just outside their range. With `serial`, no loop needs a constant extent.
+    A window may slide along the `sliding` axes. With `serial`, no loop needs a constant extent.
+    The outermost loops may be `shares`, and then `entry` guards the stage's own loops inside them.
     """
 
     def __init__(
@@ -92,9 +109,10 @@ class Iteration:
         interface: Interface,
         sliding: Container[Axis] = (),
         serial: bool = False,
+        shares: Sequence[Share] = (),
     ) -> None:
         self._body, self._interface, self._serial = body, interface, serial
-        self._domain = domain
+        self.domain = domain = {v: interval_given(body.condition, s) for v, s in domain.items()}
         self._schedule = schedule = body.stage.schedule
         self._starts = {axis: domain[var].low for axis, var in body.axes.items()}
         self._extents = {axis: domain[var].extent for axis, var in body.axes.items()}
@@ -104,13 +122,18 @@ class Iteration:
         self._positions: dict[Axis, Position] = {}
         self._boxes: dict[tuple[int, bool], dict[Var, Interval]] = {}
         self.conditions: dict[Spare, list[Expr]] = {spare: [] for spare in Spare}
+        self.entry: list[Expr] = []
 
         for step in schedule.steps:
             self._measure(step)
         if any(map(self._reaches_back, schedule.steps)):
             self._leading.clear()
+        shared = dict(zip((loop.axis for loop in reversed(schedule.loops)), shares, strict=False))
         self._counters = {
-            loop.axis: self._counter(loop, loop.axis in sliding) for loop in schedule.loops
+            loop.axis: self._joined(loop.axis, shared[loop.axis])
+            if loop.axis in shared
+            else self._counter(loop, loop.axis in sliding)
+            for loop in schedule.loops
         }
         self.counters = list(self._counters.values())[::-1]
         for step in reversed(schedule.steps):
@@ -129,8 +152,9 @@ class Iteration:
             replace(c, self.point) for c in index.conjuncts(body.predicate) if not c.has & Has.READ
         )
         for guard in (*self.conditions[Spare.GUARD], *wheres):
-            involved = [counter for counter in self.counters if counter.var in guard.vars]
-            (involved[-1] if involved else self.counters[0]).guards.append(guard)
+            involved = (n for n, counter in enumerate(self.counters) if counter.var in guard.vars)
+            level = max(involved, default=0)
+            (self.entry if level < len(shares) else self.counters[level].guards).append(guard)
 
     def interval_of(self, axis: Axis) -> Interval:
         """The range of a whole Var, or from 0 that of a part of one."""
@@ -145,7 +169,7 @@ class Iteration:
             for axis, var in self._body.axes.items():
                 at = self._points[var]
                 if axis not in self._overshooting and standing.isdisjoint(at.visited.vars):
-                    box[var] = self._domain[var]
+                    box[var] = self.domain[var]
                 else:
                     last = at.stored if stores else at.loaded
                     box[var] = Interval(bounds.of(at.visited).low, bounds.of(last).high)
@@ -168,7 +192,7 @@ class Iteration:
                 )
                 source, heir = outer, fused
             case Split(old, outer, inner, factor, tail):
-                extents[inner] = self._interface.index(factor)
+                extents[inner] = given(self._body.condition, self._interface.index(factor))
                 extents[outer] = index.divide_up(extents[old], index.maximum(extents[inner], 1))
                 source, heir = (inner if tail in SHIFTS else old), outer
         if source in self._leading:
@@ -185,21 +209,26 @@ class Iteration:
         is_copied = loop.kind in (LoopKind.VECTORIZED, LoopKind.UNROLLED) and not self._serial
         if is_copied:
             extent = index.constant(self._constant_extent(loop))
-        var, start, offset = None, index.ZERO, index.ZERO
-        if extent is not index.ONE:
-            # A loop over a whole Var counts in its coordinates, which is easier to read.
-            start = index.ZERO if is_copied else self._starts.get(loop.axis, index.ZERO)
-            low, high = value_range(start)
-            high = min(high + max(value_range(extent)[1] - 1, 0), _LONGEST_LOOP)
-            margin = LONGEST_WARM_UP + 1 if may_slide else 0
-            var = Var(
-                f"{self._body.func.name}.{loop.axis.name}", INDEX, low - margin, high + may_slide
-            )
-            offset = index.subtract(var, start)
+        # A loop over a whole Var counts in its coordinates, which is easier to read.
+        start = index.ZERO if is_copied else self._starts.get(loop.axis, index.ZERO)
+        var = counter_var(f"{self._body.func.name}.{loop.axis.name}", start, extent, may_slide)
+        offset = index.subtract(var or start, start)
         self._positions[loop.axis] = Position(offset, offset, offset)
         if extent is not wanted:
             self._limit(loop.axis, wanted, Spare.GUARD)
         return Counter(var, start, extent, not loop.is_ordered)
+
+    def _joined(self, axis: Axis, share: Share) -> Counter:
+        counter, extent = share.counter, self._extents[axis]
+        offset = index.subtract(counter.var or counter.start, share.first)
+        if not at_most(index.add(counter.start, counter.extent), index.add(share.first, extent)):
+            self.entry.append(index.less(offset, extent))
+            offset = index.minimum(offset, index.add(extent, -1))
+        if not at_most(share.first, counter.start):
+            self.entry.append(index.less_equal(share.first, counter.var or counter.start))
+            offset = index.maximum(offset, 0)
+        self._positions[axis] = Position(offset, offset, offset)
+        return counter
 
     def _constant_extent(self, loop: graph.Loop) -> int:
         most = upper_bound(self._extents[loop.axis])

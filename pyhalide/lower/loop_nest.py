@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator
 from pyhalide import graph
 from pyhalide.analysis import index
 from pyhalide.analysis.simplify import assuming
+from pyhalide.lower.externs import loops_around_call
+from pyhalide.lower.fusion import running_order
 from pyhalide.lower.placement import place_funcs
 from pyhalide.lower.plan import Nest, Plan, Scope
 from pyhalide.lower.regions import infer_regions
@@ -35,34 +37,39 @@ def _inside(plan: Plan, scope: Scope, inner: Iterable[str]) -> Iterator[str]:
             note = f"  # {production.why_not_sliding}" if production.why_not_sliding else ""
             yield from _indented([f"store {name}:{note}"], depth)
             depth += 1
-        elif production.compute is scope:
-            stages = (line for nest in production.stages for line in _loops(plan, nest, 0))
-            yield from _indented([f"produce {name}:", *_indented(stages)], depth)
-            if production.consumers:
-                yield from _indented([f"consume {name}:"], depth)
+        elif production.compute is scope and production is production.group[0]:
+            group = production.group
+            lines = [x for cases in running_order(group) for n in cases for x in _loops(plan, n, 0)]
+            for member in reversed(group):
+                lines = [f"produce {_plain(member.func.name)}:", *_indented(lines)]
+            yield from _indented(lines, depth)
+            for member in (member for member in group if member.consumers):
+                yield from _indented([f"consume {_plain(member.func.name)}:"], depth)
                 depth += 1
     yield from _indented(inner, depth)
 
 
 def _loops(plan: Plan, nest: Nest, level: int) -> Iterator[str]:
-    if level == len(nest.scopes):
+    if level == (loops_around_call(nest) if nest.body.func.extern else len(nest.scopes)):
         yield f"{_plain(nest.body.func.name)}(...) = ..."
         return
     scope = nest.scopes[level]
-    body = _inside(plan, scope, _loops(plan, nest, level + 1))
+    branches = nest.branches[level] if scope.riders else [nest]
+    body = _inside(plan, scope, (x for other in branches for x in _loops(plan, other, level + 1)))
     guards = (
         guard for outer in scope.outwards() if outer is not scope for guard in outer.counter.guards
     )
-    if (
-        scope.counter.var is None
-        or assuming(index.all_of(guards), scope.counter.extent) is index.ONE
-    ):
+    loop, counter = scope.loop, scope.counter
+    is_trivial = not counter.var or assuming(index.all_of(guards), counter.extent) is index.ONE
+    if is_trivial and not loop.device:
         yield from body
         return
-    axis = scope.loop.axis
-    first, last = map(index.as_int, nest.iteration.interval_of(axis))
+    path = ("fused", *loop.axis.path) if scope.riders else loop.axis.path
+    interval = counter.interval if scope.riders else nest.iteration.interval_of(loop.axis)
+    first, last = map(index.as_int, interval)
     bounds = "" if first is None or last is None else f" in [{first}, {last}]"
-    yield f"{scope.loop.kind.value} {'.'.join(map(_plain, axis.path))}{bounds}:"
+    device = f"<{loop.device}>" if loop.device else ""
+    yield f"{loop.kind.value} {'.'.join(map(_plain, path))}{bounds}{device}:"
     yield from _indented(body)
 
 

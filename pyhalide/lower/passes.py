@@ -16,6 +16,7 @@ from pyhalide.lower.halves import emulate_halves
 from pyhalide.lower.hoist import hoist_invariants
 from pyhalide.lower.interleave import interleave_stores
 from pyhalide.lower.lifetimes import free_early, remove_dead_allocations
+from pyhalide.lower.overlap import overlap_async
 from pyhalide.lower.partition import partition_loops
 from pyhalide.lower.probes import inject_probes
 from pyhalide.lower.strips import form_strips, keep_short_loops_whole
@@ -48,6 +49,7 @@ _SCALAR_PASSES = (
     Pass(remove_dead_allocations, optional=True),
     Pass(free_early, optional=True),
     Pass(trim_loops, optional=True),
+    Pass(overlap_async),
     Pass(partition_loops, optional=True),  # before anything copies a body
     Pass(drop_hints),
     Pass(emulate_halves),

@@ -6,9 +6,11 @@ from dataclasses import replace
 
 from pyhalide import graph
 from pyhalide.errors import ScheduleError
-from pyhalide.ir import Array, LoopKind
+from pyhalide.ir import TRUE, Array
+from pyhalide.lower import fusion, skipping
+from pyhalide.lower.externs import ExternAccesses
 from pyhalide.lower.footprints import Accesses, FuncContents
-from pyhalide.lower.inlining import stage_bodies
+from pyhalide.lower.inlining import Body, Inliner
 from pyhalide.lower.interface import Interface
 from pyhalide.lower.plan import Nest, Plan, Production, Scope
 
@@ -17,63 +19,103 @@ _DEEPEST_NEST = 200  # loops inside one another
 
 def place_funcs(pipeline: graph.Pipeline) -> Plan:
     """The tree of loops, with no bounds yet."""
-    plan = Plan(pipeline, Interface(pipeline), Scope(), [])
-    bodies = stage_bodies(pipeline, plan.interface)
-    contents = FuncContents(bodies)
-    readers: dict[Array, list[Nest]] = {array: [] for array in bodies}
-    for array, stages in bodies.items():
-        func = pipeline.func_of[array]
-        accesses = [Accesses(body, contents) for body in stages]
-        for n, (compute, consumers) in enumerate(_sites(plan, func, readers[array]).items()):
-            store = _store_scope(plan, func, compute)
-            own_array = replace(array) if n else array
-            production = Production(
-                func, own_array, len(plan.productions), compute, store, consumers
-            )
-            plan.productions.append(production)
-            compute.productions.append(production)
-            for consumer in consumers:
-                consumer.sources[array] = production
-            for one in accesses:
-                nest = _nest(production, one)
-                for source in one.body.calls:
-                    if source is not array and source in readers:
-                        readers[source].append(nest)
-    return plan
+    return _Placer(pipeline).plan
 
 
-def _nest(production: Production, accesses: Accesses) -> Nest:
-    nest = Nest(production, accesses, sources={production.func.array: production})
-    production.stages.append(nest)
-    scope = production.compute
-    for level in range(len(accesses.body.stage.schedule.loops)):
-        scope = Scope(scope, nest, level)
-        nest.scopes.append(scope)
-    if sum(1 for _ in scope.outwards()) > _DEEPEST_NEST:
-        problem = f"The loops of {production.func.name} are nested more than {_DEEPEST_NEST} deep."
-        remedy = "Compute it, or one of its consumers, further out."
-        raise ScheduleError(
-            (production.func.schedule.compute or accesses.body.stage.definition).explain(
-                problem, remedy
-            )
+class _Placer:
+    def __init__(self, pipeline: graph.Pipeline) -> None:
+        self.plan = plan = Plan(pipeline, Interface(pipeline), Scope(), [])
+        inliner = Inliner(pipeline, plan.interface)
+        self.bodies = inliner.all_bodies()
+        self.contents = FuncContents(
+            body if body.condition is TRUE else inliner.body(body.func, 0, body.stage, TRUE)
+            for body, *_ in self.bodies.values()
+            if not (body.func.stages[1:] or body.func.extern)
         )
-    return nest
+        self.readers: dict[Array, list[Nest]] = {array: [] for array in self.bodies}
+        for arrays in fusion.fused_groups(pipeline, self.bodies):
+            groups: dict[Scope, list[Production]] = {}
+            for func in (pipeline.func_of[array] for array in arrays):
+                sites = _sites(plan, func, self.readers[func.array])
+                for n, (compute, consumers) in enumerate(sites.items()):
+                    array = replace(func.array) if n else func.array
+                    groups.setdefault(compute, []).append(
+                        self.production(func, array, compute, consumers)
+                    )
+            for group in groups.values():
+                self.add_stages(group)
+
+    def production(
+        self, func: graph.Func, array: Array, compute: Scope, consumers: list[Nest]
+    ) -> Production:
+        plan = self.plan
+        store = _store_scope(plan, func, compute)
+        levels = compute, store, _hoist_scope(plan, func, store)
+        production = Production(func, array, len(plan.productions), *levels, consumers)
+        plan.productions.append(production)
+        compute.productions.append(production)
+        for consumer in consumers:
+            consumer.sources[func.array] = production
+        return production
+
+    def add_stages(self, group: list[Production]) -> None:
+        members = {production.func.array: production for production in group}
+        for production in group:
+            production.group = group
+            skipping.decide_from_params(self.plan, production)
+        for array, number in fusion.leaders_first(group):
+            for body in (body for body in self.bodies[array] if body.number == number):
+                joined = body.stage.schedule.fusion
+                # The other Func may be absent, where a consumer's stages each compute their own.
+                if joined and joined.func in members:
+                    for parent in members[joined.func].stages:
+                        if parent.body.number == joined.stage:
+                            copy = replace(body, condition=parent.body.condition)
+                            self.add_nest(members[array], copy, parent)
+                else:
+                    self.add_nest(members[array], body)
+        for production in group:
+            production.stages.sort(key=lambda nest: nest.body.number)
+
+    def add_nest(self, production: Production, body: Body, parent: Nest | None = None) -> None:
+        accesses = (
+            ExternAccesses(body, self.contents, self.plan.loops)
+            if body.func.extern
+            else Accesses(body, self.contents)
+        )
+        nest = Nest(production, accesses, sources={body.func.array: production}, parent=parent)
+        production.stages.append(nest)
+        for source in body.calls:
+            if source is not body.func.array and source in self.readers:
+                self.readers[source].append(nest)
+        for scope in fusion.shared_scopes(body, parent) if parent else ():
+            scope.riders.append(nest)
+            nest.scopes.append(scope)
+        for level in range(len(nest.scopes), len(body.stage.schedule.loops)):
+            nest.scopes.append(Scope(nest.scopes[-1] if level else production.compute, nest, level))
+        if sum(1 for _ in nest.scopes[-1].outwards()) > _DEEPEST_NEST:
+            problem = f"The loops of {body.func.name} are nested more than {_DEEPEST_NEST} deep."
+            remedy = "Compute it, or one of its consumers, further out."
+            entry = body.func.schedule.compute or body.stage.definition
+            raise ScheduleError(entry.explain(problem, remedy))
 
 
 def _sites(plan: Plan, func: graph.Func, readers: list[Nest]) -> dict[Scope, list[Nest]]:
     """Each scope where `func` is computed, with the stages that it serves there."""
     level = func.schedule.compute
     if func.array in plan.pipeline.outputs:
-        for entry in (level, func.schedule.store):
+        for entry in (level, func.schedule.store, func.schedule.hoist):
             if entry and entry.func:
                 problem = f"Func {func.name} is an output, so must be scheduled compute_root."
                 raise ScheduleError(
                     entry.explain(problem, "Drop this directive, or realize the consumer alone.")
                 )
         return {plan.root: readers}
-    if level is None:
-        return {reader.scopes[-1]: [reader] for reader in readers}
     sites: dict[Scope, list[Nest]] = {}
+    if level is None:
+        for reader in readers:
+            sites.setdefault(reader.scopes[-1], []).append(reader)
+        return sites
     for reader in readers:
         scope = _find(plan, level, reader.scopes[-1])
         if scope is None:
@@ -91,10 +133,9 @@ def _find(plan: Plan, level: graph.Level, start: Scope) -> Scope | None:
     if level.func is None:
         return plan.root
     for scope in start.outwards():
-        nest = scope.owner
-        is_named = nest.body.func.array is level.func and scope.loop.axis.name == level.loop
-        if is_named and level.stage in (None, nest.production.stages.index(nest)):
-            return scope
+        for body in (nest.body for nest in scope.nests if scope.loop.axis.name == level.loop):
+            if body.func.array is level.func and level.stage in (None, body.number):
+                return scope
     return None
 
 
@@ -114,33 +155,52 @@ def _legal_sites(func: graph.Func, readers: list[Nest]) -> str:
 
 
 def _store_scope(plan: Plan, func: graph.Func, compute: Scope) -> Scope:
-    level = func.schedule.store
+    store = _storage_scope(plan, func, func.schedule.store, compute, "store_at")
+    for scope in compute.outwards(stop=store):
+        scope.shares_storage = True
+    return store
+
+
+def _hoist_scope(plan: Plan, func: graph.Func, store: Scope) -> Scope:
+    hoist = _storage_scope(plan, func, func.schedule.hoist, store, "hoist_storage")
+    for scope in store.outwards(stop=hoist):
+        scope.reuses_memory = True
+    if (ring := func.schedule.ring) and hoist is store and func.schedule.compute:
+        problem = (
+            f'Func "{func.name}" is scheduled with ring_buffer(), but has matching store_at and '
+            "hoist_storage levels."
+        )
+        remedy = "Use hoist_storage() to put the ring outside the loop that is to go round it."
+        raise ScheduleError(ring.explain(problem, remedy))
+    return hoist
+
+
+def _storage_scope(
+    plan: Plan, func: graph.Func, level: graph.Level | None, inner: Scope, directive: str
+) -> Scope:
+    """The scope that `level` names, which must be `inner` or around it by serial loops."""
     if level is None or func.array in plan.pipeline.outputs:
-        return compute
+        return inner
     if func.schedule.compute is None:
         problem = f"Func {func.name} has a storage level, but is inlined."
         raise ScheduleError(
             level.explain(problem, f"Also call {func.name}.compute_at() or compute_root().")
         )
-    store = _find(plan, level, compute)
-    if store is None:
+    outer, used = _find(plan, level, inner), "computed" if directive == "store_at" else "stored"
+    if outer is None:
         problem = (
-            f'Func "{func.name}" is stored at an invalid location: it is computed outside any '
+            f'Func "{func.name}" is stored at an invalid location: it is {used} outside any '
             f"loop {level.loop} of {level.func}."
         )
-        raise ScheduleError(
-            level.explain(
-                problem, "Store it at the loop where it is computed, or at one around that."
-            )
-        )
-    for scope in compute.outwards(stop=store):
-        scope.shares_storage = True
-        if scope.loop.kind not in (LoopKind.SERIAL, LoopKind.UNROLLED):
+        remedy = f"Give {directive}() the loop where it is {used}, or one around that."
+        raise ScheduleError(level.explain(problem, remedy))
+    for scope in inner.outwards(stop=outer):
+        if scope.loop.kind.is_concurrent:
             problem = (
                 f'Func "{func.name}" is stored outside the {scope.loop.kind.value} loop over '
                 f"{scope.loop.axis} of {scope.owner.body.func.name} but is computed within it. "
                 "This is a potential race condition."
             )
-            remedy = f"Use {func.name}.store_at({_spelled(scope)}), or make that loop serial."
+            remedy = f"Use {func.name}.{directive}({_spelled(scope)}), or make that loop serial."
             raise ScheduleError(level.explain(problem, remedy))
-    return store
+    return outer

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from pyhalide import graph
 from pyhalide.analysis import index
-from pyhalide.analysis.intervals import Box
-from pyhalide.ir import Array, Expr, Stmt, Var
+from pyhalide.analysis.intervals import Box, Interval
+from pyhalide.ir import TRUE, Array, Expr, Stmt, Var
 from pyhalide.lower.footprints import Accesses
 from pyhalide.lower.inlining import Body
 from pyhalide.lower.interface import Interface
@@ -22,14 +23,21 @@ class Scope:
     parent: Scope | None = None
     stage: Nest | None = None
     level: int = 0  # which loop of the stage, from the outermost
+    riders: list[Nest] = field(default_factory=list)  # stages that share the loop with `stage`
     productions: list[Production] = field(default_factory=list)  # consumers first
     shares_storage: bool = False  # something is computed inside this loop and stored outside it
+    reuses_memory: bool = False  # something is stored inside it, in memory from outside
     warm_up: Expr = index.ZERO  # iterations before the first, in which only windows fill
 
     @property
     def owner(self) -> Nest:
         assert self.stage is not None
         return self.stage
+
+    @property
+    def nests(self) -> tuple[Nest, ...]:
+        """The stages that run in this loop."""
+        return (self.stage, *self.riders) if self.stage else ()
 
     @property
     def loop(self) -> graph.Loop:
@@ -49,17 +57,39 @@ class Scope:
 
 @dataclass(eq=False, repr=False)
 class Nest:
-    """The loops of one stage of a production."""
+    """The loops of one stage of a production, or of one of its specializations."""
 
     production: Production
     accesses: Accesses
     scopes: list[Scope] = field(default_factory=list)  # outermost first
     sources: dict[Array, Production] = field(default_factory=dict)  # for each Func that it reads
+    parent: Nest | None = None  # the stage that it is computed with
     iteration: Iteration = field(init=False)
 
     @property
     def body(self) -> Body:
         return self.accesses.body
+
+    @property
+    def shared(self) -> int:
+        """How many of its loops, from the outermost, have other stages in them too."""
+        return sum(1 for scope in self.scopes if scope.riders)
+
+    @property
+    def branches(self) -> list[list[Nest]]:
+        """For each shared loop, the stages whose loops come next, this one's first."""
+        return [
+            [n for n in scope.nests if n.shared == level + 1 or n.scopes[level + 1].stage is n]
+            for level, scope in enumerate(self.scopes[: self.shared])
+        ]
+
+    @property
+    def reached(self) -> Expr:
+        return index.all_of((self.production.reached, self.body.condition))
+
+    @property
+    def wanted(self) -> Expr:
+        return index.all_of((self.production.wanted, self.body.condition))
 
 
 @dataclass(frozen=True)
@@ -81,7 +111,11 @@ class Production:
     Four boxes are kept apart. Per iteration of `compute`, consumers need `required`, and
     `window` must be valid afterwards, which is more if the schedule has bounds. Only `computed` is
     computed anew, which is less if the window slides. `allocated` holds all that is touched per
-    iteration of `store`, garbage from tails included.
+    iteration of `store`, garbage from tails included. Memory for it is set aside at `hoist`.
+
+    It runs only under three conditions, each stricter than the last. `reached` says that the
+    specializations that read it are chosen, `wanted` that the Params let its values through some
+    select, and `needed` that this iteration of `compute` does.
     """
 
     func: graph.Func
@@ -89,8 +123,14 @@ class Production:
     rank: int  # consumers rank below their producers
     compute: Scope
     store: Scope
+    hoist: Scope
     consumers: list[Nest]
     stages: list[Nest] = field(default_factory=list)
+    group: list[Production] = field(default_factory=list)  # all that share loops, itself too
+
+    reached: Expr = TRUE
+    wanted: Expr = TRUE
+    needed: Expr = TRUE
 
     required: Box = ()
     window: Box = ()
@@ -103,6 +143,10 @@ class Production:
     folds: dict[int, Expr] = field(default_factory=dict)
     checks: list[Stmt] = field(default_factory=list)  # run before each production
 
+    @property
+    def is_async(self) -> bool:
+        return any(one.func.schedule.asynchronous for one in self.group)
+
 
 @dataclass(eq=False, repr=False)
 class Plan:
@@ -112,3 +156,8 @@ class Plan:
     interface: Interface
     root: Scope
     productions: list[Production]
+    loops: dict[Var, Interval] = field(default_factory=dict)  # the range of each counter
+
+    @cached_property
+    def has_externs(self) -> bool:
+        return any(func.extern for func in self.pipeline.funcs)

@@ -6,30 +6,64 @@ from collections.abc import Sequence
 
 from pyhalide import ir
 from pyhalide.analysis import index
+from pyhalide.analysis.intervals import Interval
 from pyhalide.analysis.simplify import make, resimplify
 from pyhalide.ir import Array, Call, Expr, Has, Stmt
+from pyhalide.lower.effects import perform
 from pyhalide.lower.footprints import base_of
+from pyhalide.lower.inlining import Assignment
 from pyhalide.lower.interface import box_of
 from pyhalide.lower.iteration import Spare
 from pyhalide.lower.plan import Nest, Plan
 
 
 def provide(plan: Plan, nest: Nest) -> Stmt:
-    body, array, point = nest.body, nest.production.array, _Point(plan, nest)
-    site = point.confined(body.func.array, body.args, [point.value(arg) for arg in body.args])
-    values = [point.value(value) for value in body.values]
+    body, point = nest.body, _Point(plan, nest)
+    stores = [_store(nest, point, assignment) for assignment in body.stores]
+    stmt = ir.block(*_all_at_once(stores)) if stores[1:] else stores[0]
+    # The rest of the predicate reads nothing, and is among the guards further out.
+    holds = index.all_of(
+        point.value(c) for c in index.conjuncts(body.predicate) if c.has & Has.READ
+    )
+    stmt = make(ir.IfThenElse(holds, stmt))
+    schedule = body.stage.schedule
+    may_collide = any(loop.is_ordered and loop.kind.is_concurrent for loop in schedule.loops)
+    effects = [_effect(nest, point, effect, holds) for effect in body.effects]
+    return ir.block(*effects, ir.Atomic(stmt) if schedule.atomic and may_collide else stmt)
+
+
+def _store(nest: Nest, point: _Point, assignment: Assignment) -> ir.Provide:
+    body, array, args = nest.body, nest.production.array, assignment.args
+    site = point.confined(body.func.array, args, [point.value(arg) for arg in args])
+    values = [point.value(value) for value in assignment.values]
     mask, is_real = _mask(nest, Spare.MASK, Spare.MASK_STORES), _mask(nest, Spare.BLEND)
     for component, value in enumerate(values):
         if is_real is not ir.TRUE and not value.has & Has.UNDEF:
             values[component] = ir.Select(is_real, value, Call(array, site, component, mask))
-    store = ir.Provide(array, site, tuple(values), mask, body.stage.definition.location)
+    return ir.Provide(array, site, tuple(values), mask, body.stage.definition.location)
 
-    # The rest of the predicate reads nothing, and is among the guards further out.
-    conditions = (point.value(c) for c in index.conjuncts(body.predicate) if c.has & Has.READ)
-    stmt = make(ir.IfThenElse(index.all_of(conditions), store))
-    schedule = body.stage.schedule
-    may_collide = any(loop.is_ordered and loop.kind.is_concurrent for loop in schedule.loops)
-    return ir.Atomic(stmt) if schedule.atomic and may_collide else stmt
+
+def _all_at_once(stores: Sequence[ir.Provide]) -> list[Stmt]:
+    """The stores of a scatter, after all that they read."""
+    reading = dict.fromkeys(e for store in stores for e in store.children if e.has & Has.READ)
+    names = {expr: ir.Var("gathered", expr.type) for expr in reading}
+    return [
+        *(ir.LetStmt(name, expr) for expr, name in names.items()),
+        *(store.with_children([names.get(e, e) for e in store.children]) for store in stores),
+    ]
+
+
+def _effect(nest: Nest, point: _Point, effect: ir.Effect, holds: Expr) -> Stmt:
+    """A tail may print its garbage, but that must not fail a requirement."""
+    gates = [holds, _mask(nest, Spare.MASK, Spare.MASK_LOADS, Spare.MASK_STORES, Spare.BLEND)]
+    if isinstance(effect.action, ir.Message):
+        iteration = nest.iteration
+        gates += (
+            iteration.domain[var].contains(Interval.point(at))
+            for var, at in iteration.point.items()
+        )
+    condition = index.all_of((*gates, point.value(effect.condition)))
+    return perform(effect, condition, tuple(map(point.value, effect.args)))
 
 
 def _mask(nest: Nest, *spares: Spare) -> Expr:

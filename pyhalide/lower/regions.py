@@ -6,53 +6,79 @@ further in will add, so those tails compute garbage, from cells that `allocation
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from pyhalide.analysis import index
-from pyhalide.analysis.intervals import Box, Interval, box_hull, hull
+from pyhalide.analysis.intervals import Box, Interval
 from pyhalide.analysis.values import ValueBounds
-from pyhalide.ir import Cast, Expr, find
-from pyhalide.lower import sliding
+from pyhalide.ir import TRUE, Cast, Expr, find
+from pyhalide.lower import fusion, skipping, sliding
+from pyhalide.lower.cases import hull_of_cases
 from pyhalide.lower.explicit_bounds import bounds_checks, widened
-from pyhalide.lower.footprints import Domain, Footprint
-from pyhalide.lower.iteration import Iteration
+from pyhalide.lower.footprints import Domain
+from pyhalide.lower.iteration import Iteration, Share
 from pyhalide.lower.plan import Nest, Plan, Production, Scope
 
 
 class _Demand(NamedTuple):
     """What one iteration of a scope asks of a production."""
 
+    needed: Expr
     required: Box
     region: Box
-    domains: list[Domain]  # of each stage
+    domains: dict[Nest, Domain]
 
 
 def infer_regions(plan: Plan, scope: Scope | None = None) -> None:
     """Gives each production in and under `scope` its regions, and each of its stages its loops."""
     scope = scope or plan.root
     members = _members(scope)
-    domain: Domain = scope.stage.iteration.useful_box(scope.level + 1) if scope.stage else {}
-    demands = _propagate(plan, scope, members, domain)
+    domains: dict[Nest, Domain] = {
+        nest: nest.iteration.useful_box(scope.level + 1) for nest in scope.nests
+    }
+    demands = _propagate(plan, scope, members, domains)
     for production in scope.productions:
         production.window = demands[production].region
         sliding.choose_slides(plan, production)
     if any(production.slides for production in scope.productions):
-        domain = sliding.plan_warm_up(scope, members, domain)
-        demands = _propagate(plan, scope, members, domain, sliding.fresh_part(scope))
+        domains[scope.owner] = sliding.plan_warm_up(scope, members, domains[scope.owner])
+        _note_range(plan, scope)
+        demands = _propagate(plan, scope, members, domains, sliding.fresh_part(scope))
 
     for production in scope.productions:
-        production.required, _, domains = demands[production]
-        production.computed = tuple(
-            domains[0][var] for var in production.stages[0].body.pure.values()
-        )
+        production.needed, production.required, _, own = demands[production]
+        domains |= own
+        first = production.stages[0]
+        production.computed = tuple(own[first][var] for var in first.body.pure.values())
         production.checks += bounds_checks(plan.interface, production)
-        for nest, stage_domain in zip(production.stages, domains, strict=True):
-            slid = {inner.loop.axis for inner in nest.scopes if inner.shares_storage}
-            nest.iteration = Iteration(nest.body, stage_domain, plan.interface, slid)
-            for inner in nest.scopes:
-                if inner.productions:
-                    infer_regions(plan, inner)
+    _infer_inside(plan, [nest for one in scope.productions for nest in one.stages], domains)
+
+
+def _infer_inside(plan: Plan, nests: list[Nest], domains: Mapping[Nest, Domain]) -> None:
+    def iterate(nest: Nest, shares: Sequence[Share] = ()) -> Iteration:
+        loops = zip(nest.scopes, reversed(nest.body.stage.schedule.loops), strict=True)
+        slid = {loop.axis for inner, loop in loops if inner.shares_storage}
+        return Iteration(nest.body, domains[nest], plan.interface, slid, shares=shares)
+
+    for nest in nests:
+        nest.iteration = iterate(nest)
+    for nest in nests:
+        if nest.scopes[0].riders and not nest.parent:
+            fusion.share_loops(nest.scopes[0], iterate)
+    scopes = dict.fromkeys(inner for nest in nests for inner in nest.scopes)
+    for inner in scopes:
+        _note_range(plan, inner)
+    for inner in scopes:
+        if inner.productions:
+            infer_regions(plan, inner)
+
+
+def _note_range(plan: Plan, scope: Scope) -> None:
+    if scope.counter.var and plan.has_externs:
+        first, last = scope.counter.interval
+        plan.loops[scope.counter.var] = Interval(index.subtract(first, scope.warm_up), last)
 
 
 def _members(scope: Scope) -> list[Production]:
@@ -60,7 +86,7 @@ def _members(scope: Scope) -> list[Production]:
     found, pending = set(scope.productions), list(scope.productions)
     while pending:
         for consumer in pending.pop().consumers:
-            if consumer is not scope.stage and consumer.production not in found:
+            if consumer not in scope.nests and consumer.production not in found:
                 found.add(consumer.production)
                 pending.append(consumer.production)
     return sorted(found, key=lambda production: production.rank)
@@ -70,35 +96,41 @@ def _propagate(
     plan: Plan,
     scope: Scope,
     members: list[Production],
-    domain: Domain,
+    domains: Mapping[Nest, Domain],
     trim: Callable[[Production, Box], Box] = lambda _, region: region,
 ) -> dict[Production, _Demand]:
-    """Needs within one iteration of `scope`, in which the stage that owns it covers `domain`."""
-    footprints: dict[Nest, Footprint] = {}
-    if scope.stage:
-        footprints[scope.stage] = scope.stage.accesses.over(domain)
+    """Needs within one iteration of `scope`, in which the stages of its loop cover `domains`."""
+    footprints = {nest: nest.accesses.over(domain) for nest, domain in domains.items()}
+    runs: dict[Nest, tuple[Expr, Domain]] = {nest: (TRUE, domains[nest]) for nest in domains}
     demands = {}
     for production in members:
-        array = production.func.array
-        boxes = [footprints[consumer].reads(array) for consumer in production.consumers]
+        array, consumers = production.func.array, production.consumers
+        boxes = [(nest.reached, footprints[nest].reads(array)) for nest in consumers]
         if array in plan.interface.requests:
-            boxes.append(plan.interface.wanted(array))
-        required = box_hull(boxes)
-        if any(consumer.accesses.wild for consumer in production.consumers):
+            boxes.append((TRUE, plan.interface.wanted(array)))
+        required = hull_of_cases(boxes)
+        if any(consumer.accesses.wild for consumer in consumers):
             stores = {other.store for other in plan.productions}
             required = tuple(
                 Interval(*(_confined(end, scope, stores) for end in side)) for side in required
             )
+        needed = skipping.need_within(plan, scope, production, runs)
         region = box = trim(production, _bounded(plan, production, required, scope))
-        domains: list[Domain] = []
-        for nest in reversed(production.stages):
-            pure = nest.body.pure
-            domains.insert(0, {**{var: box[d] for d, var in pure.items()}, **nest.body.domain})
-            footprints[nest] = nest.accesses.over(domains[0])
-            if array in nest.body.calls:  # earlier stages must fill what this one reads
-                sides = enumerate(zip(box, footprints[nest].reads(array), strict=True))
-                box = tuple(pair[0] if d in pure else hull(pair) for d, pair in sides)
-        demands[production] = _Demand(required, region, domains)
+        own: dict[Nest, Domain] = {}
+        for _, cases in groupby(reversed(production.stages), lambda nest: nest.body.number):
+            # Earlier stages must fill what this one reads.
+            before: list[tuple[Expr, Box]] = [(TRUE, box)]
+            for nest in cases:
+                pure = nest.body.pure
+                own[nest] = {**{var: box[d] for d, var in pure.items()}, **nest.body.domain}
+                footprints[nest] = nest.accesses.over(own[nest])
+                runs[nest] = index.all_of((needed, nest.body.condition)), own[nest]
+                if array in nest.body.calls:
+                    read = enumerate(footprints[nest].reads(array))
+                    sides = tuple(box[d] if d in pure else side for d, side in read)
+                    before.append((nest.body.condition, sides))
+            box = hull_of_cases(before) if before[1:] else box
+        demands[production] = _Demand(needed, required, region, own)
     return demands
 
 

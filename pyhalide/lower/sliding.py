@@ -33,7 +33,7 @@ def choose_slides(plan: Plan, production: Production) -> None:
     moved: set[int] = set()  # dimensions in which loops further in move the window
     for scope in production.compute.outwards(stop=production.store):
         var = scope.counter.var
-        if var and scope.stage is not production.compute.stage:
+        if var and scope.nests != production.compute.nests:
             where = f"{scope.loop.axis} of {scope.owner.body.func.name}"
             production.why_not_sliding = f"recomputed along {where}: that is another stage's loop"
             return
@@ -143,6 +143,8 @@ def plan_warm_up(scope: Scope, members: list[Production], domain: Domain) -> Dom
     # Shifted tails do real work in each early iteration, which only a fold that needs it justifies.
     is_free = all(slide.least_extent == 1 for slide in slides.values())
     is_folded = any(entry.fold for p in slides for entry in p.func.schedule.storage)
+    if scope.riders or any(len(p.group) > 1 or p.is_async for p in scope.productions):
+        return domain
     if feeding.isdisjoint(slides) or slides_only_further_out or not (is_free or is_folded):
         return domain
     var, start = next(iter(slides.values())).var, scope.counter.start

@@ -32,13 +32,14 @@ class Touches:
     def _touched(
         self, nest: Nest, scope: Scope, pick: Callable[[Footprint], Box], stores: bool
     ) -> Box:
-        if scope.stage is nest:
+        if nest in scope.nests:
             return pick(self._footprint(nest, scope.level + 1, stores))
         boxes, accesses = [], nest.accesses
-        if not accesses.wild:
+        is_direct = not (accesses.wild or accesses.is_opaque)
+        if is_direct:
             boxes.append(self.over(pick(self._footprint(nest, 0, stores)), nest.production, scope))
         # Loops are bounded by index arithmetic alone, which can lose sight of data and predicates.
-        if accesses.wild or (accesses.limits and scope is not nest.production.compute):
+        if not is_direct or (accesses.limits and scope is not nest.production.compute):
             domain = nest.iteration.box(0, stores=stores)
             sides = self.over(tuple(domain.values()), nest.production, scope)
             boxes.append(pick(accesses.over(dict(zip(domain, sides, strict=True)))))
