@@ -10,6 +10,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections import Counter
+from collections.abc import Sequence
 
 from pyhalide import graph, ir
 from pyhalide.analysis.index import conjuncts
@@ -21,13 +22,14 @@ _MOST_INEQUALITIES = 400
 
 def ordered_rvars(array: ir.Array, definition: graph.Definition) -> frozenset[ir.Var]:
     """The RVars for which it cannot be proved that iterations keep to cells of their own."""
-    reads = (call.coordinates for call in definition.calls if call.array is array)
-    sites = list(dict.fromkeys([definition.args, *reads]))
+    writes = [store.args for store in definition.stores]
+    calls = (call for store in definition.stores for call in store.calls if call.array is array)
+    sites = dict.fromkeys([*writes, *(call.coordinates for call in calls)])
     points = _TwoPoints(array, definition)
     return frozenset(
         rvar.var
         for rvar in definition.domain
-        if not all(points.are_apart(rvar.var, site) for site in sites)
+        if not all(points.are_apart(rvar.var, *pair) for pair in itertools.product(writes, sites))
     )
 
 
@@ -35,9 +37,8 @@ class _TwoPoints:
     """Two points of one update, numbered 0 and 1, with the same values of the pure Vars."""
 
     def __init__(self, array: ir.Array, definition: graph.Definition) -> None:
-        self.definition = definition
         self.varying: set[ir.Expr] = {rvar.var for rvar in definition.domain}
-        for node in ir.postorder(*definition.expressions):
+        for node in ir.postorder(*(root for one in definition.stores for root in one.expressions)):
             reads_itself = isinstance(node, ir.Call) and node.array is array
             if reads_itself or not self.varying.isdisjoint(node.children):
                 self.varying.add(node)
@@ -63,9 +64,9 @@ class _TwoPoints:
             if isinstance(condition, ir.EQ):
                 self.facts.append(_minus(a, b))
 
-    def are_apart(self, rvar: ir.Var, site: tuple[ir.Expr, ...]) -> bool:
-        """Whether point 1 cannot touch `site` where point 0 writes, if they differ in `rvar`."""
-        pairs = list(zip(self.definition.args, site, strict=True))
+    def are_apart(self, rvar: ir.Var, write: Sequence[ir.Expr], site: Sequence[ir.Expr]) -> bool:
+        """Whether point 1 cannot touch `site` at point 0's `write`, if they differ in `rvar`."""
+        pairs = list(zip(write, site, strict=True))
         if (rvar, rvar) in pairs:
             return True
         meeting = []

@@ -243,7 +243,7 @@ class _Domain:
                 )
         predicate: ir.Expr = ir.TRUE
         for condition in conditions:
-            is_linear = not condition.has & ir.Has.CALL
+            is_linear = not condition.has & (ir.Has.CALL | ir.Has.EFFECT)
             guards.append(ir.substitute(condition, plain if is_linear else clamped))
         for guard in guards:
             predicate = guard if predicate is ir.TRUE else ir.And(predicate, guard)
