@@ -76,6 +76,8 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, Any, None]:
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:
+    if item.get_closest_marker("each_engine") and not _engine_of(item):
+        pytest.fail("each_engine needs a test that pytest can parametrize, unlike a TestCase's.")
     if _engine_of(item) == "native":
         from pyhalide.engines import native
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,44 +13,24 @@ from numpy.typing import NDArray
 from pyhalide import graph, ir
 from pyhalide.engines.outputs import crop
 from pyhalide.oracle._arrays import Mask, describe, differing, first_cell
+from pyhalide.oracle._branches import chosen
 from pyhalide.oracle._graphs import as_scheduled, producers_first
-from pyhalide.oracle._report import Fault
-from pyhalide.oracle._tolerance import Tolerance, slack
+from pyhalide.oracle._report import Fault, fault_of
+from pyhalide.oracle._tolerance import NUDGES, Tolerance, is_within_doubt
 from pyhalide.reference.algorithm import Evaluation
-from pyhalide.reference.array_tables import Box, Table
-from pyhalide.reference.faults import FaultKind
+from pyhalide.reference.array_ops import numbers_in
+from pyhalide.reference.array_tables import Table, region_of
 
 Results = dict[ir.Array, tuple[NDArray[Any], ...]]  # the requested region of each output, x first
 Tables = dict[ir.Array, tuple[Table, ...]]
 
 
-def region_of(box: Box) -> graph.Region:
-    return graph.Region(tuple(span.start for span in box), tuple(map(len, box)))
+class Answer:
+    """`arguments` includes the outputs' buffers, whose contents count unless they are `fresh`.
 
-
-class _Evaluation(Evaluation):
-    """Inputs that are `made_up` were sized for the schedule, which drops reads that cannot matter,
+    Inputs that are `made_up` were sized for the schedule, which drops reads that cannot matter,
     such as one times 0. So a read outside them is no fault here. The reference finds any other.
     """
-
-    def __init__(
-        self, pipeline: graph.Pipeline, arguments: graph.Arguments, made_up: Container[ir.Array]
-    ) -> None:
-        super().__init__(pipeline, arguments)
-        self.made_up = made_up
-
-    def _blame(self, stage: Any, kind: FaultKind, cause: str | tuple[ir.Array, int]) -> int:
-        is_harmless = not isinstance(cause, str) and cause[0] in self.made_up
-        return 0 if is_harmless else super()._blame(stage, kind, cause)
-
-    def needed(self) -> Tables:
-        """Each Func over the box that has been wanted of it."""
-        boxes = {array: stage.wanted for array, stage in self._last_stage.items()}
-        return self.compute({a: region_of(box) for a, box in boxes.items() if box is not None})
-
-
-class Answer:
-    """`arguments` includes the outputs' buffers, whose contents count unless they are `fresh`."""
 
     def __init__(
         self,
@@ -60,6 +40,7 @@ class Answer:
         made_up: Container[ir.Array] = (),
     ) -> None:
         self.pipeline, self.tolerance = pipeline, Tolerance(pipeline)
+        self._choose = partial(chosen, arguments)
         self._requests = {a: box for a, box in arguments.requests.items() if all(box.extents)}
         if fresh:
             # The algorithm takes starting values only for the Funcs that it is told are requested.
@@ -68,21 +49,29 @@ class Answer:
                 for array, region in arguments.requests.items()
             }
             arguments = replace(arguments, views={**arguments.views, **outputs}, requests={})
-        self._arguments = arguments
-        self._evaluation = _Evaluation(pipeline, arguments, made_up)
+        self._evaluate = partial(Evaluation, arguments=arguments, boundless=made_up)
+        self._nudged: list[Evaluation] = []
+        self._evaluation = self._evaluate(pipeline)
         self.outputs: Tables = self._evaluation.compute(self._requests)
+
+    def enforce_requires(self) -> None:
+        """Raises the RunError of a `require` that fails at a point that is needed."""
+        self._evaluation.perform_effects(self._requests, quietly=True)
 
     @cached_property
     def needed(self) -> Tables:
-        """Every Func that the outputs need, those that only the schedule reads included."""
-        written = self._evaluation.needed()
-        if len(written) == len(self.pipeline.funcs):
-            return written
-        evaluation = _Evaluation(
-            as_scheduled(self.pipeline), self._arguments, self._evaluation.made_up
-        )
-        evaluation.compute(self._requests)
-        return evaluation.needed() | written
+        """Every Func that the outputs need, over what they need of it as the schedule wires it.
+
+        The values are those of the definitions as written, wherever those have the Func.
+        """
+        regions = self._evaluation.regions
+        if len(regions) == len(self.pipeline.funcs):
+            return self._evaluation.compute(regions)
+        rewired = self._evaluate(as_scheduled(self.pipeline, self._choose))
+        rewired.compute(self._requests)
+        derived = rewired.regions
+        regions = {array: derived.pop(array, box) for array, box in regions.items()}
+        return rewired.compute(derived) | self._evaluation.compute(regions)
 
     @cached_property
     def fault(self) -> Fault | None:
@@ -98,14 +87,14 @@ class Answer:
         mins = region_of(table.box).mins
         cell = first_cell(where, mins)
         origin = int(table.poison[tuple(at - low for at, low in zip(cell, mins, strict=True))])
-        return Fault.of(self._evaluation.fault(origin, array, cell))
+        return fault_of(self._evaluation.fault(origin, array, cell))
 
     def _traced(self, output: ir.Array, spoilt: Table) -> Fault:
         seen = self.undefined(output, spoilt, spoilt.poison != 0)
         origin = spoilt.poison.T[spoilt.poison.T != 0][0]
-        tables = self._evaluation.needed()
-        for func in producers_first(self.pipeline, output)[:-1]:
-            for table in tables.get(func.array, ()):
+        tables = self._evaluation.compute(self._evaluation.regions)
+        for func in producers_first(self.pipeline):
+            for table in () if func.array is output else tables.get(func.array, ()):
                 if (table.poison == origin).any():
                     source = self.undefined(func.array, table, table.poison == origin)
                     spread = f"\nThat leaves {output}{list(seen.coordinates)} undefined."
@@ -114,33 +103,30 @@ class Answer:
 
     def wrong(self, array: ir.Array, component: int, table: Table, actual: NDArray[Any]) -> Mask:
         """Where `actual` is not an acceptable value of `table`, which is part of a Func."""
-        wrong = differing(actual, table.data)
-        if array in self.tolerance.doubtful and wrong.any():
-            allowed: Any = 0
-            if array in self.tolerance.rounded:
-                region = {array: region_of(table.box)}
-                others = (one.compute(region)[array][component].data for one in self._nudged)
-                allowed = slack(table.data, *others)
-            with np.errstate(all="ignore"):
-                distance = np.abs(actual.astype(np.float64) - table.data.astype(np.float64))
-            is_near = (distance <= allowed) | np.isinf(allowed)
-            if array not in self.tolerance.rounded:
-                is_near = actual == table.data  # exact for 64-bit integers too
-            wrong = wrong & ~is_near
-        return np.asarray(wrong & (table.poison == 0))
-
-    @cached_property
-    def _nudged(self) -> list[Evaluation]:
-        return [Evaluation(self.tolerance.nudged(way), self._arguments) for way in (1, -1)]
+        type_ = array.types[component]
+        actual, expected = numbers_in(type_, actual), numbers_in(type_, table.data)
+        wrong = differing(actual, expected) & (table.poison == 0)
+        if array in self.tolerance.doubtful:
+            wrong = wrong & (actual != expected)  # zeros of either sign
+        for turn in range(NUDGES if array in self.tolerance.rounded else 0):
+            if not wrong.any():
+                break
+            if turn == len(self._nudged):
+                self._nudged.append(self._evaluate(self.tolerance.nudged(turn)))
+            other = self._nudged[turn].compute({array: region_of(table.box)})[array][component]
+            is_near = is_within_doubt(actual, expected, numbers_in(type_, other.data))
+            wrong = wrong & ~is_near & (other.poison == 0)
+        return np.asarray(wrong)
 
     def judge(self, results: Results, who: str, exactly: Results | None = None) -> Fault | None:
         """The wrong values among `results`. `exactly` has the bits wanted, if another run has."""
         for array, tables in self.outputs.items():
             for component, (table, actual) in enumerate(zip(tables, results[array], strict=True)):
-                expected, judge = table.data, "algorithm"
+                type_, judge = array.types[component], "algorithm"
                 wrong = self.wrong(array, component, table, actual)
+                actual, expected = numbers_in(type_, actual), numbers_in(type_, table.data)
                 if exactly and not wrong.any():
-                    expected, judge = exactly[array][component], "reference"
+                    expected, judge = numbers_in(type_, exactly[array][component]), "reference"
                     wrong = differing(actual, expected)
                 if wrong.any():
                     mins, name = region_of(table.box).mins, label(array, component)

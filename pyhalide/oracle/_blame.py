@@ -10,14 +10,14 @@ from dataclasses import replace
 
 from pyhalide import graph, ir
 from pyhalide.errors import HalideError
-from pyhalide.oracle._answer import region_of
 from pyhalide.oracle._build import FAST_ENGINES, Build, PassCrashed, Probe
 from pyhalide.oracle._cases import Case
-from pyhalide.oracle._graphs import as_scheduled, ending_at, is_inlined, producers_first
+from pyhalide.oracle._graphs import ending_at, is_inlined, scheduled_funcs
 from pyhalide.oracle._report import Blame, Fault
 from pyhalide.oracle._subject import Subject
-from pyhalide.oracle._traces import traced_fault
+from pyhalide.oracle._traces import stops_in_a_tail, traced_fault
 from pyhalide.oracle._trial import BOUNDS, REFERENCE, Trial, crash
+from pyhalide.reference.array_tables import region_of
 from pyhalide.strategies import Schedule
 
 PATIENCE = 60.0  # seconds to spend on dropping directives
@@ -72,21 +72,25 @@ def blame_for_run(
     if is_of_engine and not use_reference:
         caveat = f"{_UNVERIFIED} {caveat}".strip()
     after = probe.engine if is_of_engine else probe.last_pass
-    return replace(fault, blame=Blame(_culprit(trial, fault), after, schedule, caveat))
+    return replace(fault, blame=Blame(_culprit(trial, probe, fault), after, schedule, caveat))
 
 
-def _culprit(trial: Trial, fault: Fault) -> str:
+def _culprit(trial: Trial, probe: Probe, fault: Fault) -> str:
     """A needed cell that is missing is its Func's fault. A read of any other is the reader's.
 
-    So is one by a tail, which may read garbage but must not let it be used.
+    A tail is owed room for what it reads, but must not let that garbage be used.
     """
-    if fault.is_of_tail:
-        return fault.during
-    if fault.kind not in ("out_of_bounds", "uninitialized") or fault.during in ("", fault.func):
+    reader = fault._during
+    if fault._is_of_tail:
+        return reader
+    if fault.kind not in ("out_of_bounds", "uninitialized") or reader in ("", fault.func):
         return fault.func
     if any(array.name == fault.func for array in trial.build.pipeline.inputs):
-        return fault.during
-    realizes = ir.find(trial.build.first.body, ir.Realize)
+        return reader
+    if fault.kind == "out_of_bounds" and not probe.passes and stops_in_a_tail(trial):
+        return fault.func
+    # In flat memory, a folded dimension has slots for coordinates.
+    realizes = ir.find(trial.build.first.body, ir.Realize) if probe.passes else []
     folded = {
         d for r in realizes if r.array.name == fault.func for d, f in enumerate(r.folded) if f
     }
@@ -94,7 +98,7 @@ def _culprit(trial: Trial, fault: Fault) -> str:
         if array.name == fault.func and array.dimensions == len(fault.coordinates):
             sides = enumerate(zip(fault.coordinates, table.box, strict=True))
             if any(at not in span and d not in folded for d, (at, span) in sides):
-                return fault.during
+                return reader
     return fault.func
 
 
@@ -134,8 +138,7 @@ def _is_same(found: Fault | None, wanted: Fault) -> bool:
 
 
 def _with_loops(pipeline: graph.Pipeline) -> list[graph.Func]:
-    funcs = producers_first(as_scheduled(pipeline), *pipeline.outputs)
-    return [func for func in funcs if not is_inlined(pipeline, func)]
+    return [func for func in scheduled_funcs(pipeline) if not is_inlined(pipeline, func)]
 
 
 def _in_first_func(trial: Trial, probe: Probe, fault: Fault, use_reference: bool) -> Fault:
@@ -146,7 +149,8 @@ def _in_first_func(trial: Trial, probe: Probe, fault: Fault, use_reference: bool
             break
         if tables := trial.answer.needed.get(func.array):
             arguments = replace(case.arguments, requests={func.array: region_of(tables[0].box)})
-            found = _attempt(ending_at(pipeline, func.array), Case(arguments), probe, use_reference)
+            part = Case(arguments, made_up=case.made_up)
+            found = _attempt(ending_at(pipeline, func.array), part, probe, use_reference)
             if found and _is_same(found, fault) and fault.kind != "out_of_bounds":
                 explanations = dict.fromkeys((found.explanation, fault.explanation))
                 return replace(found, explanation="\n".join(explanations))
@@ -164,11 +168,10 @@ def _fewest_directives(
 
     def still_shows(candidate: Schedule) -> bool:
         try:
-            other = subject.rescheduled(candidate)
+            other = subject.rescheduled(candidate, pipeline.strided)
         except (HalideError, ValueError):
             return False
-        options = ("strided", "relaxed_floats", "large_buffers")
-        return shows(replace(other, **{name: getattr(pipeline, name) for name in options}))
+        return shows(other)
 
     deadline, length = time.monotonic() + PATIENCE, len(schedule.directives)
     while length:

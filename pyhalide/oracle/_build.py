@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pyhalide import graph, ir
 from pyhalide import lower as lowering
 from pyhalide.engines.binding import Binding
 from pyhalide.engines.bounds import BoundsQuery
-from pyhalide.engines.outputs import new_output
 from pyhalide.errors import DefinitionError, RunError, ScheduleError
 from pyhalide.lower import Pass
 from pyhalide.oracle._cases import Case, RuledOut
+from pyhalide.oracle._quiet import quiet_program
 
 Passes = tuple[Pass, ...]
-Rewrite = Callable[[ir.Stmt], ir.Stmt] | Pass
+Rewrite = Callable[[ir.Stmt], ir.Stmt]
 OwnPasses = Mapping[str, Rewrite | Sequence[Rewrite]]
 
 FIRST_PASS = "build_loop_nest"
@@ -69,8 +69,6 @@ def with_own_passes(own: OwnPasses) -> dict[str, Passes]:
 
 
 def _as_pass(given: Rewrite) -> Pass:
-    if isinstance(given, Pass):
-        return given
     if not callable(given):
         raise TypeError(f"A pass is a function from a statement to a statement, not {given!r}.")
 
@@ -100,6 +98,17 @@ class Build:
         self.pipeline = pipeline
         self._programs: dict[Passes, ir.Program] = {}
         self._bindings: dict[Probe, Binding] = {}
+        self._variants: dict[tuple[ir.Array, ...], Build] = {}
+
+    def suited_to(self, case: Case) -> Build:
+        """As in `realize`, a buffer whose first stride is not 1 gets other code."""
+        wished = (w.shape.array for w in case.wishes if w.shape.fields[1:] == ("stride", 0))
+        strided = tuple(dict.fromkeys((*self.pipeline.strided, *wished)))
+        if len(strided) == len(self.pipeline.strided):
+            return self
+        if strided not in self._variants:
+            self._variants[strided] = Build(replace(self.pipeline, strided=strided))
+        return self._variants[strided]
 
     @property
     def first(self) -> ir.Program:
@@ -110,9 +119,10 @@ class Build:
         if passes not in self._programs:
             before = self.program(passes[:-1]) if passes else None
             try:
-                after = (
-                    apply_pass(passes[-1], before) if before else lowering.lower(self.pipeline, ())
-                )
+                if before:
+                    after = apply_pass(passes[-1], before)
+                else:
+                    after = quiet_program(lowering.lower(self.pipeline, ()))
                 if after is not before:
                     ir.validate(after)
             except (ScheduleError, DefinitionError):
@@ -129,18 +139,11 @@ class Build:
 
     def arguments(self, case: Case) -> graph.Arguments:
         """With the user's output buffers, or else new ones that are large enough for the tails."""
-        inputs = case.arguments
-        outputs: Any = case.destinations
-        if outputs is None:
-            try:
-                touched = self._touched(inputs)
-                outputs = {
-                    array: new_output(self.pipeline, array, touched.get(array), inputs)
-                    for array in self.pipeline.outputs
-                }
-            except RunError as error:
-                raise RuledOut(str(error)) from None
-        return replace(inputs, views={**inputs.views, **outputs})
+        try:
+            exact = case.with_outputs(self.pipeline, {})
+            return case.with_outputs(self.pipeline, self._touched(exact))
+        except RunError as error:
+            raise RuledOut(str(error)) from None
 
     @cached_property
     def _touched(self) -> BoundsQuery:

@@ -11,8 +11,8 @@ from typing import Any
 from pyhalide import graph, ir
 from pyhalide.api.running import Realizable
 from pyhalide.api.target import Target
-from pyhalide.errors import RunError
 from pyhalide.oracle._blame import blame_for_algorithm, blame_for_lowering, blame_for_run
+from pyhalide.oracle._branches import holds
 from pyhalide.oracle._build import (
     FAST_ENGINES,
     Build,
@@ -56,17 +56,20 @@ def check(
     reference runs the final code only where that is quick, unless `thorough` or there is such a
     pass. `blame=False` skips the search for a fault's Func, pass and directives.
     """
-    seen = Subject(subject)
-    cases, report = Cases(seen.frozen, sizes, target), Report(seen.name)
+    seen = Subject(subject, target)
+    cases, report = Cases(seen, sizes), Report(seen.name)
     passes = with_own_passes(passes_after or {})
     if not reference:
         report.left_out["reference"] = "reference=False, so races and folds went unwatched."
+    fast = _engines(engines, report)
+    if not reference and not fast:
+        raise ValueError("With reference=False and no engines, nothing would run the schedule.")
     checker = _Checker(
         seen,
         Build(cases.pipeline),
         report,
         passes,
-        _engines(engines, report),
+        fast,
         use_reference=reference,
         is_thorough=thorough or bool(passes_after),
         blames=blame,
@@ -74,7 +77,7 @@ def check(
     try:
         checker.check(cases, progress)
     except KeyboardInterrupt:
-        report.is_interrupted = True
+        report._is_interrupted = True
         print(report, file=sys.stderr)
         raise KeyboardInterrupt from None
     return report
@@ -125,7 +128,7 @@ class _Checker:
                 blame_for_lowering(self.subject, pipeline, error) if self.blames else fault
             )
             return
-        self._leave_out_unable_engines()
+        report.branches = {branch.name: 0 for branch in cases.branches}
         report.tolerance = Tolerance(pipeline).reason
         if made_up := [array.name for array in cases.unbound] + [var.name for var in cases.unset]:
             report.notes.append(f"Values were made up for {', '.join(made_up)}.")
@@ -141,21 +144,13 @@ class _Checker:
                 try:
                     self._examine(trial, cost, progress, checks)
                     report.runs.append(Run(*trial.case.region[::-1], tuple(checks)))
+                    for branch in cases.branches:
+                        report.branches[branch.name] += holds(branch.condition, trial.arguments)
                 except RuledOut as refusal:
                     self._skip(trial.case.region, refusal)
                 if report.faults:
                     self._conclude(trial.case, checks, len(plans) - done)
                     break
-
-    def _leave_out_unable_engines(self) -> None:
-        nodes = ir.postorder(self.build.first.body)
-        if any(isinstance(n, ir.Expr) and n.type.is_float and n.type.bits == 16 for n in nodes):
-            for engine in tuple(self.engines):
-                try:
-                    self.build.binding(Probe(engine, self.passes[engine]))
-                except RunError as error:
-                    self.report.left_out[engine] = str(error)
-                    self.engines.remove(engine)
 
     def _plan(self, case: Case | tuple[graph.Region, RuledOut]) -> tuple[Trial, Estimate] | None:
         if not isinstance(case, Case):
@@ -167,10 +162,12 @@ class _Checker:
         except RuledOut as refusal:
             self._skip(case.region, refusal)
             return None
-        return trial, Estimate(self.build.pipeline, self.build.first, trial.arguments)
+        return trial, Estimate(trial.build.pipeline, trial.build.first, trial.arguments)
 
     def _skip(self, region: graph.Region, refusal: RuledOut) -> None:
-        self.report.skipped.append(Skipped(region.extents, region.mins, str(refusal)))
+        skipped = Skipped(region.extents, region.mins, str(refusal))
+        if skipped not in self.report.skipped:
+            self.report.skipped.append(skipped)
 
     def _on_reference(self, cost: Estimate) -> list[Probe]:
         """The first program has the coordinates, promises and folds; the last has the rest."""
@@ -267,6 +264,4 @@ class _Checker:
             report.notes.append(f"The Params were {', '.join(values)}.")
 
 
-_TAMED = (
-    "Made-up values were narrowed, since wider ones overflow. Bind the inputs to test their range."
-)
+_TAMED = "Made-up values were narrowed, since wider ones fail. Bind the inputs to test their range."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 from typing import Any
 
 import numpy as np
@@ -13,18 +14,23 @@ from pyhalide.reference.storage import Layout, box_of
 
 _MARGIN = 4096  # bytes on each side
 _FILLER = 0xA5
-_ALIGNMENT = 64
+_ALIGNMENT = 128
 
 
 class Fenced:
-    """A copy of a View with the same strides. If it is not to be `filled`, it holds garbage."""
+    """A copy of a View with the same strides and alignment, which a forked process shares.
+
+    If it is not to be `filled`, it holds garbage.
+    """
 
     def __init__(self, array: ir.Array, like: graph.View, *, filled: bool, is_output: bool) -> None:
         self._array, self._is_output, data = array, is_output, like.data
         reaches = [step * max(n - 1, 0) for step, n in zip(data.strides, data.shape, strict=True)]
-        self._bytes = np.full(sum(map(abs, reaches)) + 2 * _MARGIN, _FILLER, np.uint8)
+        size = sum(map(abs, reaches)) + 2 * _MARGIN
+        self._bytes = np.frombuffer(mmap.mmap(-1, size), np.uint8)
+        self._bytes[...] = _FILLER
         start = _MARGIN - sum(reach for reach in reaches if reach < 0)
-        self._start = start - (self._bytes.ctypes.data + start) % _ALIGNMENT
+        self._start = start - (start - data.ctypes.data) % _ALIGNMENT
         self._like = data
         self.view = graph.View(self._cells(self._bytes), like.mins)
         if filled:

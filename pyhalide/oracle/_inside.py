@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,15 +18,19 @@ from pyhalide.api.parameters import ImageParam
 from pyhalide.api.running import Realizable, destinations_in
 from pyhalide.engines.outputs import new_output
 from pyhalide.errors import RunError
-from pyhalide.oracle._answer import Answer, region_of
+from pyhalide.host.externs import Compute
+from pyhalide.oracle._answer import Answer
 from pyhalide.oracle._build import Build, PassCrashed
 from pyhalide.oracle._cases import Case, Cases
 from pyhalide.oracle._cost import Estimate, Progress
 from pyhalide.oracle._fences import Fenced
-from pyhalide.oracle._graphs import as_scheduled, is_inlined, producers_first
+from pyhalide.oracle._graphs import is_inlined, scheduled_funcs
+from pyhalide.oracle._quiet import Muted
 from pyhalide.oracle._subject import Subject
 from pyhalide.oracle._trial import Trial
 from pyhalide.reference import faults
+from pyhalide.reference.array_ops import constant
+from pyhalide.reference.array_tables import region_of
 from pyhalide.reference.storage import Storage
 
 
@@ -39,8 +43,8 @@ def values_of(
     Tuple gives a Buffer for each element. A cell with no meaning raises a Fault, unless `undefined`
     gives a value to put there.
     """
-    frozen = Subject(within).frozen
-    pipeline, name = frozen.snapshot.pipeline, _name_of(func)
+    seen = Subject(within)
+    frozen, pipeline, name = seen.frozen, seen.pipeline(()), _name_of(func)
     array = next((f.array for f in pipeline.funcs if f.name == name), None)
     if array is None:
         names = ", ".join(f.name for f in pipeline.funcs)
@@ -66,7 +70,7 @@ def values_of(
                 why = answer.undefined(array, table, table.poison != 0)
                 explanation = f"{why.explanation}\nPass undefined=0 to see the other cells."
                 raise faults.Fault(why.kind, why.func, why.coordinates, why.location, explanation)
-            np.putmask(data, table.poison != 0, undefined)
+            np.putmask(data, table.poison != 0, constant(type_, undefined).data)
         buffers.append(buffer_over(name, type_, graph.View(data, region_of(table.box).mins)))
     return tuple(buffers) if buffers[1:] else buffers[0]
 
@@ -126,14 +130,14 @@ class Work(Mapping[Any, Counts]):
 def count_work(subject: Realizable, sizes: Any = (), *, progress: bool | None = None) -> Work:
     """Runs the schedule on the reference, and counts. Inputs that are not bound are made up."""
     seen = Subject(subject)
-    cases = Cases(seen.frozen, () if sizes is None else sizes, None)
-    pipeline, build = cases.pipeline, Build(cases.pipeline)
+    cases = Cases(seen, () if sizes is None else sizes)
+    if cases.is_many:
+        raise ValueError("count_work takes one list of sizes.")
+    pipeline, build = cases.pipeline, Build(_with_pure_stages_marked(cases.pipeline))
     try:
-        case, *others = cases.make(build.first)
+        case = cases.make(build.first)[0]
     except PassCrashed as error:
         raise error.__cause__ or error from None
-    if others:
-        raise ValueError("count_work takes one list of sizes.")
     if not isinstance(case, Case):
         raise case[1]
     trial = Trial(build, case)
@@ -147,7 +151,7 @@ def count_work(subject: Realizable, sizes: Any = (), *, progress: bool | None = 
     needed = {a.name: tables[0].data.size for a, tables in trial.answer.needed.items()}
     needed |= {a.name: math.prod(box.extents) for a, box in case.arguments.requests.items()}
     rows = {a.name: Counts(None, None, counts["loads"][a.name], 0, 0) for a in pipeline.inputs}
-    for func in producers_first(as_scheduled(pipeline), *pipeline.outputs):
+    for func in scheduled_funcs(pipeline):
         row: dict[str, Any] = {key: counter[func.name] for key, counter in counts.items()}
         if is_inlined(pipeline, func):
             row["computed"] = None
@@ -155,27 +159,42 @@ def count_work(subject: Realizable, sizes: Any = (), *, progress: bool | None = 
     return Work(rows)
 
 
-def _count(trial: Trial, base: Any, counts: dict[str, Counter[str]]) -> None:
-    program, funcs = trial.build.first, {func.name: func for func in trial.build.pipeline.funcs}
-    pure = set()
-    for production in ir.find(program.body, ir.ProducerConsumer):
-        definition = funcs[production.array.name].stages[0].definition
-        own = [p for p in ir.find(production.body, ir.Provide) if p.array is production.array]
-        if own and own[0].location == definition.location:
-            pure.add(own[0])
+class _OfPureStage(ir.Location):
+    """Tells the stores of a pure definition from those of an update on the same line."""
 
+
+def _with_pure_stages_marked(pipeline: graph.Pipeline) -> graph.Pipeline:
+    def marked(stage: graph.Stage) -> graph.Stage:
+        line = stage.definition.location
+        definition = replace(stage.definition, location=_OfPureStage(line.file, line.line))
+        entries = (replace(s, stage=s.stage and marked(s.stage)) for s in stage.specializations)
+        return replace(stage, definition=definition, specializations=tuple(entries))
+
+    funcs = (replace(f, stages=(marked(f.stages[0]), *f.stages[1:])) for f in pipeline.funcs)
+    return replace(pipeline, funcs=tuple(funcs))
+
+
+def _count(trial: Trial, base: Any, counts: dict[str, Counter[str]]) -> None:
     class Counting(base):  # type: ignore[misc]
+        is_counting = True
+
         def run(self, stmt: ir.Stmt) -> None:
+            action = stmt.action if isinstance(stmt, ir.Invoke) else None
+            self.is_counting = not isinstance(action, Muted)
             super().run(stmt)
-            if isinstance(stmt, ir.Provide) and stmt in pure:
-                counts["computed"][stmt.array.name] += 1
-            elif isinstance(stmt, ir.Realize):
-                name, cell = stmt.array.name, sum(type_.bytes for type_ in stmt.array.types)
-                size = cell * math.prod(self.values(*stmt.slots))
-                counts["peak_bytes"][name] = max(counts["peak_bytes"][name], size)
+            self.is_counting = True
+            match stmt:
+                case ir.Provide(array, location=_OfPureStage()):
+                    counts["computed"][array.name] += 1
+                case ir.Invoke(Compute(array), (*_, ir.Crop(extents=extents))):
+                    counts["computed"][array.name] += math.prod(self.values(*extents))
+                case ir.Realize(array, slots=slots):
+                    room = self.reserved.get(array) or self.values(*slots)
+                    size = math.prod(room) * sum(type_.bytes for type_ in array.types)
+                    counts["peak_bytes"][array.name] = max(counts["peak_bytes"][array.name], size)
 
         def read(self, storage: Storage, address: Any, mask: Any) -> Any:
-            counts["loads"][storage.name] += bool(mask)
+            counts["loads"][storage.name] += bool(mask and self.is_counting)
             return super().read(storage, address, mask)
 
         def write(self, storage: Storage, address: Any, value: Any, mask: Any) -> None:
@@ -190,4 +209,4 @@ def _count(trial: Trial, base: Any, counts: dict[str, Counter[str]]) -> None:
         for array in arguments.requests
     }
     copies = graph.Arguments({**arguments.views, **outputs}, arguments.requests, arguments.params)
-    Counting(program, copies, trial.is_fresh).run_to_end()
+    Counting(trial.build.first, copies, trial.is_fresh).run_to_end()

@@ -46,9 +46,7 @@ class Blame:
 class Fault:
     """Something that is wrong at `coordinates`, x first, of the Func or input named `func`.
 
-    `location` is the user's line for the definition at fault. `during` names the Func that was
-    being computed, where that is known, and `cause` is the exception of a crash. `is_of_tail` says
-    that the undefined value came from outside the region that `during` had to produce.
+    `location` is the user's line for the definition at fault. `cause` is the exception of a crash.
     """
 
     kind: faults.FaultKind
@@ -56,17 +54,10 @@ class Fault:
     coordinates: tuple[int, ...]
     location: ir.Location
     explanation: str
-    during: str = ""
     blame: Blame | None = None
     cause: BaseException | None = None
-    is_of_tail: bool = False
-
-    @staticmethod
-    def of(raised: faults.Fault) -> Fault:
-        place = raised.func, raised.coordinates, raised.location
-        return Fault(
-            raised.kind, *place, raised.explanation, raised.during, is_of_tail=raised.is_of_tail
-        )
+    _during: str = ""  # these two are the reference's, and serve to find the blame
+    _is_of_tail: bool = False
 
     def __str__(self) -> str:
         cell = f"{self.func}{list(self.coordinates) if self.coordinates else ''}"
@@ -77,6 +68,11 @@ class Fault:
         return "\n".join(filter(None, lines))
 
     __repr__ = __str__
+
+
+def fault_of(raised: faults.Fault) -> Fault:
+    fields = raised.kind, raised.func, raised.coordinates, raised.location, raised.explanation
+    return Fault(*fields, _during=raised.during, _is_of_tail=raised.is_of_tail)
 
 
 class Run(NamedTuple):
@@ -100,6 +96,7 @@ class Report:
     """The outcome of `check`. It is true if it is `ok`.
 
     `left_out` says why a check did not run. `tolerance` is None if all values had to match exactly.
+    `branches` counts the runs that chose each schedule of each specialized stage.
     """
 
     subject: str
@@ -108,13 +105,14 @@ class Report:
     skipped: list[Skipped] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
     tolerance: str | None = None
+    branches: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    is_interrupted: bool = False
+    _is_interrupted: bool = False
 
     @property
     def ok(self) -> bool:
         """Some size ran, and nothing was found."""
-        return bool(self.runs) and not self.faults and not self.is_interrupted
+        return bool(self.runs) and not self.faults and not self._is_interrupted
 
     @property
     def checks(self) -> tuple[str, ...]:
@@ -122,6 +120,7 @@ class Report:
         return tuple(dict.fromkeys(check for run in self.runs for check in run.checks))
 
     def raise_if_failed(self) -> None:
+        """Raises CheckFailed, an AssertionError that reads as this report, unless it is `ok`."""
         if not self.ok:
             raise CheckFailed(self) from next((f.cause for f in self.faults if f.cause), None)
 
@@ -137,6 +136,9 @@ class Report:
         shown, rest = self.skipped[:_REASONS_SHOWN], self.skipped[_REASONS_SHOWN:]
         details += (f"Skipped {_show(one)}: {one.reason.splitlines()[0]}" for one in shown)
         details += [f"Also skipped {', '.join(map(_show, rest))}."] if rest else []
+        for words, is_run in (("Ran", True), ("Never reached", False)):
+            if names := [name for name, runs in self.branches.items() if bool(runs) == is_run]:
+                details.append(f"{words} these branches: {'; '.join(names)}.")
         details += filter(None, [self.tolerance, *self.notes])
         parts = [f"check of {self.subject}: {self._verdict()}", *map(str, self.faults)]
         return ("\n\n" if self.faults else "\n").join(filter(None, [*parts, "\n".join(details)]))
@@ -147,7 +149,7 @@ class Report:
         if self.faults:
             count = f"{len(self.faults)} faults" if self.faults[1:] else "a fault"
             return f"{count} at {_show(self.runs[-1])}." if self.runs else f"{count}."
-        if self.is_interrupted:
+        if self._is_interrupted:
             return "interrupted, with no fault so far."
         return "ok." if self.runs else "nothing was checked, since every size was ruled out."
 

@@ -124,7 +124,8 @@ def _factors(
     places = {
         rvar.var.name: shape.dimension
         for func in pipeline.funcs
-        for stage in func.stages
+        for one in func.stages
+        for stage in one.variants
         for rvar in (*stage.written.domain, *stage.definition.domain)
         for shape in ir.find(rvar.extent, ir.Shape)
         if shape.dimension < len(names)
@@ -138,7 +139,7 @@ def _factors(
 def _periods(pipeline: graph.Pipeline, known: graph.Arguments) -> Iterator[tuple[str, int]]:
     """Each Var that the schedule treats in runs, and how many coordinates make one."""
     for func in pipeline.funcs:
-        for stage in func.stages:
+        for stage in (variant for one in func.stages for variant in one.variants):
             strides: dict[graph.Axis, int] = {}
             for step in stage.schedule.steps:
                 if isinstance(step, graph.Split):

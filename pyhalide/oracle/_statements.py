@@ -12,7 +12,7 @@ from pyhalide.api.buffer import Buffer, storage_of
 from pyhalide.api.expr import number_of
 from pyhalide.api.running import Realizable
 from pyhalide.api.storage import Storage
-from pyhalide.api.target import Target, options_of
+from pyhalide.api.target import Target
 from pyhalide.engines.buffers import isolate
 from pyhalide.lower import lower
 from pyhalide.oracle._build import FAST_ENGINES, FIRST_PASS, apply_pass, compile_for, passes_for
@@ -33,8 +33,8 @@ def lower_to(
     subject: Realizable, name: str = FIRST_PASS, target: Target | None = None
 ) -> ir.Program:
     """The program for a Func or Pipeline, as it stands after the pass called `name`."""
-    frozen = Subject(subject).frozen
-    pipeline = frozen.pipeline((frozen.bind_inputs(all_needed=False)[1], *options_of(target)))
+    seen = Subject(subject, target)
+    pipeline = seen.pipeline(seen.frozen.bind_inputs(all_needed=False)[1])
     for engine in ("native", "vm"):
         if name in (names := pass_names(engine)):
             return lower(pipeline, passes_for(engine)[: names.index(name)])

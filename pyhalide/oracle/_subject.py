@@ -4,36 +4,46 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
-from pyhalide import graph
+from pyhalide import graph, ir
 from pyhalide.api.func import func_of
 from pyhalide.api.pipeline import Pipeline
 from pyhalide.api.running import Frozen, Realizable
 from pyhalide.api.state import FuncState
+from pyhalide.api.target import Target, options_of
 from pyhalide.strategies import Schedule
 
 
 class Subject:
     """Has a Pipeline of its own over the user's Funcs, so that theirs gains no snapshot."""
 
-    def __init__(self, given: Realizable) -> None:
+    def __init__(self, given: Realizable, target: Target | None = None) -> None:
         if not isinstance(given, Realizable):
             raise TypeError(f"Expected a Func or a Pipeline, not {type(given).__name__}.")
-        self._outputs = given._runner.outputs
+        self._outputs, self.target = given._runner.outputs, target
         self._pipeline = Pipeline([func_of(state) for state in self._outputs])
+        self._pipeline._runner.requirements = list(given._runner.requirements)
         self.name = ", ".join(state.name for state in self._outputs)
         with self._undone(self._outputs):
             self.frozen: Frozen = self._pipeline._runner.frozen()
+
+    def pipeline(self, strided: tuple[ir.Array, ...]) -> graph.Pipeline:
+        """What `realize` would run, on buffers of which these are strided."""
+        return self._variant(self.frozen, strided)
+
+    def _variant(self, frozen: Frozen, strided: tuple[ir.Array, ...]) -> graph.Pipeline:
+        return replace(frozen.pipeline((strided, *options_of(self.target))), is_profiled=False)
 
     def schedule(self) -> Schedule:
         with self._undone(self._states()):
             return Schedule.of(self._pipeline)
 
-    def rescheduled(self, schedule: Schedule) -> graph.Pipeline:
+    def rescheduled(self, schedule: Schedule, strided: tuple[ir.Array, ...]) -> graph.Pipeline:
         """The snapshot that another schedule would give."""
         with self._undone(self._states()):
             schedule.apply(self._pipeline)
-            return self._pipeline._runner.frozen().snapshot.pipeline
+            return self._variant(self._pipeline._runner.frozen(), strided)
 
     def _states(self) -> tuple[FuncState, ...]:
         watched = self.frozen.snapshot.watched

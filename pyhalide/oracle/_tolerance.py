@@ -1,22 +1,38 @@
 """When float results may differ from the algorithm's, and by how much.
 
-No fixed tolerance suits both a sum that cancels and one that does not. So the algorithm runs twice
-more, with each operation that may round differently pushed up, and then down, by its greatest
-rounding error. How far a result moves is how far it is in doubt.
+No fixed tolerance suits both a sum that cancels and one that does not. So the algorithm runs again,
+with each operation that may round differently pushed by a little more than its rounding error. How
+far a cell moves is how far that cell is in doubt.
 """
 
 from __future__ import annotations
 
+import math
+import random
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pyhalide import graph, ir
-from pyhalide.oracle._graphs import producers_first, redefined
+from pyhalide.ir import Op
+from pyhalide.ir.building import cast, differing, magnitude, shr
+from pyhalide.oracle._graphs import producers_first, reads_of, redefined
 
-_ULPS_OF_LARGEST = 16  # allowed everywhere, for errors that cancel when all are pushed one way
+# All up, all down, and then at random, for errors that cancel when they are pushed one way.
+NUDGES = 12
+
+_PUSH = 2  # the most ulps of an operation's size
+_EPSILON = {ir.BFLOAT16: 2.0**-7, ir.FLOAT16: 2.0**-10, ir.FLOAT32: 2.0**-23, ir.FLOAT64: 2.0**-52}
+_ULPS = {  # of the functions that round
+    **dict.fromkeys([*ir.LIBM_OPS, Op.SQRT, Op.LERP, Op.ABSD, Op.FAST_SIN, Op.FAST_COS], 1),
+    **dict.fromkeys([Op.EXP, Op.LOG, Op.POW, Op.ERF, Op.FAST_EXP, Op.FAST_LOG], 4),
+    **dict.fromkeys([Op.FAST_INVERSE, Op.FAST_INVERSE_SQRT], 4),
+    Op.FAST_POW: 128,
+}
+_CANCELLING = (Op.LERP, Op.ABSD, Op.FAST_SIN, Op.FAST_COS)
 
 
 class Tolerance:
@@ -25,23 +41,21 @@ class Tolerance:
     def __init__(self, pipeline: graph.Pipeline) -> None:
         self._pipeline = pipeline
         self._reordered = {
-            stage: func.name
+            func.array: stages
             for func in pipeline.funcs
-            for stage in func.stages[1:]
-            if any(type_.is_float for type_ in func.array.types) and _is_reordered(stage)
+            if any(type_.is_float for type_ in func.array.types)
+            if (stages := [v for s in func.stages[1:] for v in s.variants if _is_reordered(v)])
         }
         self.doubtful: set[ir.Array] = set()
         self.rounded: set[ir.Array] = set()  # those in which more than the sign of zero may differ
         is_strict = not (self._reordered or pipeline.relaxed_floats)
-        for func in [] if is_strict else producers_first(pipeline, *pipeline.func_of):
-            read = {call.array for stage in func.stages for call in stage.written.calls}
-            if read & self.rounded or any(
-                self._nudged(func, s, 1) != s.written for s in func.stages
-            ):
-                self.rounded.add(func.array)
-            is_reordered = any(stage in self._reordered for stage in func.stages)
-            if is_reordered or read & self.doubtful or func.array in self.rounded:
-                self.doubtful.add(func.array)
+        for func in [] if is_strict else producers_first(pipeline):
+            array, read = func.array, set(reads_of(func))
+            suspects = func.stages if pipeline.relaxed_floats else self._reordered.get(array, ())
+            if read & self.rounded or any(self._roundings(s.written, {array}) for s in suspects):
+                self.rounded.add(array)
+            if array in self._reordered or read & self.doubtful or array in self.rounded:
+                self.doubtful.add(array)
 
     @property
     def reason(self) -> str | None:
@@ -49,62 +63,91 @@ class Tolerance:
             return None
         why = "floats are relaxed"
         if not self._pipeline.relaxed_floats:
-            names = ", ".join(dict.fromkeys(self._reordered.values()))
+            names = ", ".join(array.name for array in self._reordered)
             why = f"the schedule reorders the float reduction in {names}"
         return (
-            f"Values were compared within a tolerance, because {why}: twice as far as a value "
-            f"moves when each rounding errs one way, plus {_ULPS_OF_LARGEST} ulps of the largest "
-            "value, or 1 for an integer."
+            f"Values were compared within a tolerance, because {why}: twice as far as each moves "
+            f"when the roundings behind it err by up to {_PUSH} ulps."
         )
 
     @property
     def engines_agree(self) -> bool:
         """Whether the reference and the fast engines must still give the same bits."""
-        schedules = [stage.schedule for stage in self._reordered]
+        schedules = [stage.schedule for stages in self._reordered.values() for stage in stages]
         return not self._pipeline.relaxed_floats and not any(map(_is_concurrent, schedules))
 
-    def nudged(self, direction: int) -> graph.Pipeline:
-        return redefined(self._pipeline, lambda func, stage: self._nudged(func, stage, direction))
+    def nudged(self, turn: int) -> graph.Pipeline:
+        """The algorithm, with its roundings pushed in one of `NUDGES` ways."""
+        dice = random.Random(turn)
 
-    def _nudged(self, func: graph.Func, stage: graph.Stage, direction: int) -> graph.Definition:
-        is_relaxed = self._pipeline.relaxed_floats
-        if not is_relaxed and stage not in self._reordered:
-            return stage.written
-        accumulating: set[ir.Expr] = set()
+        def define(_: graph.Func, stage: graph.Stage) -> graph.Definition:
+            written = stage.written
+            roundings = self._roundings(written, self.rounded)
+            cell = reduce(_mixed, written.args, _word(dice.getrandbits(32)))
 
-        def nudge(node: ir.Expr, children: list[ir.Expr]) -> ir.Expr:
-            is_own = isinstance(node, ir.Call) and node.array is func.array
-            if is_own or not accumulating.isdisjoint(node.children):
-                accumulating.add(node)
-            new: ir.Expr = ir.rebuild(node, children)
-            if not (node.type.is_float and isinstance(node, _ROUNDING)):
-                return new
-            if not is_relaxed and node not in accumulating:
-                return new
-            parts = children if isinstance(node, (ir.Add, ir.Sub)) else [new, new]
-            size = ir.Add(*(ir.Intrinsic(node.type, ir.Op.ABS, (part,)) for part in parts))
-            error = direction * float(np.finfo(node.type.dtype).eps)
-            return ir.Add(new, ir.Mul(size, ir.const(node.type, error)))
+            def nudge(node: ir.Expr, children: list[ir.Expr]) -> ir.Expr:
+                new: ir.Expr = ir.rebuild(node, children)
+                if node not in roundings:
+                    return new
+                if turn < 2:
+                    return _pushed(new, ir.const(ir.FLOAT32, 1 - 2 * turn))
+                bits = cast(ir.FLOAT32, shr(_mixed(cell, _word(dice.getrandbits(32))), 16))
+                share = ir.Mul(bits, ir.const(ir.FLOAT32, 2.0**-15))
+                return _pushed(new, ir.Sub(share, ir.const(ir.FLOAT32, 1)))
 
-        memo: dict[Any, ir.Expr] = {}
-        return replace(
-            stage.written, values=tuple(ir.fold(v, nudge, memo) for v in stage.written.values)
-        )
+            memo: dict[Any, ir.Expr] = {}
+            *parts, predicate = (ir.fold(root, nudge, memo) for root in written.expressions)
+            args, values = parts[: len(written.args)], parts[len(written.args) :]
+            return replace(written, args=tuple(args), values=tuple(values), predicate=predicate)
+
+        return redefined(self._pipeline, define)
+
+    def _roundings(self, definition: graph.Definition, arrays: set[ir.Array]) -> set[ir.Expr]:
+        """The operations that round something read from `arrays`. If floats are relaxed, all."""
+        tainted: set[ir.Expr] = set()
+        for node in ir.postorder(*definition.expressions):
+            is_source = isinstance(node, ir.Call) and node.array in arrays
+            if is_source or self._pipeline.relaxed_floats or not tainted.isdisjoint(node.children):
+                tainted.add(node)
+        return set(filter(_rounds, tainted))
 
 
-_ROUNDING = (ir.Add, ir.Sub, ir.Mul, ir.Div)
+def _rounds(node: ir.Expr) -> bool:
+    if isinstance(node, ir.Cast):
+        return node.type.is_float and node.value.type.is_float
+    is_inexact = isinstance(node, ir.Intrinsic) and node.op in _ULPS
+    return node.type.is_float and (is_inexact or isinstance(node, (ir.Add, ir.Sub, ir.Mul, ir.Div)))
 
 
-def slack(expected: NDArray[Any], *nudged: NDArray[Any]) -> NDArray[np.float64]:
-    """How far each value may be from `expected`. Where anything is not finite, any distance."""
+def _pushed(node: ir.Expr, share: ir.Expr) -> ir.Expr:
+    """`share` runs from -1 to 1. What may cancel errs by the size of its operands."""
+    type_, op = node.type, node.op if isinstance(node, ir.Intrinsic) else None
+    parts = [node]
+    if isinstance(node, (ir.Add, ir.Sub)) or op in _CANCELLING:
+        parts = [cast(type_, child) for child in node.children]
+    size = reduce(ir.Add, map(magnitude, parts))
+    most = ir.const(type_, _PUSH * _EPSILON[type_] * (_ULPS[op] if op else 1))
+    pushed = ir.Add(node, ir.Mul(size, ir.Mul(most, cast(type_, share))))
+    return ir.Select(ir.LT(size, ir.const(type_, math.inf)), pushed, node)
+
+
+def _word(number: int) -> ir.Expr:
+    return ir.const(ir.UINT32, number)
+
+
+def _mixed(state: ir.Expr, more: ir.Expr) -> ir.Expr:
+    state = ir.Mul(ir.Add(state, cast(ir.UINT32, more)), _word(0x9E3779B1))
+    return ir.Mul(differing(state, shr(state, 15)), _word(0x85EBCA6B))
+
+
+def is_within_doubt(
+    actual: NDArray[Any], expected: NDArray[Any], nudged: NDArray[Any]
+) -> NDArray[np.bool_]:
+    """A cell that a nudge takes to or from NaN or infinity could be anything."""
     with np.errstate(all="ignore"):
-        exact = expected.astype(np.float64)
-        moved = np.maximum.reduce([np.abs(other.astype(np.float64) - exact) for other in nudged])
-        floor = float(expected.dtype.kind in "iu")
-        if expected.dtype.kind == "f":
-            largest = np.abs(exact).max(initial=0, where=np.isfinite(exact))
-            floor = _ULPS_OF_LARGEST * float(np.finfo(expected.dtype).eps) * largest
-        return np.where(np.isfinite(moved), 2 * moved + floor, np.inf)
+        has_moved = (nudged != expected) & ((nudged == nudged) | (expected == expected))
+        moved, off = (np.abs(np.subtract(one, expected, dtype=float)) for one in (nudged, actual))
+        return np.asarray(has_moved & (~np.isfinite(moved) | (off <= 2 * moved)))
 
 
 def _is_concurrent(schedule: graph.StageSchedule) -> bool:

@@ -11,15 +11,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyhalide import graph, ir
+from pyhalide.host.externs import Compute
 from pyhalide.oracle._answer import Answer, label
 from pyhalide.oracle._arrays import first_cell
 from pyhalide.oracle._build import Probe
-from pyhalide.oracle._graphs import as_scheduled, producers_first
+from pyhalide.oracle._graphs import scheduled_funcs
 from pyhalide.oracle._report import Fault
 from pyhalide.oracle._trial import REFERENCE, Trial
+from pyhalide.reference import faults
+from pyhalide.reference.array_ops import numbers_in
 from pyhalide.reference.array_tables import overlap
 from pyhalide.reference.interpreter import Machine
 from pyhalide.reference.poison import Poison
+from pyhalide.reference.scalars import to_bits
 from pyhalide.reference.storage import Address, Buffer, Layout, Storage, box_of
 
 Part = tuple[str, int]  # a Func's name, which its copies share, and a component
@@ -71,6 +75,8 @@ class _Tracer(Machine):
     def run(self, stmt: ir.Stmt) -> None:
         if isinstance(stmt, ir.Provide):
             self._location = stmt.location
+        elif isinstance(stmt, ir.Invoke) and isinstance(stmt.action, Compute):
+            self._location = stmt.action.array.location
         super().run(stmt)
         if isinstance(stmt, ir.Realize):
             self._note_layout(stmt)
@@ -133,19 +139,20 @@ class _Tracer(Machine):
             if not all(box):
                 continue
             table, mins = whole.crop(box), tuple(span.start for span in box)
-            actual = table.data.copy()
+            actual, type_ = table.data.copy(), array.types[component]
             for offsets in np.ndindex(*actual.shape):
                 value = storage.read(tuple(map(sum, zip(mins, offsets, strict=True))))
                 if not isinstance(value, Poison):
-                    actual[offsets] = value
+                    actual[offsets] = to_bits(type_, value) if type_ is ir.BFLOAT16 else value
             wrong = self._trace.answer.wrong(array, component, table, actual)
             if wrong.any():
                 cell = first_cell(wrong, mins)
                 offsets = tuple(at - low for at, low in zip(cell, mins, strict=True))
                 store = self._latest.get(((name, component), cell))
+                right, found = (numbers_in(type_, data)[offsets] for data in (table.data, actual))
                 explanation = (
-                    f"{label(array, component)}{list(cell)} should be {table.data[offsets]!s}, but "
-                    f"is left as {actual[offsets]!s}{store.when if store else ''}."
+                    f"{label(array, component)}{list(cell)} should be {right!s}, but "
+                    f"is left as {found!s}{store.when if store else ''}."
                 )
                 location = store.location if store else array.location
                 fault = Fault("wrong_value", name, cell, location, explanation)
@@ -165,13 +172,39 @@ def traced_fault(trial: Trial, probe: Probe) -> Fault | None:
         fault = trial.attempt(probe, trace.machine)
     if fault is None or fault.kind != "wrong_value":
         return fault
-    for func in producers_first(as_scheduled(pipeline), *pipeline.outputs):
+    for func in scheduled_funcs(pipeline):
         first = trace.unlike_algorithm.get(func.name)
         if first is None and probe.passes:
             first = _first_difference(func.array, baseline, trace)
         if first:
             return replace(first, explanation=f"{first.explanation}\n{fault.explanation}")
     return fault
+
+
+def stops_in_a_tail(trial: Trial) -> bool:
+    """Whether the first program faults at a spare point that lowering has planned for.
+
+    That is one whose store is masked, or has room outside the box that is being produced.
+    """
+    found: list[bool] = []
+
+    class Witness(Machine):
+        def run(self, stmt: ir.Stmt) -> None:
+            try:
+                super().run(stmt)
+            except faults.Fault:
+                if isinstance(stmt, ir.Provide):
+                    storage = self.storage[stmt.array, 0]
+                    mask, *cell = self.values(stmt.mask, *stmt.coordinates)
+                    has_room, is_wanted = (
+                        Poison not in map(type, cell) and all(map(range.__contains__, box, cell))
+                        for box in (storage.box, self.producing[storage])
+                    )
+                    found.append(not mask or (has_room and not is_wanted))
+                raise
+
+    trial.attempt(REFERENCE, Witness)
+    return any(found)
 
 
 def _first_difference(array: ir.Array, good: Trace, bad: Trace) -> Fault | None:
@@ -191,7 +224,7 @@ def _first_difference(array: ir.Array, good: Trace, bad: Trace) -> Fault | None:
             extra = [store for text, store in got.items() if text not in (*wanted, _GARBAGE)]
             if missing or (extra and needed and _GARBAGE not in wanted):
                 expected = (missing or list(needed.values())[::-1])[0]
-                number = table.data.dtype.type
+                number = numbers_in(array.types[component], table.data).dtype.type
                 outcome = (
                     f"gets {number(extra[0].value)!s}{extra[0].when}" if extra else "never does"
                 )

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from string import Formatter
 from typing import Any
 
@@ -15,9 +16,11 @@ from pyhalide.errors import DefinitionError, RunError, ScheduleError
 from pyhalide.lower.messages import FoldTooSmall, OutsideBuffer
 from pyhalide.oracle._answer import Answer, Results
 from pyhalide.oracle._build import FAST_ENGINES, Build, PassCrashed, Probe
-from pyhalide.oracle._cases import SPANS, Case, RuledOut
+from pyhalide.oracle._cases import Case, RuledOut
+from pyhalide.oracle._child import Killed, run_in_child
 from pyhalide.oracle._fences import Fenced
-from pyhalide.oracle._report import Fault
+from pyhalide.oracle._noise import SPANS
+from pyhalide.oracle._report import Fault, fault_of
 from pyhalide.reference import faults
 from pyhalide.reference.interpreter import Machine
 
@@ -37,26 +40,29 @@ class Trial:
     """Any method raises RuledOut if the pipeline declines these arguments."""
 
     def __init__(self, build: Build, case: Case) -> None:
-        self.build, self.case = build, case
-        self.arguments = build.arguments(case)
+        self.build, self.case = build.suited_to(case), case
+        self.arguments = self.build.arguments(case)
         self.is_fresh = case.destinations is None
         self.reference_results: Results | None = None
 
     @cached_property
     def answer(self) -> Answer:
         try:
-            return Answer(self.build.pipeline, self.arguments, self.is_fresh, self.case.made_up)
+            answer = Answer(self.build.pipeline, self.arguments, self.is_fresh, self.case.made_up)
+            answer.enforce_requires()
         except RunError as error:
             raise RuledOut(str(error)) from None
+        return answer
 
     def tame(self) -> int:
-        """Narrows the made-up data until the algorithm does not overflow. Gives the steps taken."""
+        """Narrows made-up data that overflows or fails a `require`. Gives the steps taken."""
         can_narrow = any(a.types[0].is_float or a.types[0].bits > 16 for a in self.case.made_up)
         for tameness in range(len(SPANS) if can_narrow else 1):
             self.case.fill(tameness)
             self.__dict__.pop("answer", None)
-            if not (self.answer.fault and self.answer.fault.kind == "overflow"):
-                break
+            with suppress(RuledOut):
+                if not (self.answer.fault and self.answer.fault.kind == "overflow"):
+                    break
         return tameness
 
     def attempt(self, probe: Probe, machine: MakeMachine = Machine) -> Fault | None:
@@ -67,14 +73,14 @@ class Trial:
         try:
             outcome = self._run(probe, self.build.program(probe.passes), who, machine)
         except faults.Fault as fault:
-            return self._located(Fault.of(fault))
+            return self._located(fault_of(fault))
         except (ScheduleError, DefinitionError):
             raise
         except Exception as error:
             if isinstance(error, faults.Refusal) and not probe.passes:
                 return self._behind(error, machine)
             is_unverified = probe.engine in FAST_ENGINES and self.reference_results is None
-            if isinstance(error, RunError) and is_unverified and self._may_refuse(probe, error):
+            if isinstance(error, RunError) and is_unverified and self._may_refuse(error):
                 raise RuledOut(str(error)) from None
             return crash(self.build.pipeline, who, error)
         if isinstance(outcome, Fault):
@@ -109,9 +115,13 @@ class Trial:
             for is_output in [array in requests]
         }
         views = {array: tuple(one.view for one in copies) for array, copies in fenced.items()}
-        arguments = replace(self.arguments, views=views)
+        arguments = replace(self.arguments, views=views, notes={})
         if probe.engine in FAST_ENGINES:
-            self.build.binding(probe).run(arguments)
+            run = partial(self.build.binding(probe).run, arguments)
+            if any(func.extern for func in self.build.pipeline.funcs):
+                run()  # the user's own code may hold threads or devices, which a fork would lose
+            else:
+                run_in_child(run)
         else:
             make = _Backwards if probe is BACKWARDS else machine
             make(program, arguments, self.is_fresh).run_to_end()
@@ -120,11 +130,11 @@ class Trial:
                 return breach
         return {a: tuple(crop(view, requests[a]).data for view in views[a]) for a in requests}
 
-    def _may_refuse(self, probe: Probe, error: RunError) -> bool:
-        """Whether an error is one that the program has an assertion for, and no mishap."""
-        body = self.build.program(probe.passes).body
-        stmts = (s for s in ir.substatements(body) if isinstance(s, (ir.AssertStmt, ir.Allocate)))
-        return any(_longest_phrase(stmt.message) in str(error) for stmt in stmts)
+    def _may_refuse(self, error: RunError) -> bool:
+        """Whether an error is that of an assertion which `BOUNDS` has not already seen to hold."""
+        productions = ir.find(self.build.first.body, ir.ProducerConsumer)
+        inner = (stmt for one in productions for stmt in ir.find(one, ir.AssertStmt))
+        return any(_longest_phrase(stmt.message) in str(error) for stmt in inner)
 
     def _located(self, fault: Fault) -> Fault:
         output = self.build.pipeline.outputs[0]
@@ -136,7 +146,7 @@ class Trial:
         try:
             Machine(checks, self.arguments).run_to_end()
         except faults.Fault as fault:
-            return self._located(Fault.of(fault))
+            return self._located(fault_of(fault))
         except faults.Refusal as refusal:
             if _is_of_an_input(refusal.assertion) and self.case.is_given:
                 return self._too_small(refusal)
@@ -151,7 +161,7 @@ class Trial:
             try:
                 self._run(REFERENCE, _without(self.build.first, guards), "", machine)
             except faults.Fault as raised:
-                fault = Fault.of(raised)
+                fault = fault_of(raised)
                 if is_of_input and fault.func == (foreseen := self._too_small(refusal)).func:
                     fault = replace(fault, location=foreseen.location)  # exact for inlined Funcs
                 return replace(fault, explanation=f"{fault.explanation}\n{_REFUSED}{refusal}")
@@ -174,7 +184,8 @@ class Trial:
         low, high, first, _ = refusal.values
         cell = list(self.arguments.views[array][0].mins)
         cell[dimension] = low if low < first else high
-        return Fault("out_of_bounds", array.name, tuple(cell), location, str(refusal), reader.name)
+        fault = Fault("out_of_bounds", array.name, tuple(cell), location, str(refusal))
+        return replace(fault, _during=reader.name)
 
 
 _REFUSED = "So realize refuses to run: "
@@ -185,7 +196,9 @@ def crash(pipeline: graph.Pipeline, who: str, error: BaseException) -> Fault:
         who, error = f"The pass {Probe('', error.passes).last_pass}", error.__cause__
     frame = traceback.extract_tb(error.__traceback__)[-1]
     explanation = f"{who} fails with {type(error).__name__}: {error}"
-    if not isinstance(error, (RunError, ir.InvalidIR)):
+    if isinstance(error, Killed):
+        explanation = f"{who} kills its process, with {error}."
+    elif not isinstance(error, (RunError, ir.InvalidIR)):
         explanation += f"\nThat is raised in {frame.name}, at {frame.filename}:{frame.lineno}."
     output = pipeline.outputs[0]
     return Fault("crash", output.name, (), output.location, explanation, cause=error)

@@ -1,5 +1,9 @@
 """Bugs planted in one pass, for one Func, are traced to both."""
 
+import ctypes
+import os
+import signal
+import time
 from dataclasses import replace
 
 import pytest
@@ -8,6 +12,7 @@ import pyhalide as hl
 from pyhalide import ir, lower
 from pyhalide.analysis import index
 from pyhalide.engines import native, vm
+from pyhalide.engines.binding import Binding
 from pyhalide.lower import passes, sliding
 from pyhalide.oracle import _check, pass_names
 from tests.oracle.pipelines import calls, chain, miscompute, stores_to
@@ -181,6 +186,71 @@ def test_an_engine_that_raises(monkeypatch):
     fault = blamed(p)
     assert (fault.kind, fault.func, fault.blame.after) == ("crash", p.first.name(), "vm")
     assert calls(fault) == [("first", "compute_root"), ("first", "parallel")]
+
+
+def test_an_engine_that_kills_its_process(monkeypatch):
+    sound = vm.compile_program
+
+    def compile_program(program):
+        kernel = sound(program)
+        if program.body.has & ir.Has.PARALLEL_LOOP:
+            return replace(
+                kernel, entry=ctypes.cast(ctypes.CDLL(None).abort, ctypes.c_void_p).value
+            )
+        return kernel
+
+    monkeypatch.setattr(vm, "compile_program", compile_program)
+    p = chain()
+    fault = blamed(p)
+    assert (fault.kind, fault.func, fault.blame.after) == ("crash", p.first.name(), "vm")
+    assert "The vm engine kills its process, with SIGABRT." in fault.explanation
+    assert calls(fault) == [("first", "compute_root"), ("first", "parallel")]
+
+
+def test_ctrl_c_stops_an_engine_that_hangs(monkeypatch, tmp_path):
+    def hang(*_):
+        (tmp_path / "pid").write_text(str(os.getpid()))
+        time.sleep(0.2)  # for the parent to start waiting
+        os.kill(os.getppid(), signal.SIGINT)
+        signal.pause()
+
+    monkeypatch.setattr(Binding, "run", hang)
+    with pytest.raises(KeyboardInterrupt):
+        blamed(chain())
+    with pytest.raises(ChildProcessError):
+        os.waitpid(int((tmp_path / "pid").read_text()), os.WNOHANG)
+
+
+def test_an_engine_that_fails_an_assertion_that_holds_is_not_a_skip(monkeypatch):
+    def refuse(node):
+        return (
+            node.replace(condition=ir.Not(node.condition)) if type(node) is ir.AssertStmt else node
+        )
+
+    sound = vm.compile_program
+    monkeypatch.setattr(
+        vm, "compile_program", lambda code: sound(replace(code, body=ir.rewrite(code.body, refuse)))
+    )
+    assert blamed(chain(), reference=False).kind == "crash"
+
+
+def test_storage_that_has_no_room_for_a_tail_is_to_blame_and_not_the_tail(monkeypatch):
+    def shrink(node):
+        if isinstance(node, ir.Realize) and node.array.name == source.name():
+            return node.replace(extents=(index.constant(5),), slots=(index.constant(5),))
+        return node
+
+    x, xi = hl.vars("x xi")
+    source, rounded, top = hl.Func("source"), hl.Func("rounded"), hl.Func("top")
+    source[x] = x * x
+    rounded[x] = source[x] + 1
+    top[x] = rounded[x] * 2
+    source.compute_root()
+    rounded.compute_root().split(x, x, xi, 4, hl.TailStrategy.RoundUp)
+    plant(monkeypatch, "build_loop_nest", lambda body: ir.rewrite(body, shrink))
+    (fault,) = hl.check(top, [5], engines=[]).faults
+    assert (fault.kind, fault.coordinates) == ("out_of_bounds", (5,))
+    assert fault.blame.func == source.name()
 
 
 def test_an_engine_that_strays_is_fenced_in(monkeypatch):

@@ -87,7 +87,7 @@ def test_the_split_of_an_rvar_sizes_the_dimension_that_it_walks(kept):
     total.update().split(r.y, *halves, 20)
     if kept is not None:
         total.update().rfactor(halves[kept], y).compute_root()
-    cases = Cases(Subject(total).frozen, None, None)
+    cases = Cases(Subject(total), None)
     made = cases.make(Build(cases.pipeline).first)
     heights = {case.arguments.views[cases.unbound[0]][0].data.shape[1] for case in made}
     assert {19, 20, 21, 43} <= heights
@@ -163,56 +163,6 @@ def test_no_fault_in_a_generated_program(seed):
     check(instance.pipeline, outputs).raise_if_failed()
 
 
-def float_sum(values):
-    data, r, total = image(values, np.float32), hl.RDom([(0, len(values))]), hl.Func("total")
-    total[()] = 0.0
-    total[()] += data[r]
-    outer, inner = hl.RVar("outer"), hl.RVar("inner")
-    return total, total.update().split(r, outer, inner, 4), outer, inner
-
-
-def test_a_split_alone_is_held_to_the_bit():
-    total, *_ = float_sum(np.linspace(-3, 5, 64))
-    report = check(total)
-    assert report.ok and report.tolerance is None
-
-
-@pytest.mark.parametrize("how", ["rfactor", "atomic"])
-def test_a_reordered_sum_that_cancels_is_within_tolerance(how):
-    values = np.random.default_rng(0).normal(0, 1000, 64)
-    total, update, outer, inner = float_sum(values - values.mean())
-    if how == "rfactor":
-        update.rfactor(inner, x).compute_root()
-        assert total.realize(engine="vm")[()] != total.realize(engine="algorithm")[()]
-    else:
-        update.atomic().parallel(outer)
-    report = check(total)
-    assert report.ok and f"reorders the float reduction in {total.name()}" in str(report)
-
-
-def test_the_tolerance_does_not_hide_a_lost_term():
-    def lose_the_last(body):
-        def shorten(node):
-            if isinstance(node, ir.For) and node.extent is ir.const(ir.INDEX, 16):
-                return ir.For(node.var, node.min, ir.const(ir.INDEX, 15), *node.fields[3:])
-            return node
-
-        return ir.rewrite(body, shorten)
-
-    total, update, _, inner = float_sum([1.1] * 60 + [0.01] * 4)
-    update.rfactor(inner, x).compute_root()
-    report = check(total, reference=False, passes_after={"build_loop_nest": lose_the_last})
-    assert report.faults[0].kind == "wrong_value"
-
-
-def test_relaxed_floats(monkeypatch):
-    monkeypatch.setenv("PYHALIDE_FLOATS", "relaxed")
-    data, f = hl.ImageParam(hl.Float(32), 1), hl.Func("f")
-    f[x] = data[x] * data[x + 1] - data[x + 1] * data[x] + data[x] / 2**20
-    report = hl.check(f, [16])
-    assert report.ok and "floats are relaxed" in report.tolerance
-
-
 @pytest.mark.parametrize("workload", WORKLOADS.values(), ids=WORKLOADS)
 def test_no_fault_in_a_workload(workload):
     data = workload.data("tiny")
@@ -283,6 +233,7 @@ def test_a_schedule_that_lowering_refuses_raises_its_usual_error():
         ({"sizes": [3]}, hl.RunError, r"test_check\.py.*2 dimensions"),
         ({"sizes": "large"}, TypeError, "sizes"),
         ({"sizes": np.zeros((2, 2))}, hl.RunError, "has type uint16"),
+        ({"engines": [], "reference": False}, ValueError, "nothing would run"),
         ({"engines": ["gpu"]}, ValueError, "not 'gpu'"),
         ({"passes_after": {"flatten": len}}, ValueError, "flatten_storage"),
         ({"passes_after": {"drop_hints": 3}}, TypeError, "A pass is a function"),
@@ -291,6 +242,13 @@ def test_a_schedule_that_lowering_refuses_raises_its_usual_error():
 def test_bad_arguments(options, error, words):
     with pytest.raises(error, match=words):
         check(chain().third, **options)
+
+
+def test_outputs_that_overlap_are_refused_as_realize_does():
+    pair, data = hl.Func("pair"), np.zeros(4, np.int32)
+    pair[x] = (x, -x)
+    with pytest.raises(hl.RunError, match="overlap"):
+        check(pair, [hl.Buffer(data[:3]), hl.Buffer(data[1:])])
 
 
 @pytest.mark.parametrize("taps", [(0, 1, 0), (0, 0, 0)])

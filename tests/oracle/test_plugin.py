@@ -69,6 +69,16 @@ def test_a_suite_that_does_not_use_it_imports_nothing_for_it(tmp_path):
     assert "1 passed" in run_pytest(tmp_path, suite)
 
 
+def test_a_test_that_cannot_run_on_each_engine_does_not_pass(tmp_path):
+    suite = (
+        "import pytest, unittest\n"
+        "@pytest.mark.each_engine\n"
+        "class Old(unittest.TestCase):\n"
+        "    def test_it(self): pass"
+    )
+    assert "each_engine needs a test that pytest can parametrize" in run_pytest(tmp_path, suite)
+
+
 def test_an_unknown_engine(tmp_path):
     assert "not 'gpu'" in run_pytest(tmp_path, "", "--pyhalide-engines=gpu")
 
