@@ -105,7 +105,7 @@ def call_extern(plan: Plan, nest: Nest) -> Stmt:
         source, needed = nest.sources.get(argument), _needs(body, position, region)
         held = source.allocated if source else box_of(plan.interface.buffers[argument][0])
         checks += _stays_inside(body, argument, needed, held)
-        args += _crops(source.array, needed) if source else _crops(argument, held)
+        args += _crops(source.array if source else argument, needed)
     call = ir.Invoke(Compute(array, body.func.extern), (*args, *_crops(array, region, True)))
     return make(ir.IfThenElse(index.negate(box_is_empty(region)), ir.block(*checks, call)))
 

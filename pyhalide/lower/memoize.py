@@ -39,11 +39,9 @@ def check_memoized(plan: Plan) -> None:
                 "scheduled at different loop levels."
             )
             _refuse(func, problem, "Leave out store_at(), or use hoist_storage() in its place.")
-        for fusion in (stage.schedule.fusion for stage in func.stages):
-            for member in (func, plan.pipeline.func_of.get(fusion.func)) if fusion else ():
-                if member and member.schedule.memo:
-                    problem = f"Func {member.name} cannot be memoized, since it shares its loops."
-                    _refuse(member, problem, "Leave out either memoize() or compute_with().")
+        if func.schedule.memo and len(production.group) > 1:
+            problem = f"Func {func.name} cannot be memoized, since another shares its loops."
+            _refuse(func, problem, "Leave out either memoize() or compute_with().")
 
 
 def _refuse(func: graph.Func, problem: str, remedy: str) -> NoReturn:

@@ -169,6 +169,8 @@ class _Tracer:
                 return ir.block(*self.loads(condition, lanes), ir.IfThenElse(condition, *sides))
             case ir.ProducerConsumer():
                 return self.production(stmt, lanes, produced)
+            case ir.Async(body=body):
+                return stmt.replace(body=self.scope(body, lanes, produced))
             case ir.Atomic(body):
                 # A report cannot be part of an atomic step, so the loops around run serially.
                 traced = self.scope(body, lanes)
