@@ -13,7 +13,6 @@ from pyhalide.ir import UINT16, Expr, Memory, Stmt, Type, Var
 
 Symbol = Var | Memory
 
-_DECLARATIONS = (ir.Allocate, ir.LetStmt)
 _MOVES = (
     *(ir.Load, ir.Select, ir.Broadcast, ir.Shuffle),
     *(ir.Store, ir.LetStmt, ir.Evaluate, ir.Prefetch),
@@ -23,10 +22,6 @@ _MOVES = (
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Bits(Memory):
     halves: Memory
-
-
-def is_half(type_: Type) -> bool:
-    return type_.is_float and type_.bits == 16
 
 
 def bits_of(type_: Type, value: float) -> int:
@@ -39,23 +34,23 @@ def bits_of(type_: Type, value: float) -> int:
 
 def as_bits(body: Stmt, arguments: Sequence[Symbol]) -> tuple[Stmt, Sequence[Symbol]]:
     """The same code over the same Slots, with uint16 in the place of each half."""
-    nodes = list(ir.postorder(body))
-    declared = (node.fields[0] for node in nodes if type(node) in _DECLARATIONS)
-    twins = {x: _twin(x) for x in (*arguments, *declared) if is_half(x.type)}
-    if not (twins or any(is_half(node.type) for node in nodes if type(node) is ir.Reinterpret)):
+    declared = (stmt.memory for stmt in ir.find(body, ir.Allocate, ir.Has.ALLOCATION))
+    twins = {x: _twin(x) for x in (*arguments, *declared) if x.type.is_half}
+    if not (twins or body.has & ir.Has.HALF):
         return body, arguments
+    twins |= {x.var: _twin(x.var) for x in ir.find(body, ir.LetStmt) if x.var.type.is_half}
 
     def convert(node: Any, children: list[Any]) -> Any:
         if isinstance(node, Var):
             return twins.get(node, node)
-        if isinstance(node, ir.Const) and is_half(node.type):
+        if isinstance(node, ir.Const) and node.type.is_half:
             return ir.Const(UINT16, bits_of(node.type, node.value))
         if isinstance(node, ir.Reinterpret) and node.type.bits == 16:
-            type_ = UINT16.with_lanes(node.type.lanes) if is_half(node.type) else node.type
+            type_ = UINT16.with_lanes(node.type.lanes) if node.type.is_half else node.type
             return children[0] if children[0].type is type_ else ir.Reinterpret(type_, *children)
         if not isinstance(node, _MOVES):
             for part in (node, *node.children):
-                if isinstance(part, Expr) and is_half(part.type):
+                if isinstance(part, Expr) and part.type.is_half:
                     raise UnsupportedType(part.type)
         node = ir.rebuild(node, children)
         if isinstance(symbol := node.fields[0], Symbol) and symbol in twins:

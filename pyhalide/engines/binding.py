@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from pyhalide._fast import runtime
-from pyhalide.codegen.halves import bits_of, is_half
+from pyhalide.codegen.halves import bits_of
 from pyhalide.codegen.sites import passed
 from pyhalide.engines import profiles
 from pyhalide.engines.buffers import isolate
@@ -26,8 +26,8 @@ class Binding:
     def __init__(self, program: Program, kernel: Kernel) -> None:
         self._kernel, self._buffers = kernel, program.buffers
         self._callers: dict[int, Caller] = {}
-        self._halves = [var for var in program.params if is_half(var.type)]
-        params = tuple((var, var.type.is_float and not is_half(var.type)) for var in program.params)
+        self._halves = [var for var in program.params if var.type.is_half]
+        params = tuple((var, var.type.is_float and not var.type.is_half) for var in program.params)
         buffers = tuple(
             (
                 buffer.array,

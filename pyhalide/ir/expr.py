@@ -35,6 +35,8 @@ class Expr(Node):
                 found = child.vars if found <= child.vars else found | child.vars
         self.vars, self.notes = found, {}
         self._classify()
+        if self.type.is_half:
+            self.has |= Has.HALF
 
     def _classify(self) -> None:
         """Set `type` where it is not a field, and this node's own bits of `has`."""
@@ -62,7 +64,8 @@ class Var(Expr):
         self.low = type.min if low is None else low
         self.high = type.max if high is None else high
         self.fields = (name, type, low, high)
-        self.children, self.has, self.vars, self.notes = (), 0, frozenset((self,)), {}
+        self.children, self.vars, self.notes = (), frozenset((self,)), {}
+        self.has = Has.HALF * type.is_half
         return self
 
     def with_children(self, children: Sequence[Any]) -> Var:

@@ -45,6 +45,7 @@ class Has:
     ASYNC = 1 << 18
     PREFETCH = 1 << 19
     PROBE = 1 << 20
+    HALF = 1 << 21  # a float of 16 bits
 
 
 class _NodeClass(type):

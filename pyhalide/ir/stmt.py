@@ -30,6 +30,8 @@ class LoopKind(enum.Enum):
     GPU_THREAD = "gpu_thread"
     GPU_LANE = "gpu_lane"
 
+    __hash__ = object.__hash__  # interning hashes these often, and Enum's own is slow
+
     @property
     def is_concurrent(self) -> bool:
         """Whether iterations may overlap in time."""
@@ -55,6 +57,8 @@ class Partition(enum.Enum):
     AUTO = 0
     NEVER = 1
     ALWAYS = 2
+
+    __hash__ = object.__hash__
 
 
 @declares_fields(eq_default=False)

@@ -36,6 +36,7 @@ class Type:
     lanes: int
     bytes: int
     is_float: bool
+    is_half: bool
     is_signed: bool
     is_integer: bool
     is_bool: bool
@@ -52,6 +53,7 @@ class Type:
         self.code, self.bits, self.lanes = code, bits, lanes
         self.bytes = (bits + 7) // 8
         self.is_float = code in (TypeCode.FLOAT, TypeCode.BFLOAT)
+        self.is_half = self.is_float and bits == 16
         self.is_index = code is TypeCode.INDEX
         self.is_signed = code is TypeCode.INT or self.is_index
         self.is_integer = self.is_signed or code is TypeCode.UINT

@@ -15,14 +15,17 @@ from pyhalide.ir import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, INT64, UINT16, UINT
 from pyhalide.ir.building import both, cast, either, magnitude, reinterpret, shl, shr
 
 _HALVES = (FLOAT16, BFLOAT16)
-_MOVES = (ir.Store, ir.LetStmt, ir.Evaluate, ir.Select, ir.Broadcast, ir.Shuffle, ir.Reinterpret)
+_MOVES = (
+    *(ir.Store, ir.LetStmt, ir.Evaluate, ir.Prefetch),
+    *(ir.Select, ir.Broadcast, ir.Shuffle, ir.Reinterpret),
+)
 _SIGN, _EXPONENT = 0x8000_0000, 0x7F80_0000  # of a float32
 _REBIAS = 2.0**112  # between the exponents of float16 and float32
 _EXTRA_DIGITS = 13  # that float32 has over float16
 
 
 def emulate_halves(program: ir.Stmt) -> ir.Stmt:
-    if not any(map(_is_half, ir.postorder(program))):
+    if not program.has & ir.Has.HALF:
         return program
     emulated: ir.Stmt = ir.transform(program, _Emulator().combine)
     return emulated

@@ -54,8 +54,7 @@ def collapsed(outer: For, inner: For) -> For | None:
     if count is None or count < 1 or inner.min.has & Has.LOAD:
         return None
     inner = from_zero(inner)
-    choices = ir.find(inner.body, ir.Extremum, Has.CHOICE)
-    if any(outer.var in choice.vars and inner.var not in choice.vars for choice in choices):
+    if _has_choice_of(outer.var, inner):
         return None  # a shifted tail, and the commonest failure: it is quicker to see it here
     low, high = count * outer.var.low, count * outer.var.high + count - 1
     var = Var(inner.var.name, INDEX, max(low, INDEX.min), min(high, INDEX.max))
@@ -67,6 +66,18 @@ def collapsed(outer: For, inner: For) -> For | None:
     if outer.kind is inner.kind is LoopKind.STRIP:
         return For(var, first, extent, LoopKind.STRIP, body, independent=True)
     return For(var, first, extent, LoopKind.SERIAL, body, outer.independent and inner.independent)
+
+
+def _has_choice_of(var: Var, loop: For) -> bool:
+    """Whether some min or max in the loop depends on `var` and not on its own counter."""
+
+    def may_hold_one(node: Any) -> bool:
+        return node.has & Has.CHOICE and (isinstance(node, Stmt) or var in node.vars)
+
+    return any(
+        type(node) in (ir.Min, ir.Max) and loop.var not in node.vars
+        for node in ir.postorder(loop.body, enter=may_hold_one)
+    )
 
 
 class _Remains(Exception):
@@ -142,9 +153,7 @@ def with_either_inside(axis: For, strip: For) -> Stmt | None:
 
 
 def _holding(axis: For, body: Stmt) -> For:
-    """`axis` around `body`, with a counter of its own."""
-    var = axis.var.twin()
-    return For(var, axis.min, axis.extent, axis.kind, ir.substitute(body, {axis.var: var}), True)
+    return For(axis.var, axis.min, axis.extent, axis.kind, body, independent=True)
 
 
 def _is_linear(body: Stmt, var: Var) -> bool:

@@ -85,6 +85,7 @@ class _Sinker:
 
     def __init__(self, axis: For, most: int) -> None:
         self.axis, self.most = axis, most
+        self.is_bound = False  # whether some strip has taken the axis's own counter
 
     def block(self, body: Stmt, guard: Expr) -> Stmt:
         body = self.privatized(inline_lets(body))
@@ -133,9 +134,14 @@ class _Sinker:
         return self.join(around(nest, _guarded(nest[-1].body, guard)))
 
     def join(self, body: Stmt) -> Stmt:
-        if strip := joined(self.axis, body):
-            return strip
-        raise _Immovable
+        strip = joined(self.axis, body)
+        if strip is None:
+            raise _Immovable
+        if any(loop.var is self.axis.var for loop in strip_nest(strip)):
+            if self.is_bound:
+                return ir.instantiate(strip, {})
+            self.is_bound = True
+        return strip
 
     def invariant(self, loop: For) -> For:
         """`loop` with bounds that are the same for every iteration of the axis."""

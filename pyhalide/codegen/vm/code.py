@@ -101,16 +101,16 @@ class Code:
     def assemble(self, kernels: Mapping[str, int]) -> array[int]:
         """The words that `_fast/vm.pyx` runs, given the address of each kernel."""
         header = [self.arguments, len(self.constants), self.slots, self.vector_bytes]
-        words: list[int] = []
+        words = array("Q", header + self.constants)
+        first = len(words)
         for item in self.body:
-            if isinstance(item, Instruction):
-                start = len(words)
+            if type(item) is Instruction:
+                start = len(words) - first
                 words.append(kernels[item.name])
-                for operand in item.operands:
-                    words.append(
-                        operand.slot if type(operand) is Register else _encode(operand, start)
-                    )
-        return array("Q", header + self.constants + words)
+                words.fromlist(
+                    [x.slot if type(x) is Register else _encode(x, start) for x in item.operands]
+                )
+        return words
 
     def disassemble(self) -> str:
         """One line for each instruction, after its position. Constants show as their bits."""
@@ -140,10 +140,11 @@ class Code:
 
 def _encode(operand: Operand, start: int) -> int:
     """A vector, or a label in the instruction at `start`."""
-    if isinstance(operand, Address):
+    if type(operand) is Address:
         slot, offset = operand.base.slot, operand.offset
-    elif isinstance(operand, Label):
+    elif type(operand) is Label:
         slot, offset = 0, operand.position - start
     else:
+        assert type(operand) is Temporary
         slot, offset = 0, operand.slot * VECTOR_PITCH
     return slot | (offset & 0xFFFFFFFF) << 32

@@ -45,33 +45,41 @@ _Positions = dict[Register | Temporary, int]
 
 def _lifetimes(body: Sequence[Instruction | Label]) -> tuple[_Positions, _Positions]:
     """Where each register is first and last needed. One that enters a loop lasts all through it."""
-    seen: set[Label] = set()
-    loop_ends: dict[Label, int] = {}
-    for at, item in enumerate(body):
-        if isinstance(item, Label):
-            seen.add(item)
-        elif item.operands and isinstance(target := item.operands[-1], Label) and target in seen:
-            loop_ends[target] = at
-
+    loop_ends = _loop_ends(body)
     first: _Positions = {}
     last: _Positions = {}
-    loops: list[tuple[int, int]] = []
+    loops: list[tuple[int, int]] = []  # where each loop around the instruction starts and ends
+    top = -1  # where the innermost starts
     for at, item in enumerate(body):
-        if isinstance(item, Label):
+        if type(item) is not Instruction:
             if item in loop_ends:
-                loops.append((at, loop_ends[item]))
+                loops.append((top := at, loop_ends[item]))
             continue
         for register in _mentioned(item):
-            born = first.setdefault(register, at)
+            if register not in first:
+                first[register] = at
             last[register] = at
-            if loops and loops[-1][0] > born:
+            if (born := first[register]) < top:
                 for start, end in loops:
                     if start > born:
                         last[register] = end
                         break
         if loops and loops[-1][1] == at:
             loops.pop()
+            top = loops[-1][0] if loops else -1
     return first, last
+
+
+def _loop_ends(body: Sequence[Instruction | Label]) -> dict[object, int]:
+    """For each label that starts a loop, where the jump back to it is."""
+    seen: set[object] = set()
+    ends: dict[object, int] = {}
+    for at, item in enumerate(body):
+        if type(item) is not Instruction:
+            seen.add(item)
+        elif item.operands and item.operands[-1] in seen:
+            ends[item.operands[-1]] = at
+    return ends
 
 
 def _mentioned(instruction: Instruction) -> list[Register | Temporary]:

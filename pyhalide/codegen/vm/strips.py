@@ -100,12 +100,12 @@ class _Body:
         self.vectors, self.scalars, self.builder = vectors, vectors.scalars, vectors.builder
         self.varies = vectors.axes.varies
         self.body = body
-        stored = {stmt.memory for stmt in ir.substatements(body) if isinstance(stmt, Store)}
-        self.updated = stored & {load.memory for load in ir.find(body, ir.Load, Has.LOAD)}
+        nodes = vectors.survey(body)
+        stored = {node.memory for node in nodes if type(node) is Store}
+        self.updated = stored & {node.memory for node in nodes if type(node) is ir.Load}
         self.copies: list[tuple[Instruction, Instruction]] = []
 
     def emit(self) -> None:
-        self.vectors.count_uses(self.body)
         self.statements(self.body)
         # A value that is only stored is computed straight into its place. No lane reads what
         # another stores, and a kernel reads a lane before it writes it.
@@ -241,5 +241,9 @@ def masked(root: N, mask: Expr) -> N:
         both = mask if node.mask is TRUE else ir.And(mask, node.mask)
         return node.with_children([*node.children[:-1], both])
 
-    restricted: N = ir.rewrite(root, restrict)
+    restricted: N = ir.transform(
+        root,
+        lambda node, children: restrict(ir.rebuild(node, children)),
+        enter=lambda node: node.has & Has.LOAD or isinstance(node, Stmt),
+    )
     return restricted

@@ -54,10 +54,11 @@ class Vectors:
         self._values: dict[Expr, Vector] = {}
         self._uses: Counter[Expr] = Counter()
 
-    def count_uses(self, body: ir.Stmt) -> None:
-        """Notes which values are shared, since those are not fused into their users."""
-        nodes = ir.postorder(body, enter=_is_inner)
-        self._uses.update(chain.from_iterable(node.children for node in nodes))
+    def survey(self, body: ir.Stmt) -> list[ir.Node]:
+        """Its nodes, but for plain indices. Shared ones will not be fused into their users."""
+        nodes = list(ir.postorder(body, enter=_is_inner))
+        self._uses.update(chain.from_iterable([node.children for node in nodes]))
+        return nodes
 
     def bind(self, var: Var, value: Vector) -> None:
         self.axes.varying.add(var)
