@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from pyhalide import graph, ir
+from pyhalide.analysis.algebras import algebra_in
 from pyhalide.analysis.index import is_likely
 from pyhalide.ir import Op
 
@@ -55,6 +56,11 @@ def reduction_in(array: ir.Array, update: graph.Definition) -> Reduction | None:
         return None
     cells = [ir.Call(array, update.args, k) for k in range(len(array.types))]
     earlier, later = (tuple(ir.Var(name, type_) for type_ in array.types) for name in "ab")
+    if algebra := algebra_in(update.values, cells, recursive):
+        named = dict(zip((*cells, *algebra.operand), earlier + later, strict=True))
+        product = tuple(ir.transform(value, ir.rebuild, memo=named) for value in update.values)
+        units = tuple(map(ir.const, array.types, algebra.identity))
+        return Reduction(units, earlier, later, product, algebra.is_commutative, is_flagged=False)
     has_run = ir.Var("has_run", ir.BOOL)
     identities, merged, is_commutative = [], [], True
     for k, value in enumerate(update.values):
@@ -90,9 +96,9 @@ def commutes(array: ir.Array, update: graph.Definition) -> bool:
 def _stores_one_value(array: ir.Array, update: graph.Definition) -> bool:
     """Whether all the points that reach a cell store the same there, as in seen[image[r]] = 1."""
     rvars = {rvar.var for rvar in update.domain}
-    return not _depending_on(array, update) and all(
-        rvars.isdisjoint(value.vars) for value in update.values
-    )
+    values, *others = {store.values for store in update.stores}
+    is_fixed = not others and all(rvars.isdisjoint(value.vars) for value in values)
+    return is_fixed and not _depending_on(array, update)
 
 
 def _depending_on(array: ir.Array, update: graph.Definition) -> set[ir.Expr]:
