@@ -146,6 +146,7 @@ from pyhalide.api.parameter_handle import Parameter
 from pyhalide.api.parameters import ImageParam, OutputImageParam, Param
 from pyhalide.api.pipeline import Pipeline
 from pyhalide.api.placing import EvictionKey
+from pyhalide.api.profiling import FuncProfile, Profile, collect_profiles
 from pyhalide.api.randomness import random_float, random_int, random_uint
 from pyhalide.api.reductions import argmax, argmin, maximum, minimum, product, sum
 from pyhalide.api.references import FuncRef, FuncTupleElementRef, Tuple
@@ -218,6 +219,7 @@ __all__ = [
     "ExternFuncArgument",
     "Float",
     "Func",
+    "FuncProfile",
     "FuncRef",
     "FuncTupleElementRef",
     "Generator",
@@ -243,6 +245,7 @@ __all__ = [
     "Partition",
     "Pipeline",
     "PrefetchBoundStrategy",
+    "Profile",
     "RDom",
     "RVar",
     "Range",
@@ -292,6 +295,7 @@ __all__ = [
     "ceil",
     "check",
     "clamp",
+    "collect_profiles",
     "concat_bits",
     "cos",
     "cosh",

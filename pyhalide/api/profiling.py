@@ -1,13 +1,19 @@
-"""The profiler's results as data."""
+"""Asking for the profiler, and its results as data."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from pyhalide.api.target import Target
+from pyhalide.api.target_names import TargetFeature
 from pyhalide.engines.profiles import FuncProfile, Profile, collected
 
-__all__ = ["FuncProfile", "Profile", "collect_profiles"]
+__all__ = ["FuncProfile", "Profile", "collect_profiles", "is_profiled"]
+
+
+def is_profiled(target: Target) -> bool:
+    return target.features_any_of((TargetFeature.Profile, TargetFeature.ProfileByTimer))
 
 
 @contextmanager

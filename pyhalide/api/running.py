@@ -6,7 +6,7 @@ import operator
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex
+from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, overload
 
 import numpy as np
 
@@ -14,22 +14,28 @@ from pyhalide import engines, graph, ir
 from pyhalide.api.advice import advice_on
 from pyhalide.api.buffer import Buffer, buffer_over, storage_of
 from pyhalide.api.callables import Compilable
+from pyhalide.api.cells import bind_cells
 from pyhalide.api.context import default_name, explain, warn
 from pyhalide.api.freezing import Snapshot, freeze
 from pyhalide.api.observing import Observable, traced_for
 from pyhalide.api.parameters import ImageSource
+from pyhalide.api.profiling import is_profiled
 from pyhalide.api.queries import Query, answer, answer_until_stable, empty_query
 from pyhalide.api.sources import RequirementSource, Source
 from pyhalide.api.state import FuncState
 from pyhalide.api.storage import Storage, check_region
-from pyhalide.api.target import Target, TargetKey, options_of
+from pyhalide.api.target import Target, TargetKey, get_target_from_environment, options_of
 from pyhalide.api.target_queries import resolve_queries
 from pyhalide.api.types import public_type
 from pyhalide.errors import RunError
 from pyhalide.host.tracing import Handler
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
     from pyhalide.engines import Executable
+
+    Destination = Buffer | NDArray[Any] | Sequence[Buffer | NDArray[Any]]
 
 Views = dict[ir.Array, tuple[graph.View, ...]]
 Requests = dict[ir.Array, graph.Region]
@@ -70,6 +76,7 @@ class Frozen:
         strided, relaxed, large, target = variant
         pipeline = traced_for(target.target(), self.snapshot.pipeline)
         pipeline = replace(pipeline, strided=strided, relaxed_floats=relaxed, large_buffers=large)
+        pipeline = replace(pipeline, is_profiled=is_profiled(target.target()))
         return resolve_queries(pipeline, target.target())
 
     def executable(self, variant: Variant) -> Executable:
@@ -89,7 +96,7 @@ class Frozen:
                     f"Call {source.var.name}.set(...) before running the pipeline.",
                 )
             params[source.var] = source.value
-        return params
+        return bind_cells(self.snapshot.cells, params)
 
     def bind_inputs(self, *, all_needed: bool = True) -> tuple[Views, tuple[ir.Array, ...]]:
         """The inputs' Views, and those that are strided. Without `all_needed`, shapes will do."""
@@ -264,6 +271,18 @@ class Realizable(Compilable, Observable):
     def _runner(self) -> Runner:
         raise NotImplementedError
 
+    @overload
+    def realize(
+        self, sizes: Sequence[int] = (), target: Target | None = None, *, engine: str | None = None
+    ) -> Any: ...
+    @overload
+    def realize(
+        self, dst: Destination, /, target: Target | None = None, *, engine: str | None = None
+    ) -> None: ...
+    @overload
+    def realize(
+        self, *, dst: Destination, target: Target | None = None, engine: str | None = None
+    ) -> None: ...
     def realize(
         self,
         sizes: Any = (),
@@ -327,4 +346,5 @@ class Realizable(Compilable, Observable):
         """Writes the loops that the schedule gives to standard error."""
         from pyhalide.lower import loop_nest
 
-        print(loop_nest(self._runner.frozen().snapshot.pipeline), end="", file=sys.stderr)
+        pipeline, target = self._runner.frozen().snapshot.pipeline, get_target_from_environment()
+        print(loop_nest(resolve_queries(pipeline, target)), end="", file=sys.stderr)

@@ -51,7 +51,8 @@ class Caller:
             else:
                 loan = runtime.lend_scratch(address)
             steps = [stride * dtype.itemsize for stride in strides]
-            data = np.ndarray(shape, dtype, loan, loan.origin + offset * dtype.itemsize, steps)
+            start = loan.origin + offset * dtype.itemsize
+            data = np.ndarray(shape, dtype, np.frombuffer(loan, np.uint8), start, steps)
         else:
             data = np.empty(shape, dtype)
         data.flags.writeable = span.writes

@@ -30,10 +30,10 @@ def test_an_input_that_is_never_read_needs_no_cells():
     assert np.asarray(f.realize([3])).tolist() == [0, 1, 2]
 
 
-def test_a_shape_that_the_answer_depends_on_must_be_known():
+def test_the_answer_follows_the_shapes_that_it_depends_on():
     image, guide, f = hl.ImageParam(hl.Int(32), 1), hl.ImageParam(hl.Int(32), 1, "guide"), hl.Func()
     f[x] = image[x + guide.width()]
-    with pytest.raises(hl.HalideError, match="extent of guide"):
-        f.infer_input_bounds([3])
+    assert inferred(f, image, 3) == (0, 3)  # nothing is read of the guide, so it is empty
+    image.reset()
     guide.set(hl.Buffer(np.zeros(7, np.int32)))
     assert inferred(f, image, 3) == (7, 3)

@@ -68,6 +68,25 @@ def test_every_field_counts():
     assert len(set(digests)) == len(digests) > 40
 
 
+def test_strings_that_are_not_names_count():
+    def variant(strategy="Clamp", template="{0}", subject="f", handler=print):
+        original = pipeline()
+        (func,), (image,) = original.funcs, original.inputs
+        entry = graph.Prefetch(image, "x", "y", ir.const(ir.INT32, 1), strategy)
+        schedule = dataclasses.replace(func.stages[0].schedule, prefetches=(entry,))
+        stages = (dataclasses.replace(func.stages[0], schedule=schedule),)
+        changed = dataclasses.replace(
+            original,
+            funcs=(dataclasses.replace(func, stages=stages),),
+            requirements=(graph.Requirement(ir.TRUE, ir.Message(template, (subject,))),),
+            trace_handler=handler,
+        )
+        return digest(changed)
+
+    assert variant() == variant(subject="g", handler=repr)
+    assert len({variant(), variant(strategy="NonFaulting"), variant(template="{0}!")}) == 3
+
+
 @pytest.mark.parametrize("depth", [200, 10_000])
 def test_a_shared_node_is_visited_once(depth):
     assert digest(pipeline(depth=depth)) != digest(pipeline(depth=depth + 1))

@@ -171,3 +171,17 @@ def test_trimming_removes_abandoned_parts_and_nothing_of_anyone_else(folder, mon
         os.utime(folder / name, (0, 0))
     cache.store("key", b"library", b"data")
     assert [path.name for path in folder.iterdir()] == ["notes.so"]
+
+
+def test_code_that_calls_python_is_reused_with_its_own_actions(compiler, folder, capsys):
+    def printing(word):
+        x, f = hl.Var("x"), hl.Func()
+        f[x] = hl.print_when(x == 1, x, word)
+        return f
+
+    assert run(printing("first")) == [0, 1, 2]
+    (entry,) = folder.iterdir()
+    inode = entry.stat().st_ino
+    assert run(printing("second")) == [0, 1, 2]
+    assert capsys.readouterr().out == "1 first\n1 second\n"
+    assert [path.stat().st_ino for path in folder.iterdir()] == [inode]
