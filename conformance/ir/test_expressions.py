@@ -103,6 +103,47 @@ EXACT = {
     Op.SATURATING_CAST: case(op(Op.SATURATING_CAST, UINT8), [1, 255, 0, 0], FLOAT32, ODD_FLOATS),
     Op.DIV_ROUND_TO_ZERO: case(op(Op.DIV_ROUND_TO_ZERO), [-3, 3, 0], INT32, [-7] * 3, [2, -2, 0]),
     Op.MOD_ROUND_TO_ZERO: case(op(Op.MOD_ROUND_TO_ZERO), [-1, -1, 0], INT32, [-7] * 3, [2, -2, 0]),
+    Op.MEMOIZE_TAG: case(op(Op.MEMOIZE_TAG), [3, 4], INT32, [3, 4], [9, 9]),
+    Op.STRICT_FLOAT: case(op(Op.STRICT_FLOAT), [0.5, -0.0], FLOAT32, [0.5, -0.0]),
+    Op.EXTRACT_BITS: case(op(Op.EXTRACT_BITS, UINT8), [0x23, 0x01], UINT32, [0x1234] * 2, [4, 12]),
+    Op.CONCAT_BITS: case(op(Op.CONCAT_BITS, INT16), [0x0201, -256], INT8, [1, 0], [2, -1]),
+    **{
+        which: case(op(which, INT16), answer, INT8, [127, -128], [3, 2])
+        for which, answer in [
+            (Op.WIDENING_ADD, [130, -126]),
+            (Op.WIDENING_SUB, [124, -130]),
+            (Op.WIDENING_MUL, [381, -256]),
+            (Op.WIDENING_SHIFT_LEFT, [1016, -512]),
+            (Op.WIDENING_SHIFT_RIGHT, [15, -32]),
+        ]
+    },
+    **{
+        which: case(op(which), answer, INT16, [1000, -300], INT8, [3, -2])
+        for which, answer in [
+            (Op.WIDEN_RIGHT_ADD, [1003, -302]),
+            (Op.WIDEN_RIGHT_SUB, [997, -298]),
+            (Op.WIDEN_RIGHT_MUL, [3000, 600]),
+        ]
+    },
+    **{
+        which: case(op(which), answer, INT8, [127, -128, -5], [2, 1, -2])
+        for which, answer in [
+            (Op.SATURATING_ADD, [127, -127, -7]),
+            (Op.SATURATING_SUB, [125, -128, -3]),
+            (Op.HALVING_ADD, [64, -64, -4]),
+            (Op.HALVING_SUB, [62, -65, -2]),
+            (Op.ROUNDING_HALVING_ADD, [65, -63, -3]),
+            (Op.ROUNDING_SHIFT_LEFT, [-4, 0, -1]),
+            (Op.ROUNDING_SHIFT_RIGHT, [32, -64, -20]),
+        ]
+    },
+    **{
+        which: case(op(which), answer, UINT8, [200, 255], [3, 255], [4, 1])
+        for which, answer in [
+            (Op.MUL_SHIFT_RIGHT, [37, 255]),
+            (Op.ROUNDING_MUL_SHIFT_RIGHT, [38, 255]),
+        ]
+    },
     Op.FAST_INVERSE: case(op(Op.FAST_INVERSE), [0.25, -2], FLOAT32, [4, -0.5]),
     Op.FAST_INVERSE_SQRT: case(op(Op.FAST_INVERSE_SQRT), [0.5, 2], FLOAT32, [4, 0.25]),
     **{
@@ -166,4 +207,6 @@ def test_approximate(name, engine):
 
 
 def test_every_operation_has_a_case():
-    assert set(Op) - set(CASES) == {Op.UNDEF}  # which test_statements and test_faults have
+    # These never reach a statement, so conformance/api has them.
+    replaced = {one for one in Op if one.name.startswith(("TARGET_", "RANDOM", "SCATTER_"))}
+    assert set(Op) - set(CASES) == {Op.UNDEF, *replaced}  # test_statements has UNDEF

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from pyhalide.ir.expr import Expr, Var
@@ -48,5 +49,5 @@ class Program:
     buffers: tuple[BufferArgument, ...] = ()
     params: tuple[Var, ...] = ()
     requests: tuple[Request, ...] = ()
-    touched: dict[Array, tuple[tuple[Expr, Expr], ...]] = field(default_factory=dict)
+    touched: Mapping[Array, tuple[tuple[Expr, Expr], ...]] = field(default_factory=dict)
     relaxed_floats: bool = False

@@ -12,11 +12,12 @@ from pyhalide.analysis.intervals import Box, Interval, box_is_empty
 from pyhalide.analysis.simplify import make
 from pyhalide.errors import ScheduleError
 from pyhalide.ir import Array, AssertStmt, Expr, Message, Stmt
-from pyhalide.lower.cases import cases_of
+from pyhalide.lower.cases import cases_of, hull_of_cases
 from pyhalide.lower.interface import Interface, box_of
 from pyhalide.lower.messages import OutsideBuffer
 from pyhalide.lower.plan import Nest, Plan, Production
 from pyhalide.lower.touches import Touches
+from pyhalide.lower.uses import weakened
 
 
 def argument_checks(plan: Plan) -> Iterator[Stmt]:
@@ -137,6 +138,20 @@ def buffer_touches(plan: Plan, touches: Touches) -> dict[Array, list[tuple[Nest,
                 if array not in nest.sources:
                     found[array].append((nest, touches.reads(nest, array, plan.root)))
     return found
+
+
+def bounds_answers(plan: Plan, touched: dict[Array, list[tuple[Nest, Box]]]) -> dict[Array, Box]:
+    """What a buffer must hold, whichever strides it then turns out to have."""
+    buffers = (buffer for group in plan.interface.buffers.values() for buffer in group)
+    strides = {stride for buffer in buffers for stride in buffer.strides}
+    return {
+        array: hull_of_cases(
+            (weakened(nest.wanted, lambda test: strides.isdisjoint(test.vars)), box)
+            for nest, box in boxes
+        )
+        for array, boxes in touched.items()
+        if boxes
+    }
 
 
 def buffer_checks(plan: Plan, touched: dict[Array, list[tuple[Nest, Box]]]) -> Iterable[Stmt]:

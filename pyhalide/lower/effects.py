@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pyhalide import ir
+from pyhalide import graph, ir
 from pyhalide.analysis import index
 from pyhalide.analysis.simplify import make, resimplify
 from pyhalide.ir import Effect, Expr, Has, Stmt
+from pyhalide.lower.undef import without_undef
 
 
-def without_effects(exprs: Sequence[Expr]) -> tuple[list[Expr], list[Effect]]:
+def without_effects(
+    exprs: Sequence[Expr], definition: graph.Definition
+) -> tuple[list[Expr], list[Effect]]:
     """The bare values, and the effects that were in them, innermost first."""
     effects: dict[Effect, None] = {}
 
@@ -23,7 +26,18 @@ def without_effects(exprs: Sequence[Expr]) -> tuple[list[Expr], list[Effect]]:
 
     memo: dict[Expr, Expr] = {}
     values = [ir.transform(expr, bare, lambda node: node.has & Has.EFFECT, memo) for expr in exprs]
-    return values, [effect for effect in effects if not effect.has & Has.UNDEF]
+    defined = (_where_defined(effect, definition) for effect in effects)
+    return values, [effect for effect in defined if effect]
+
+
+def _where_defined(effect: Effect, definition: graph.Definition) -> Effect | None:
+    """An effect happens only where none of its operands is undef."""
+    if not effect.has & Has.UNDEF:
+        return effect
+    (value, condition, *args), _, defined = without_undef([*effect.children], [ir.TRUE], definition)
+    if defined is ir.FALSE:
+        return None
+    return Effect(value, index.all_of((defined, condition)), effect.action, tuple(args))
 
 
 def perform(effect: Effect, condition: Expr, args: tuple[Expr, ...]) -> Stmt:

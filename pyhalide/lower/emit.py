@@ -11,7 +11,7 @@ from pyhalide.analysis.simplify import assuming, make
 from pyhalide.ir import Expr, LoopKind, Stmt
 from pyhalide.lower import checks
 from pyhalide.lower.allocation import allocate, runs_ahead
-from pyhalide.lower.cases import given, hull_of_cases
+from pyhalide.lower.cases import given
 from pyhalide.lower.declarations import declare
 from pyhalide.lower.externs import call_extern, loops_around_call
 from pyhalide.lower.fusion import running_order
@@ -20,6 +20,7 @@ from pyhalide.lower.interface import box_of
 from pyhalide.lower.memoize import through_cache
 from pyhalide.lower.placement import place_funcs
 from pyhalide.lower.plan import Nest, Plan, Production, Scope
+from pyhalide.lower.prefetch import prefetches
 from pyhalide.lower.provide import provide
 from pyhalide.lower.regions import infer_regions
 from pyhalide.lower.touches import Touches
@@ -49,11 +50,7 @@ def build_loop_nest(pipeline: graph.Pipeline) -> ir.Program:
         buffers=tuple(buffer for buffers in interface.buffers.values() for buffer in buffers),
         params=tuple(param.var for param in pipeline.params),
         requests=tuple(interface.requests.values()),
-        touched={
-            array: hull_of_cases((nest.wanted, box) for nest, box in boxes)
-            for array, boxes in touched.items()
-            if boxes
-        },
+        touched=checks.bounds_answers(plan, touched),
         relaxed_floats=pipeline.relaxed_floats,
     )
     return instrumented(plan, program)
@@ -121,7 +118,8 @@ class _Emitter:
 
     def loop(self, scope: Scope, inner: Stmt) -> Stmt:
         counter, loop = scope.counter, scope.loop
-        body = _guarded(counter.guards, self.inside(scope, inner))
+        hints = prefetches(self.plan, self.touches, scope)
+        body = _guarded(counter.guards, _block(hints, self.inside(scope, inner)))
         if not counter.var:
             return body
         start = index.subtract(counter.start, scope.warm_up)

@@ -135,7 +135,8 @@ class Inliner:
             *(value for store in definition.stores for value in store.values),
         )
         converted = self._inline([self._converter.convert(func, one) for one in written], inlined)
-        (predicate, *exprs), effects = without_effects([given(condition, e) for e in converted])
+        converted = [given(condition, one) for one in converted]
+        (predicate, *exprs), effects = without_effects(converted, definition)
         count, rank, width = len(definition.stores), len(definition.args), len(definition.values)
         args, values = exprs[: count * rank], exprs[count * rank :]
         if any(expr.has & Has.UNDEF for expr in exprs) and not func.extern:

@@ -108,6 +108,9 @@ def _forked(stmts: list[Stmt]) -> list[Stmt]:
                 done.append(stmt)
             elif isinstance(stmt, ir.Free):
                 frees.append(stmt)
+            elif isinstance(stmt, ir.Probe):  # it holds for one thread, so it is repeated
+                others.append(stmt)
+                frees.append(stmt)
             elif not _is_free_of(stmt, tasks):
                 break
             elif isinstance(stmt, Async) and _is_free_of(stmt, others):
@@ -115,7 +118,7 @@ def _forked(stmts: list[Stmt]) -> list[Stmt]:
             else:
                 others.append(stmt)
             del stmts[0]
-        tasks += [ir.block(*others)] if others else []
+        tasks += [ir.block(*others)] if _effects(*others).stored else []
         done += [_tasks(index.constant(len(tasks)), tasks) if tasks[1:] else tasks[0], *frees]
     return done
 

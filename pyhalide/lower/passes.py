@@ -18,6 +18,7 @@ from pyhalide.lower.interleave import interleave_stores
 from pyhalide.lower.lifetimes import free_early, remove_dead_allocations
 from pyhalide.lower.overlap import overlap_async
 from pyhalide.lower.partition import partition_loops
+from pyhalide.lower.prefetch import drop_prefetches
 from pyhalide.lower.probes import inject_probes
 from pyhalide.lower.strips import form_strips, keep_short_loops_whole
 from pyhalide.lower.trim import trim_loops
@@ -65,6 +66,7 @@ VECTOR_PASSES = (
 )
 
 STRIP_PASSES = (
+    Pass(drop_prefetches, optional=True),
     Pass(keep_short_loops_whole, optional=True),
     *_SCALAR_PASSES,
     Pass(relax_atomics, optional=True),

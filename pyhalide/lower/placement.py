@@ -62,7 +62,7 @@ class _Placer:
         members = {production.func.array: production for production in group}
         for production in group:
             production.group = group
-            skipping.decide_from_params(self.plan, production)
+            production.reached = production.wanted = skipping.when_reached(self.plan, production)
         for array, number in fusion.leaders_first(group):
             for body in (body for body in self.bodies[array] if body.number == number):
                 joined = body.stage.schedule.fusion

@@ -114,8 +114,8 @@ class Production:
     iteration of `store`, garbage from tails included. Memory for it is set aside at `hoist`.
 
     It runs only under three conditions, each stricter than the last. `reached` says that the
-    specializations that read it are chosen, `wanted` that the Params let its values through some
-    select, and `needed` that this iteration of `compute` does.
+    specializations that read it are chosen, `wanted` that some select lets its values through in
+    this run, and `needed` that one does in this iteration of `compute`.
     """
 
     func: graph.Func
@@ -161,3 +161,9 @@ class Plan:
     @cached_property
     def has_externs(self) -> bool:
         return any(func.extern for func in self.pipeline.funcs)
+
+    @cached_property
+    def has_conditional_uses(self) -> bool:
+        """Whether a select stands between some Func and its consumer."""
+        nests = (nest for production in self.productions for nest in production.stages)
+        return any(array in nest.sources for nest in nests for array in nest.body.uses)

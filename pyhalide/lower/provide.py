@@ -78,6 +78,8 @@ class _Point:
         self._buffers, self._nest = plan.interface.buffers, nest
         self._values: dict[Expr, Expr] = dict(nest.iteration.point.items())
         self._load_mask = _mask(nest, Spare.MASK, Spare.MASK_LOADS)
+        # A point that is not stored may belong to another iteration, which could be storing it.
+        self._own_mask = _mask(nest, Spare.MASK, Spare.MASK_LOADS, Spare.MASK_STORES)
 
     def value(self, expr: Expr) -> Expr:
         placed: Expr = ir.transform(expr, self._place, lambda node: node.children, self._values)
@@ -89,7 +91,8 @@ class _Point:
             return placed
         source = self._nest.sources.get(node.array)
         site = self.confined(node.array, node.coordinates, children[:-1])
-        return Call(source.array if source else node.array, site, node.component, self._load_mask)
+        mask = self._own_mask if source is self._nest.production else self._load_mask
+        return Call(source.array if source else node.array, site, node.component, mask)
 
     def confined(
         self, array: Array, written: Sequence[Expr], placed: Sequence[Expr]

@@ -31,9 +31,16 @@ class _Demand(NamedTuple):
     domains: dict[Nest, Domain]
 
 
-def infer_regions(plan: Plan, scope: Scope | None = None) -> None:
-    """Gives each production in and under `scope` its regions, and each of its stages its loops."""
-    scope = scope or plan.root
+def infer_regions(plan: Plan) -> None:
+    """Gives each production its regions, and each of its stages its loops."""
+    if plan.has_conditional_uses:
+        overall = _propagate(plan, plan.root, plan.productions, {}, when=skipping.when_wanted)
+        for production, demand in overall.items():
+            production.wanted = demand.needed
+    _infer_at(plan, plan.root)
+
+
+def _infer_at(plan: Plan, scope: Scope) -> None:
     members = _members(scope)
     domains: dict[Nest, Domain] = {
         nest: nest.iteration.useful_box(scope.level + 1) for nest in scope.nests
@@ -72,7 +79,7 @@ def _infer_inside(plan: Plan, nests: list[Nest], domains: Mapping[Nest, Domain])
         _note_range(plan, inner)
     for inner in scopes:
         if inner.productions:
-            infer_regions(plan, inner)
+            _infer_at(plan, inner)
 
 
 def _note_range(plan: Plan, scope: Scope) -> None:
@@ -98,6 +105,7 @@ def _propagate(
     members: list[Production],
     domains: Mapping[Nest, Domain],
     trim: Callable[[Production, Box], Box] = lambda _, region: region,
+    when: Callable[[Plan, Scope, Production, skipping.Runs], Expr] = skipping.when_needed,
 ) -> dict[Production, _Demand]:
     """Needs within one iteration of `scope`, in which the stages of its loop cover `domains`."""
     footprints = {nest: nest.accesses.over(domain) for nest, domain in domains.items()}
@@ -114,7 +122,7 @@ def _propagate(
             required = tuple(
                 Interval(*(_confined(end, scope, stores) for end in side)) for side in required
             )
-        needed = skipping.need_within(plan, scope, production, runs)
+        needed = when(plan, scope, production, runs)
         region = box = trim(production, _bounded(plan, production, required, scope))
         own: dict[Nest, Domain] = {}
         for _, cases in groupby(reversed(production.stages), lambda nest: nest.body.number):

@@ -3,65 +3,62 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 
 from pyhalide.analysis import index
 from pyhalide.analysis.bounds import IndexBounds
-from pyhalide.ir import TRUE, Array, Expr, LoopKind
+from pyhalide.ir import TRUE, Expr, LoopKind, Var
 from pyhalide.lower.cases import either, given
 from pyhalide.lower.footprints import Domain
 from pyhalide.lower.plan import Nest, Plan, Production, Scope
 from pyhalide.lower.uses import weakened
+
+Runs = Mapping[Nest, tuple[Expr, Domain]]  # when each stage may run, and over what
 
 
 def _always_runs(plan: Plan, production: Production) -> bool:
     return production.array in plan.interface.requests or len(production.group) > 1
 
 
-def decide_from_params(plan: Plan, production: Production) -> None:
-    """Sets `reached` and `wanted`, once its consumers have theirs."""
-    array, around = production.func.array, production.compute.stage
-    if not _always_runs(plan, production):
-        production.reached = either(nest.reached for nest in production.consumers)
-        production.wanted = either(
-            index.all_of((nest.wanted, _use_by_params(nest, array)))
-            for nest in production.consumers
-        )
-    elif around:
-        production.reached, production.wanted = around.reached, around.wanted
-
-
-def _use_by_params(nest: Nest, array: Array) -> Expr:
-    use = nest.body.uses.get(array, TRUE)
-    return (
-        use if use is TRUE else weakened(use, lambda test: test.vars.isdisjoint(nest.accesses.vars))
-    )
-
-
-def need_within(
-    plan: Plan,
-    scope: Scope,
-    production: Production,
-    consumers: Mapping[Nest, tuple[Expr, Domain]],
-) -> Expr:
-    """Whether one iteration of `scope` may need it, given when and over what its consumers run."""
+def when_reached(plan: Plan, production: Production) -> Expr:
     if _always_runs(plan, production):
+        return production.compute.owner.reached if production.compute.stage else TRUE
+    return either(nest.reached for nest in production.consumers)
+
+
+def when_wanted(plan: Plan, scope: Scope, production: Production, runs: Runs) -> Expr:
+    if _always_runs(plan, production):
+        return runs[production.compute.owner][0] if production.compute.stage else TRUE
+    return _when_used(production, runs)
+
+
+def when_needed(plan: Plan, scope: Scope, production: Production, runs: Runs) -> Expr:
+    """Whether one iteration of `scope` may need it. What is not wanted has unchecked inputs."""
+    if production.reached is production.wanted is TRUE and not plan.has_conditional_uses:
         return TRUE
-    array, ways = production.func.array, []
+    wanted = given(scope.owner.wanted, production.wanted) if scope.stage else production.wanted
+    if _always_runs(plan, production) or not _may_skip_iterations(production):
+        return wanted
+    return index.all_of((wanted, _when_used(production, runs)))
+
+
+def _when_used(production: Production, runs: Runs) -> Expr:
+    ways = []
     for nest in production.consumers:
-        runs, domain = consumers[nest]
-        use = nest.body.uses.get(array, TRUE)
+        (condition, domain), use = runs[nest], nest.body.uses.get(production.func.array, TRUE)
         if nest.body.func.schedule.memo:  # what it caches must be right, whoever asks later
-            use = _use_by_params(nest, array)
-        ways.append(runs if use is TRUE else index.all_of((runs, IndexBounds(domain).of(use).high)))
-    need = either(ways)
-    if need is TRUE or _may_skip_iterations(production):
-        return need
-    return given(scope.owner.wanted, production.wanted) if scope.stage else production.wanted
+            use = weakened(use, partial(_is_free_of, nest.accesses.vars))
+        possible = use if use is TRUE else IndexBounds(domain).of(use).high
+        ways.append(index.all_of((condition, possible)))
+    return either(ways)
+
+
+def _is_free_of(variables: frozenset[Var], test: Expr) -> bool:
+    return variables.isdisjoint(test.vars)
 
 
 def _may_skip_iterations(production: Production) -> bool:
     """A window must slide in every iteration, and the lanes of a vector must agree."""
-    schedule = production.func.schedule
-    if not schedule.compute or schedule.memo or production.store is not production.compute:
+    if not production.func.schedule.compute or production.store is not production.compute:
         return False
     return all(one.loop.kind is not LoopKind.VECTORIZED for one in production.compute.outwards())

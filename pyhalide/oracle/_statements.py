@@ -19,7 +19,7 @@ from pyhalide.oracle._build import FAST_ENGINES, FIRST_PASS, apply_pass, compile
 from pyhalide.oracle._subject import Subject
 from pyhalide.reference import run_program
 
-_UNFLATTENED = (ir.Realize, ir.ProducerConsumer, ir.Provide, ir.Call)
+_UNFLATTENED = (ir.Realize, ir.ProducerConsumer, ir.Provide, ir.Call, ir.Crop)
 
 
 def pass_names(engine: str = "native") -> tuple[str, ...]:
@@ -67,7 +67,7 @@ def run(code: ir.Program | ir.Stmt, values: Mapping[Any, Any], engine: str = "re
 
 def _finished(program: ir.Program, engine: str) -> ir.Program:
     """After those of the remaining passes that the engine cannot do without."""
-    needed = {"expand_composites", "drop_hints", "unroll_loops", "vectorize_loops"}
+    needed = {"expand_composites", "overlap_async", "drop_hints", "unroll_loops", "vectorize_loops"}
     if any(isinstance(node, _UNFLATTENED) for node in ir.postorder(program.body)):
         needed.add("flatten_storage")
     for step in passes_for(engine):
@@ -82,7 +82,9 @@ def _program_of(body: ir.Stmt) -> ir.Program:
     declaring = (ir.For, ir.LetStmt, ir.Allocate, ir.Realize)
     declared = {node.fields[0] for node in nodes if isinstance(node, declaring)}
     written = {node.fields[0] for node in nodes if isinstance(node, (ir.Store, ir.Provide))}
-    using = (ir.Load, ir.Store, ir.Free, ir.Call, ir.Provide, ir.ProducerConsumer)
+    boxes = (ir.Crop, ir.Span)
+    written |= {node.fields[0] for node in nodes if isinstance(node, boxes) and node.writes}
+    using = (ir.Load, ir.Store, ir.Free, ir.Call, ir.Provide, ir.ProducerConsumer, *boxes)
     buffers = []
     for symbol in dict.fromkeys(node.fields[0] for node in nodes if isinstance(node, using)):
         if symbol in declared:

@@ -1,0 +1,57 @@
+"""Splits of splits, where one's tail reaches into the tiles of the other."""
+
+import pytest
+
+import pyhalide as hl
+from tests.lower.helpers import stores
+
+x, y, xo, xi = hl.Var("x"), hl.Var("y"), hl.Var("xo"), hl.Var("xi")
+Tail = hl.TailStrategy
+
+
+def copy_of_ramp():
+    ramp, out = hl.Func("ramp"), hl.Func("out")
+    ramp[x] = x + 1
+    out[x] = ramp[x]
+    return ramp, out
+
+
+@pytest.mark.parametrize("size", [1, 2, 5])
+def test_a_spare_tile_without_loads_does_not_shift_back_over_real_points(size):
+    ramp, out = copy_of_ramp()
+    middle, last = out, hl.Func("last")
+    last[x] = middle[x]
+    ramp.compute_root()
+    middle.compute_root().split(x, xo, xi, 2, Tail.GuardWithIf).vectorize(xi, 4)
+    middle.parallel(xo, 2, Tail.PredicateLoads)
+    assert stores(last, [size])[last.name()] == size
+
+
+@pytest.mark.parametrize("inner", [Tail.GuardWithIf, Tail.ShiftInwardsAndBlend, Tail.ShiftInwards])
+@pytest.mark.parametrize("outer", [Tail.RoundUp, Tail.PredicateLoads])
+def test_a_factor_that_divides_still_holds_back_the_tail_of_its_outer_half(inner, outer):
+    if outer is Tail.PredicateLoads and inner is not Tail.GuardWithIf:
+        outer = Tail.RoundUpAndBlend
+    ramp, out = copy_of_ramp()
+    out.unroll(x, 2)
+    ramp.store_root().compute_at(out, x).vectorize(x, 2, inner).unroll(x, 2, outer)
+    assert stores(out, [4])[out.name()] == 4
+
+
+def test_a_point_that_is_not_stored_does_not_read_its_own_func():
+    total, r = hl.Func("total"), hl.RDom([(0, 1)])
+    total[x] = x
+    total[x] += x + r.x
+    update = total.update().split(x, xo, xi, 2, Tail.GuardWithIf)
+    update.split(xi, xi, y, 5, Tail.ShiftInwardsAndBlend).allow_race_conditions().parallel(xo)
+    out = hl.Func()
+    out[x] = total.compute_root()[x]
+    assert stores(out, [3])[total.name()] == 6
+
+
+def test_an_update_that_never_runs_may_scatter_through_a_func():
+    ramp, out = copy_of_ramp()
+    r = hl.RDom([(0, 0)])
+    out[ramp[r.x] % 2 + ramp[r.x]] = 7
+    ramp.compute_root()
+    assert stores(out, [3])[out.name()] == 3
