@@ -20,7 +20,7 @@ import numpy as np
 
 from pyhalide.errors import RunError
 from pyhalide.graph import Arguments, Pipeline, Region
-from pyhalide.ir import BOOL, INT32, Action, Array, Call, Effect, Expr, Has, Var, find
+from pyhalide.ir import INT32, Action, Array, Call, Effect, Expr, Has, Var, find
 from pyhalide.ir.expansions import expand_all
 from pyhalide.reference.algorithm_arguments import Invariants
 from pyhalide.reference.algorithm_effects import Event, Needed, Witness
@@ -39,7 +39,6 @@ from pyhalide.reference.array_tables import (
 from pyhalide.reference.faults import Fault, FaultKind
 
 MOST_CELLS = 2**26  # in the region of any Func that is larger than all of the arguments
-_ALWAYS = constant(BOOL, True)
 
 
 class RegionTooLarge(RunError):
@@ -170,7 +169,7 @@ class Evaluation:
             needed.add_box(self._last_stage[array], box_of(region))
         for stage in (stage for stage in reversed(self._stages) if stage in needed.masks):
             if stage.previous:
-                needed.add(stage.previous, needed.cells(stage), _ALWAYS.data)
+                needed.add(stage.previous, needed.cells(stage))
             if stage.func.extern:
                 box = tuple(range(at.min(), at.max() + 1) for at in needed.cells(stage))
                 for source, read in self._extern_sources(stage, box):
@@ -178,7 +177,7 @@ class Evaluation:
             else:
                 sources = {**self._last_stage, stage.func.array: stage.previous}
                 witness = Witness(stage, needed, sources.get)
-                self._fill(stage, stage.tables[0].box, witness.see)
+                self._fill(stage, stage.tables[0].box, witness)
                 events[stage] = witness.events()
         return events
 
@@ -229,7 +228,7 @@ class Evaluation:
                 if array not in self._inputs and all(read):
                     yield self._last_stage[array], read
 
-    def _fill(self, stage: Stage, box: Box, see: Callable[..., None] = lambda *_: None) -> None:
+    def _fill(self, stage: Stage, box: Box, witness: Witness | None = None) -> None:
         """Runs a definition: its RVars in order, and its pure Vars all at once."""
         stage.tables = self._starting_tables(stage, box)
         if stage.func.extern:
@@ -240,13 +239,16 @@ class Evaluation:
         for point in _points([*domain.values()]):
             rvars = zip(domain, point, strict=True)
             scope = pure | {var: constant(INT32, value) for var, value in rvars}
-            (condition,) = self._evaluate(stage.predicate, stage, scope, partial(see, _ALWAYS))
-            if condition.data.any() or condition.poison.any():
-                results = iter(self._evaluate(stage.stores, stage, scope, partial(see, condition)))
-                for _ in stage.definition.stores:
-                    site = [next(results) for _ in box]
-                    for table in stage.tables:
-                        table.write(site, next(results), condition)
+            (condition,) = self._evaluate(stage.predicate, stage, scope)
+            if not (condition.data.any() or condition.poison.any()):
+                continue
+            stores = stage.split(self._evaluate(stage.stores, stage, scope))
+            if witness:
+                for formula in (stage.predicate, stage.stores):
+                    self._evaluate(formula, stage, scope, witness.watch(condition, stores))
+            for site, components in stores:
+                for table, values in zip(stage.tables, components, strict=True):
+                    table.write(site, values, condition)
 
     def _starting_tables(self, stage: Stage, box: Box) -> tuple[Table, ...]:
         array, shape = stage.func.array, tuple(map(len, box))

@@ -1,18 +1,20 @@
 """Which points the `algorithm` engine needs, and so which prints and requires take effect.
 
 It computes whole boxes, which hold more. A point is needed if it is requested, or if a needed point
-reads it, on either side of a select. An update runs all of its RDom for each needed pure point.
+reads it, on either side of a select. For each needed pure point an update runs all of its RDom,
+less the points at which it stores nothing.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pyhalide.ir import Array, Call, Effect, Expr, Message
-from pyhalide.reference.algorithm_stages import Stage
+from pyhalide.reference.algorithm_stages import Stage, Store
 from pyhalide.reference.array_ops import UNDEF, Data, Values, numbers_in, spread
 from pyhalide.reference.array_tables import Box
 
@@ -30,16 +32,16 @@ class Needed:
     def __init__(self) -> None:
         self.masks: dict[Stage, Data] = {}
 
-    def add(self, stage: Stage, coordinates: Sequence[Data], where: Data) -> None:
-        where, *coordinates = np.broadcast_arrays(where, *coordinates)
-        if where.any():
+    def add(self, stage: Stage, coordinates: Sequence[Data], where: Data | bool = True) -> None:
+        chosen, *coordinates = np.broadcast_arrays(where, *coordinates)
+        if chosen.any():
             box = stage.tables[0].box
             mask = self.masks.setdefault(stage, np.zeros(tuple(map(len, box)), bool))
             pairs = zip(coordinates, box, strict=True)
-            mask[tuple(at[where].astype(np.int64) - span.start for at, span in pairs)] = True
+            mask[tuple(at[chosen].astype(np.int64) - span.start for at, span in pairs)] = True
 
     def add_box(self, stage: Stage, box: Box) -> None:
-        self.add(stage, np.ix_(*box), np.ones(1, bool))
+        self.add(stage, np.ix_(*box))
 
     def cells(self, stage: Stage) -> list[Data]:
         """Their coordinates, as an array for each dimension."""
@@ -59,8 +61,17 @@ class Witness:
         self._points = np.atleast_1d(needed.masks[stage].any(axis=impure))
         self._events: dict[tuple[int, ...], list[Event]] = {}
 
-    def see(self, predicate: Values, node: Expr, operands: Sequence[Values]) -> None:
-        runs = self._points & predicate.data & (predicate.poison == 0)
+    def watch(self, predicate: Values, stores: Sequence[Store]) -> Callable[..., None]:
+        """What to show each Call and Effect to, at the point of the RDom that gave these."""
+        is_stored = (
+            spread(value.poison, *(at.poison for at in site)) != UNDEF
+            for site, components in stores
+            for value in components
+        )
+        holds = predicate.data & (predicate.poison == 0)
+        return partial(self._see, self._points & holds & reduce(np.logical_or, is_stored))
+
+    def _see(self, runs: Data, node: Expr, operands: Sequence[Values]) -> None:
         if isinstance(node, Call) and (source := self._source_of(node.array)):
             site = operands[: node.array.dimensions]
             is_known = spread(*(at.poison for at in site)) == 0

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from graphlib import TopologicalSorter
+from typing import NamedTuple
 
 from pyhalide.graph import Func, Pipeline
 from pyhalide.ir import Array, Call, Var
 from pyhalide.ir.expansions import expand_all
-from pyhalide.reference.array_ops import Formula
+from pyhalide.reference.array_ops import Formula, Values
 from pyhalide.reference.array_tables import Box, Table, hull
+
+
+class Store(NamedTuple):
+    site: Sequence[Values]
+    components: Sequence[Values]
 
 
 class Stage:
@@ -35,6 +41,12 @@ class Stage:
         """The coordinates and then the values, of each of its simultaneous stores in turn."""
         roots = (root for store in self.definition.stores for root in (*store.args, *store.values))
         return Formula(*map(expand_all, roots))
+
+    def split(self, results: Sequence[Values]) -> list[Store]:
+        """Groups the results of `stores`."""
+        rank, size = len(self.func.args), len(results) // len(self.definition.stores)
+        parts = (results[at : at + size] for at in range(0, len(results), size))
+        return [Store(part[:rank], part[rank:]) for part in parts]
 
     @cached_property
     def calls(self) -> tuple[Call, ...]:

@@ -64,3 +64,33 @@ def test_require_passes_its_value_on_or_stops_the_run(hl):
         hl.HalideError, match=r"Requirement Failed: \(false\) 10 at \{\} 5.000000 true"
     ):
         f.realize([8])
+
+
+@pytest.mark.parametrize("inside", [False, True])
+def test_a_store_that_undef_skips_prints_nothing(hl, capsys, inside):
+    x, f, nothing = hl.Var("x"), hl.Func("f"), hl.undef(hl.Int(32))
+    f[x] = x
+    if inside:
+        f[x] = hl.select(x == 1, hl.print(x + 8), nothing)
+    else:
+        f[x] = hl.print(hl.select(x == 1, x + 8, nothing))
+    capsys.readouterr()  # Halide warns that the update hides the pure definition
+    assert listed(f.realize([3])) == [0, 9, 2]
+    assert capsys.readouterr().out == "9\n"
+
+
+def test_a_require_is_not_tested_where_a_predicate_fails(hl):
+    x, r, f, g = hl.Var("x"), hl.RDom([(0, 4)], "r"), hl.Func("f"), hl.Func("g")
+    g[x] = hl.require(x < 2, x + 5)
+    r.where(r.x < 2)
+    r.where(g[r.x] > 5)
+    f[x] = 0
+    f[r.x] = g[r.x]
+    assert listed(f.realize([4])) == [0, 6, 0, 0]
+
+
+def test_a_require_stops_a_parallel_loop(hl):
+    x, f = hl.Var("x"), hl.Func("f")
+    f[x] = hl.require(x != 37, x, hl.cast(hl.Float(16), x) / 2, hl.u64(x) - 38)
+    with pytest.raises(hl.HalideError, match=r"\(false\) 37 18.500000 18446744073709551615"):
+        f.parallel(x).realize([64])
