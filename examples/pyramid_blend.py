@@ -71,11 +71,10 @@ def let_in(difference: NDArray[Any], mask: NDArray[Any], levels: int) -> NDArray
         return smooth(np.kron(a, [[4, 0], [0, 0]]))
 
     if levels == 1:
-        return np.multiply(mask, difference)
+        return np.asarray(mask * difference)
     small, small_mask = smooth(difference)[::2, ::2], smooth(mask)[::2, ::2]
-    return np.add(
-        doubled(let_in(small, small_mask, levels - 1)), mask * (difference - doubled(small))
-    )
+    detail = difference - doubled(small)
+    return np.asarray(doubled(let_in(small, small_mask, levels - 1)) + mask * detail)
 
 
 rows, columns = np.indices((64, 96), np.float32)

@@ -50,4 +50,5 @@ def check_line(hl, line, outcome, **names):
             with pytest.raises(outcome.kind or hl.HalideError, match=outcome.words or None):
                 exec(last, scope)
         else:
-            assert eval(last, scope) == outcome
+            result = eval(last, scope)
+            assert result == outcome, f"{result!r} is not {outcome!r}"

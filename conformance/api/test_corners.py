@@ -191,6 +191,12 @@ RISING = f"{IMAGE}; f[x] = 0; f[x] += image[x]; g[x] = f[x]; f.compute_root()"
             Raises("exceeds the maximum size")
         ),
         "f[x] = hl.select(x < 0, buffer(hl, [1])[x], 0); f.realize([2])": Raises("accessed at 1"),
+        f"{IMAGE}; f[x] = image[x]; f.split(x, xo, xi, 4, Tail.PredicateLoads); "
+        "image.set(buffer(hl, range(6))); listed(f.realize([6]))": Differs(
+            Raises("accessed at 7"), [*range(6)]
+        ),
+        f"{RAMP}; f[x] += 1; f.update().split(x, xo, xi, 4, Tail.PredicateStores); "
+        "realized(hl, f, [6])": Raises("accessed at 7"),
         # Splitting again.
         f"{SHIFTED}.split(x, xo, xi, 6).split(xi, xi, u, 4); g.infer_input_bounds([6]); {NEEDS}": (
             (0, 5)

@@ -53,6 +53,7 @@ def test_loops_and_values(hl, capfd, schedule):
     "schedule",
     [
         "g.vectorize(x, 4).unroll(y, 3)",
+        "g.parallel(y).serial(y).never_partition([x]).never_partition_all()",
         "g.vectorize(y, 3).parallel(x, 2)",
         "g.tile(x, y, xi, yi, 2, 2).vectorize(xi).vectorize(yi)",
         "g.tile(x, y, xi, yi, 4, 2).fuse(x, y, t).parallel(t); f.compute_at(g, t).vectorize(x, 4)",
@@ -68,12 +69,20 @@ def test_values(hl, schedule):
     assert realized(hl, pipeline.g, [5, 4]) == BLURRED
 
 
-@pytest.mark.parametrize("policy", ["Never", "Auto", "Always"])
+@pytest.mark.parametrize(
+    "policy",
+    [
+        *(f"partition(x, hl.Partition.{name})" for name in ("Never", "Auto", "Always")),
+        "always_partition([x])",
+        "always_partition_all().never_partition([xi])",
+    ],
+)
 def test_partition(hl, policy):
     edged = hl.BoundaryConditions.repeat_edge(buffer(hl, [1, 2, 4, 8, 16, 32, 64]))
     x, f = hl.Var("x"), hl.Func("f")
     f[x] = edged[x - 1] + edged[x + 1]
-    f.vectorize(x, 2).partition(x, getattr(hl.Partition, policy))
+    xi = hl.Var("xi")
+    exec(f"f.split(x, x, xi, 2).vectorize(xi).{policy}", {"hl": hl, "f": f, "x": x, "xi": xi})
     assert listed(f.realize([9])) == [3, 5, 10, 20, 40, 80, 96, 128, 128]
 
 

@@ -32,6 +32,36 @@ def test_two_sliding_producers_stored_at_different_levels(hl):
     assert realized(hl, out, [7, 6]) == expected.tolist()
 
 
+@pytest.mark.peer_fails("an internal error")
+def test_hoisting_into_a_consumer_whose_update_does_not_read_the_producer(hl):
+    x, y = hl.vars("x y")
+    ramp, pairs, out = hl.funcs("ramp pairs out")
+    middle = hl.RDom([(1, 2)])
+    ramp[x, y] = 10 * x - y
+    pairs[x, y] = ramp[x, y] + ramp[x + 1, y]
+    pairs[middle.x, y] *= 3
+    out[x, y] = pairs[x, y]
+    pairs.compute_at(out, y)
+    ramp.compute_at(pairs, x).store_at(pairs, y).hoist_storage(pairs, hl.Var.outermost())
+    assert realized(hl, out, [4, 2]) == [[10, 90, 150, 70], [8, 84, 144, 68]]
+
+
+@pytest.mark.peer_fails("it asks for rows beyond the input")
+def test_fused_loops_of_different_extents_need_no_more_of_their_producer(hl):
+    data = noise((24, 6), 0, 256)
+    x, y, yi = hl.vars("x y yi")
+    source, large, small = hl.funcs("source large small")
+    source[x, y] = hl.i32(buffer(hl, data, u8)[x, y]) + 1
+    large[x, y] = 3 * source[x, y]
+    small[x, y] = source[2 * x, 2 * y] - 4
+    large.bound(x, 0, 6).bound(y, 0, 24).split(y, y, yi, 8)
+    small.bound(x, 0, 3).bound(y, 0, 12).compute_with(large, y, hl.LoopAlignStrategy.AlignEnd)
+    source.store_root().compute_at(large, y)
+    results = tuple(hl.Buffer(hl.Int(32), sizes) for sizes in ([6, 24], [3, 12]))
+    hl.Pipeline([large, small]).realize(results)
+    assert listed(results) == ((3 * data + 3).tolist(), (data[::2, ::2] - 3).tolist())
+
+
 def test_folding_under_two_nested_windows(hl):
     x, y, yo, yi = hl.vars("x y yo yi")
     source, window, out = hl.funcs("source window out")

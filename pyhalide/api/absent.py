@@ -26,7 +26,9 @@ def _shared(methods: str) -> list[str]:
 
 _USE_A_CALLABLE = "Use compile_to_callable() to run it, or compile_to_lowered_stmt() to read it."
 
-_GPUS = Absence([], "pyhalide does not run on GPUs yet", "Use a Target that has no GPU feature.")
+_GPUS = Absence(
+    [], "this version of pyhalide does not run on GPUs", "Use a Target that has no GPU feature."
+)
 ABSENCES = (
     Absence(
         _shared("compile_to_bitcode compile_to_llvm_assembly"),
@@ -47,22 +49,22 @@ ABSENCES = (
             ),
             *("Module", "compile_standalone_runtime", "link_modules", "main"),
         ],
-        "pyhalide does not compile to files yet",
+        "this version of pyhalide does not compile to files",
         _USE_A_CALLABLE,
     ),
     Absence(
         ["serialize_pipeline", "deserialize_pipeline", "deserialize_parameters"],
-        "pyhalide does not serialize pipelines yet",
+        "this version of pyhalide does not serialize pipelines",
         "Build the pipeline in Python where it is needed.",
     ),
     Absence(
         ["propagate_adjoints", "Derivative"],
-        "pyhalide does not differentiate pipelines yet",
+        "this version of pyhalide does not differentiate pipelines",
         "Define the gradient as Funcs of its own.",
     ),
     Absence(
         ["Pipeline.apply_autoscheduler", "AutoSchedulerResults"],
-        "pyhalide has no autoscheduler yet",
+        "this version of pyhalide has no autoscheduler",
         "Schedule it with compute_root(), vectorize() and parallel().",
     ),
 )

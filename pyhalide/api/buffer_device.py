@@ -66,13 +66,13 @@ class Mirrored(Shaped):
     def copy_to_device(
         self, device_api: DeviceAPI | Target | None = None, target: Target | None = None
     ) -> int:
-        """Copies it to a device of the target, by default its GPU. No device can be used yet."""
+        """Copies it to a device of the target, by default its GPU. This version uses none."""
         _refuse_device("copy_to_device", device_api, target)
 
     def device_malloc(
         self, device_api: DeviceAPI | Target | None = None, target: Target | None = None
     ) -> int:
-        """Makes room for it on a device of the target. No device can be used yet."""
+        """Makes room for it on a device of the target. This version uses none."""
         _refuse_device("device_malloc", device_api, target)
 
 

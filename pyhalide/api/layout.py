@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 
 from pyhalide import graph, ir
 from pyhalide.api.context import caller
+from pyhalide.api.dimensions import Dimension
 from pyhalide.api.expr import Expr, ExprLike, is_undefined
-from pyhalide.api.parameters import Dimension, set_estimates
+from pyhalide.api.parameters import set_estimates
 from pyhalide.api.scheduling import directive, listed
 from pyhalide.api.stages import StageDirectives
 from pyhalide.api.variables import Ranges, Var

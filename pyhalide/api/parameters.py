@@ -12,7 +12,7 @@ from pyhalide.api import arithmetic
 from pyhalide.api.buffer import Buffer, buffer_of, storage_of
 from pyhalide.api.context import caller, checked_name, default_name, expect, explain, refuse
 from pyhalide.api.definitions import define
-from pyhalide.api.dimensions import Dimension as Dimension
+from pyhalide.api.dimensions import Dimension
 from pyhalide.api.enums import MemoryType
 from pyhalide.api.expr import (
     Expr,
@@ -186,33 +186,42 @@ class OutputImageParam:
         """One dimension, to read or constrain its min, extent and stride."""
         return Dimension(self._source, dimension, self._component)
 
+    def _side(self, what: str, dimension: int) -> Dimension:
+        if dimension >= self.dimensions():
+            refuse(
+                f"Can't ask for the {what} of a {self.dimensions()}-dimensional image: "
+                f"{self.name()}.",
+                f"That is in dimension {dimension}, counted from 0.",
+            )
+        return self.dim(dimension)
+
     def width(self) -> Expr:
         """The extent of dimension 0."""
-        return self.dim(0).extent()
+        return self._side("width", 0).extent()
 
     def height(self) -> Expr:
         """The extent of dimension 1."""
-        return self.dim(1).extent()
+        return self._side("height", 1).extent()
 
     def channels(self) -> Expr:
         """The extent of dimension 2."""
-        return self.dim(2).extent()
+        return self._side("channels", 2).extent()
 
     def left(self) -> Expr:
         """The first coordinate of dimension 0."""
-        return self.dim(0).min()
+        return self._side("left", 0).min()
 
     def right(self) -> Expr:
         """The last coordinate of dimension 0."""
-        return self.dim(0).max()
+        return self._side("right", 0).max()
 
     def top(self) -> Expr:
         """The first coordinate of dimension 1."""
-        return self.dim(1).min()
+        return self._side("top", 1).min()
 
     def bottom(self) -> Expr:
         """The last coordinate of dimension 1."""
-        return self.dim(1).max()
+        return self._side("bottom", 1).max()
 
     def set_estimates(self, estimates: Ranges) -> OutputImageParam:
         """Records a typical (min, extent) for each dimension. It has no effect on what runs."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from pyhalide import graph, ir
 from pyhalide.api.context import explain
 from pyhalide.api.dimensions import Field
-from pyhalide.api.storage import Storage, new_query
+from pyhalide.api.storage import Storage, dense_strides, new_query
 from pyhalide.errors import RunError
 
 if TYPE_CHECKING:
@@ -26,13 +26,29 @@ class Query(NamedTuple):
     storage: Storage
 
 
+class _Layout(NamedTuple):
+    """All that a bounds query reads of an array. A query's own `data` lacks its strides."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    itemsize: int = 1
+
+
+def _layout_of(storage: Storage) -> tuple[graph.View]:
+    layout: Any = _Layout(storage.region.extents, storage.strides)
+    return (graph.View(layout, storage.mins),)
+
+
 def empty_query(array: ir.Array) -> Storage:
     zeros = (0,) * array.dimensions
-    return new_query(array.name, array.types[0], graph.Region(zeros, zeros), zeros)
+    strides = dense_strides(zeros, range(array.dimensions))
+    return new_query(array.name, array.types[0], graph.Region(zeros, zeros), strides)
 
 
 def answer(queries: Sequence[Query], executable: Executable, known: graph.Arguments) -> None:
     """Gives each its type, and the region that a run touches, laid out as constraints demand."""
+    layouts = {array: _layout_of(storage) for array, _, storage in queries}
+    known = replace(known, views={**known.views, **layouts})
     shapes = _Shapes(executable.pipeline.constraints, known)
     outputs = {array for array, _, _ in queries if array in known.requests}
     requests = {
@@ -52,10 +68,9 @@ def answer_until_stable(
 ) -> None:
     """What is read of an input may depend on its own shape, or on that of another."""
     for _ in range(_MOST_ROUNDS):
-        before = [storage.region for _, _, storage in queries]
-        views = {**known.views, **{array: storage.views for array, _, storage in queries}}
-        answer(queries, executable, replace(known, views=views))
-        if before == [storage.region for _, _, storage in queries]:
+        before = [(storage.region, storage.strides) for _, _, storage in queries]
+        answer(queries, executable, known)
+        if before == [(storage.region, storage.strides) for _, _, storage in queries]:
             return
     names = ", ".join(array.name for array, _, _ in queries)
     problem = (

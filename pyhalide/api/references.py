@@ -76,7 +76,7 @@ class PendingUpdate(Operand):
         return node_of(self.apply(Expr(self.reference), self.operand))
 
 
-def _accumulating(apply: Callable[[Any, Any], Any], start: int) -> Callable[[FuncRef, Any], Any]:
+def _accumulating(apply: Callable[[Any, Any], Any], start: int) -> Callable[[FuncRef, Any], Expr]:
     def method(self: FuncRef, other: Any) -> Any:
         if not isinstance(other, Operand) and number_of(other) is None:
             return NotImplemented
