@@ -18,6 +18,7 @@ from pyhalide.analysis.simplify import is_index_bound, make, replace, resimplify
 from pyhalide.analysis.strips import calls_python
 from pyhalide.ir import INDEX, TRUE, Const, Expr, For, Has, LoopKind, Ramp, Stmt, Var
 from pyhalide.lower.atomics import may_collide
+from pyhalide.lower.prefetch import CACHE_LINE
 from pyhalide.lower.unroll import unrolled
 from pyhalide.lower.vectorize_across import lane_by_lane, when_any
 from pyhalide.lower.vectorize_atomics import Update
@@ -181,6 +182,8 @@ class _Lanes:
                 return self.atomic(Update(stmt), mask)
             case ir.AssertStmt():
                 return self.assertion(stmt, mask)
+            case ir.Prefetch(ir.Load() as cell):
+                return self.prefetch(cell)
             case ir.Evaluate(value):
                 return ir.Evaluate(self.expr(value, mask))
             case ir.Free() | ir.Probe():
@@ -213,6 +216,16 @@ class _Lanes:
         values = {x: self.expr(x, failed) for x in stmt.values if self.varies(x)}
         report = lane_by_lane(self.loop, stmt.replace(condition=ir.FALSE), values, failed)
         return when_any(failed, report)
+
+    def prefetch(self, cell: ir.Load) -> Stmt:
+        """Of lanes that share a cache line, one is enough. Those that are off may ask too."""
+        match self.expr(cell.index, TRUE):
+            case Ramp(base, Const(value=stride)):
+                step = max(CACHE_LINE // max(abs(stride) * cell.type.bytes, 1), 1)
+                places = (index.add(base, lane * stride) for lane in range(0, self.count, step))
+                return ir.block(*(ir.Prefetch(cell.replace(index=at)) for at in places))
+            case at:
+                return lane_by_lane(self.loop, ir.Prefetch(cell), {cell.index: at}, TRUE)
 
     def in_step(self, loop: For) -> For:
         """The same loop with the same bounds in every lane."""

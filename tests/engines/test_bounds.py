@@ -1,7 +1,6 @@
 """Bounds queries."""
 
 import numpy as np
-import pytest
 
 import pyhalide as hl
 

@@ -70,7 +70,7 @@ class Builder:
         self.emit("mark" if probe.is_exact else "probe", number)
 
     def compute(self, name: str, *operands: Register) -> Register:
-        """The result of a scalar instruction that depends only on its operands. It may run early."""
+        """The result of a scalar instruction that is pure, and so may run early."""
         result = self.known.get(key := (name, operands))
         if result is None:
             loops = 0
