@@ -1,4 +1,4 @@
-"""Atomic updates and assertions in vectorized loops: what code they get, and what it gives."""
+"""Atomic updates in vectorized loops: what code they get, and what it gives."""
 
 import numpy as np
 import pytest
