@@ -89,3 +89,9 @@ def test_the_bounds_of_a_domain_may_not_read_outside_a_buffer(hl):
 def test_the_bounds_of_a_domain_may_not_read_an_image_param(hl):
     with pytest.raises(hl.HalideError, match="may not depend on a call to a Func"):
         hl.RDom([(0, hl.ImageParam(hl.Int(32), 1, "image")[0])])
+
+
+def test_a_domain_of_four_dimensions(hl):
+    r = hl.RDom([(0, 1), (0, 1), (0, 2), (3, 2)], "r")
+    assert (r.w.name(), r.dimensions()) == ("r$w", 4)
+    assert hl.evaluate(hl.sum(r.x + r.y + 100 * r.z + r.w)) == 214

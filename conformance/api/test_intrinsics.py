@@ -219,3 +219,14 @@ def test_random_numbers_depend_on_the_call_the_func_and_the_point_alone(hl):
     assert [(old == new).all() for old, new in zip(before, run(), strict=True)] == [
         *(True, True, False, False, True, True, True)
     ]
+
+
+def test_the_short_names_of_unsigned_saturating_casts(hl):
+    rows = {u8: 255, u16: 65535, u32: 2**32 - 1, u64: 2**40}
+    check_operations(
+        hl,
+        [
+            Operation(f"hl.u{8 * to.itemsize}_sat(a)", (i64, to), [(-1, 0), (7, 7), (2**40, most)])
+            for to, most in rows.items()
+        ],
+    )
