@@ -20,19 +20,23 @@ def run_in_child(work: Callable[[], object]) -> None:
     """Raises what `work` does. Only its stores to shared memory are kept."""
     reading, writing = os.pipe()
     with open(reading, "rb") as outcome:
-        with open(writing, "wb"), warnings.catch_warnings():
-            # The child takes no lock that another thread could have held.
-            warnings.simplefilter("ignore", DeprecationWarning)
-            child = os.fork()
-            if not child:
-                _serve(work, writing)
+        # Ctrl-C is for the parent alone, or the child could unwind into the caller's code.
+        mask, child = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT]), 0
         try:
+            try:
+                with open(writing, "wb"), warnings.catch_warnings():
+                    # The child takes no lock that another thread could have held.
+                    warnings.simplefilter("ignore", DeprecationWarning)
+                    child = os.fork() or _serve(work, writing)
+            finally:
+                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             message = outcome.read()
         except BaseException:
-            os.kill(child, signal.SIGKILL)
+            if child:
+                os.kill(child, signal.SIGKILL)
+                os.waitpid(child, 0)
             raise
-        finally:
-            status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     if status:
         raise Killed(signal.Signals(-status).name if status < 0 else f"exit status {status}")
     if message:

@@ -41,6 +41,9 @@ class Estimate:
     def _visit(self, body: ir.Stmt, times: int) -> None:
         for stmt in ir.statements(body):
             repeats = times
+            if isinstance(stmt, ir.IfThenElse) and stmt.otherwise is not ir.NOTHING:
+                self._visit(stmt.then if self._value(stmt.condition) else stmt.otherwise, times)
+                continue
             if isinstance(stmt, ir.For):
                 start, extent = self._value(stmt.min), max(self._value(stmt.extent), 0)
                 self._evaluator.bind(

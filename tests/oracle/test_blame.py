@@ -210,7 +210,7 @@ def test_an_engine_that_kills_its_process(monkeypatch):
 def test_ctrl_c_stops_an_engine_that_hangs(monkeypatch, tmp_path):
     def hang(*_):
         (tmp_path / "pid").write_text(str(os.getpid()))
-        time.sleep(0.2)  # for the parent to start waiting
+        time.sleep(0.1)  # for the parent to learn whom it has started
         os.kill(os.getppid(), signal.SIGINT)
         signal.pause()
 
