@@ -98,6 +98,14 @@ def test_which_iterations_coincide(hl, capfd, strategy, order):
     assert stores(capfd, lambda: out.realize([2])) == order
 
 
+@pytest.mark.scheduled
+@pytest.mark.ours_only("Halide accepts it, though a shifted tail would reset updated points")
+def test_two_stages_of_a_func_must_cover_the_same_points_in_a_shared_loop(hl):
+    split = "split(y, y, yi, 2).compute_with(f, y)"
+    line = f"f.split(y, y, yi, 2); total.{split}; total.update().{split}; out.realize([4, 3])"
+    check_refused(siblings(hl), line, "could run on a point before")
+
+
 def test_a_second_call_replaces_the_first_and_warns(hl, capfd):
     pipeline = scheduled(siblings(hl), "g.compute_with(f, y); g.compute_with(f, x)")
     assert "already has a compute_with" in capfd.readouterr().out
