@@ -32,7 +32,7 @@ Timed = tuple[float, list[NDArray[Any]]]
 def programs(funcs: range) -> Iterator[Program]:
     """Their inputs have fixed sizes, or else Halide would compile each a second time."""
     for seed in itertools.count():
-        program = draw_program(Recorded(seed), Scope(approximate_math=False))
+        program = draw_program(Recorded(seed), Scope(approximate_math=False, portable=True))
         if program.definitions.count("hl.Func(") in funcs:
             boxes = program.build().input_boxes()
             roomy = {name: tuple((a - 32, n + 64) for a, n in box) for name, box in boxes.items()}

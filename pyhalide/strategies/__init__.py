@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from pyhalide.strategies.program import Program
-from pyhalide.strategies.schedule import Directive, Schedule
+from pyhalide.strategies._program import Program
+from pyhalide.strategies._schedule import Directive, Schedule
 
 if TYPE_CHECKING:
     from pyhalide.strategies._hypothesis import buffers, pipelines, schedules

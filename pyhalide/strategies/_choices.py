@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import abc
 import random
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -50,29 +52,32 @@ class Choices(abc.ABC):
 class Recorded(Choices):
     """Decisions that are kept in `recording`, part by part.
 
-    They come from `source`: a seed, or an earlier recording, which need not fit. Whatever it lacks
-    is taken to be the simplest option.
+    They come from `source`: a seed, other Choices, or an earlier recording, which need not fit.
+    Whatever that lacks is taken to be the simplest option.
     """
 
-    def __init__(self, source: int | Recording) -> None:
+    def __init__(self, source: int | Choices | Recording) -> None:
         self.recording: Recording = {}
         self._source = random.Random(source) if isinstance(source, int) else source
         self._label = ""
 
     def part(self, label: str) -> Recorded:
-        part = Recorded({})
-        part.recording, part._source = self.recording, self._source
-        part._label = f"{self._label}/{label}"
+        part, source = Recorded.__new__(Recorded), self._source
+        part.recording, part._label = self.recording, f"{self._label}/{label}"
+        part._source = source if isinstance(source, (random.Random, dict)) else source.part(label)
         return part
 
     def choose(self, weights: Sequence[int]) -> int:
         if len(weights) == 1:
             return 0
-        made = self.recording.setdefault(self._label, [])
-        if isinstance(self._source, random.Random):
-            (index,) = self._source.choices(range(len(weights)), weights)
-        else:
-            earlier = self._source.get(self._label, ())
+        source, made = self._source, self.recording.setdefault(self._label, [])
+        if isinstance(source, random.Random):
+            ends = list(accumulate(weights))
+            index = bisect_right(ends, source.random() * ends[-1])
+        elif isinstance(source, dict):
+            earlier = source.get(self._label, ())
             index = min(earlier[len(made)], len(weights) - 1) if len(made) < len(earlier) else 0
+        else:
+            index = source.choose(weights)
         made.append(index)
         return index

@@ -2,26 +2,36 @@
 
 from __future__ import annotations
 
-import ast
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pyhalide.graph import Region
 from pyhalide.ir import FLOAT32, INT16, INT32, UINT32, Type
 from pyhalide.strategies._choices import Choices
 from pyhalide.strategies._formulas import Formula, Palette, Source, subscript
-from pyhalide.strategies._reductions import MAX_COUNT, draw_inline_reduction, draw_update
+from pyhalide.strategies._operators import HALVES
+from pyhalide.strategies._program import Image, Output, Program
+from pyhalide.strategies._reductions import (
+    MAX_COUNT,
+    Update,
+    draw_implicit_start,
+    draw_inline_reduction,
+    draw_update,
+)
+from pyhalide.strategies._text import tidy
 from pyhalide.strategies._values import (
     LARGE,
+    SMALL,
     TYPE_WEIGHTS,
     blend,
     cast_text,
     constant,
+    convert,
     type_text,
     value,
     within,
 )
-from pyhalide.strategies.program import Image, Output, Program
 
 _VARS = ("x", "y", "z")
 _BOUNDARIES = (
@@ -52,7 +62,7 @@ _LARGE_SIZES = (
 
 @dataclass(frozen=True)
 class Scope:
-    """Limits on what is drawn. `strategies.pipelines` explains the first three.
+    """Limits on what is drawn. `strategies.pipelines` explains the first four.
 
     `chain_percent` of the programs are plain chains of stencils, scheduled to slide. Windows that
     feed one another are the hardest part of lowering, and would otherwise be rare.
@@ -61,6 +71,7 @@ class Scope:
     max_funcs: int = 7
     approximate_math: bool = True
     large: bool = False
+    portable: bool = False
     chain_percent: int = 30
 
 
@@ -85,6 +96,8 @@ class _Author:
             self.func_percent, self.update_percent = 50, style.pick((0, 0, 0, 20))
             irregular, ornate = style.pick((0, 0, 12, 30)), 0
         self.palette = Palette(irregular, ornate, scope.approximate_math)
+        self.palette.switched = style.pick((0, 0, 0, 15 if is_chain else 40))
+        self.sibling_percent = style.pick((0, 0, 25 if is_chain else 50))
         if is_chain:
             self.palette.mirrored = style.pick((0, 10, 40))
         self.paragraphs: dict[str, list[str]] = {}
@@ -101,15 +114,17 @@ class _Author:
             part = choices.part(f"in{number}")
             if part.chance(percent):
                 self._input(part, f"in{number}", number)
-        funcs = []
+        funcs: list[Source] = []
         for number in range(self.scope.max_funcs):
             part = choices.part(f"f{number}")
+            if len(funcs) > number:  # a sibling has taken its place
+                continue
             if number == self.scope.max_funcs - 1 or part.chance(
                 self._while_light(self.func_percent)
             ):
                 if part.part("selector").chance(self.palette.irregular // 2):
                     self._selector(part.part("selector"), f"selector{number}")
-                funcs.append(self._func(part, f"f{number}"))
+                funcs += self._funcs(part, number)
         outputs, supplied = self._outputs(choices.part("outputs"), funcs)
 
         needed = {output.name for output in outputs}
@@ -119,7 +134,7 @@ class _Author:
         kept = [line for name, lines in self.paragraphs.items() if name in needed for line in lines]
         unbound = tuple(image for image in self.unbound if image.name in needed)
         params = tuple(pair for pair in self.int_params if pair[0] in needed)
-        return Program(_tidy(kept), outputs, supplied, unbound, params)
+        return Program("\n".join(map(tidy, kept)), outputs, supplied, unbound, params)
 
     def _params(self, choices: Choices) -> None:
         gain = choices.weighted(TYPE_WEIGHTS)
@@ -134,6 +149,8 @@ class _Author:
             declaration = f'{name} = hl.Param({type_text(type_)}, "{name}")'
             self.paragraphs[name] = [declaration, f"{name}.set({setting})"]
             self.palette.params.append(value(f"hl.cast({type_text(type_)}, {name})", type_, 5))
+        setting = choices.pick((True, False))
+        self.paragraphs["flag"] = ['flag = hl.Param(hl.Bool(), "flag")', f"flag.set({setting})"]
         self.paragraphs["table"] = ['table = noise("B", [(0, 256)], seed=9)']
 
     def _input(self, choices: Choices, name: str, seed: int) -> None:
@@ -167,36 +184,78 @@ class _Author:
         self.paragraphs[name] = [f"{name} = {call}"]
         self.palette.sources.append(source._replace(name=name, bounds=(source.bounds[0] + 7,)))
 
+    def _funcs(self, choices: Choices, number: int) -> list[Source]:
+        """A Func, and perhaps a sibling. Neither reads the other, and the next reads both."""
+        sources, later = self.palette.sources, self.scope.max_funcs - 1 - number
+        known = len(sources)
+        funcs = [self._func(choices, f"f{number}")]
+        if later > 1 and choices.part("sibling").chance(self._while_light(self.sibling_percent)):
+            elder, sources[known:] = sources[known:], []
+            funcs.append(self._func(choices.part("sibling"), f"g{number}"))
+            sources[known:known] = elder
+            self.palette.unread.append(elder[-1])
+        elif later and choices.part("half").chance(self.palette.ornate // 8):
+            self._half(choices.part("half"), f"half{number}", sources[-1])
+        elif later and not self.scope.portable and choices.part("extern").chance(4):
+            self._extern(f"extern{number}", sources[-1])
+        return funcs
+
+    def _extern(self, name: str, source: Source) -> None:
+        args = _VARS[: source.rank]
+        if not args:
+            return
+        given, variables = f"{name}_argument", subscript(args)
+        self.paragraphs[name] = [
+            f'{given} = hl.Func("{given}")',
+            f"{given}[{variables}] = {convert(source.read(args), UINT32)}",
+            f'{name} = hl.Func("{name}")',
+            f"{name}.define_extern(smear, [{given}], hl.UInt(32), [{variables}], reads=smeared)",
+        ]
+        self.palette.sources.append(Source(name, len(args), (UINT32,), (2**32,)))
+
+    def _half(self, choices: Choices, name: str, source: Source) -> None:
+        args = _VARS[: source.rank]
+        copy = within(convert(source.read(args), FLOAT32), SMALL)
+        definition = f"{name}[{subscript(args)}] = hl.cast({choices.pick(HALVES)}, {copy})"
+        self.paragraphs[name] = [f'{name} = hl.Func("{name}")', definition]
+        self.palette.sources.append(Source(name, len(args), (FLOAT32,), (SMALL,), is_half=True))
+
     def _func(self, choices: Choices, name: str) -> Source:
         args, palette = _VARS[: self._rank(choices)], self.palette
-        types = [
-            self._type(choices)
-            for _ in range(choices.weighted({1: 14, 2: 2 * self.variety, 3: self.variety}))
-        ]
-        lines, values = [f'{name} = hl.Func("{name}")'], []
-        for component, type_ in enumerate(types):
+        count = choices.weighted({1: 14, 2: 2 * self.variety, 3: self.variety})
+        func = Source(name, len(args), tuple(self._type(choices) for _ in range(count)), ())
+        may_start_at_zero = args and count == 1 and not func.types[0].is_bool
+        if may_start_at_zero and choices.part("start").chance(self.update_percent // 10):
+            stages = [draw_implicit_start(choices.part("start"), palette, f"r_{name}", func, args)]
+        else:
+            stages = [self._pure_stage(choices, func, args)]
+            for number, rarity in enumerate((1, 3, 8)):
+                part, domain = choices.part(f"update{number}"), f"r{number}_{name}"
+                if part.chance(self._while_light(self.update_percent // rarity)):
+                    stages.append(draw_update(part, palette, domain, stages[-1].func, args))
+        func = stages[-1].func
+        self.touched[name] = [pair for stage in stages for pair in stage.touched.items()]
+        lines = (line for stage in stages for line in stage.lines)
+        self.paragraphs[name] = [f'{name} = hl.Func("{name}")', *lines]
+        palette.sources.append(func)
+        if args and count == 1 and choices.chance(palette.irregular // 4):
+            self._boundary(choices, f"padded_{name}", func, [str(self._box(choices, len(args)))])
+        return func
+
+    def _pure_stage(self, choices: Choices, func: Source, args: Sequence[str]) -> Update:
+        lines: list[str] = []
+        values, palette = [], self.palette
+        for component, type_ in enumerate(func.types):
             part = choices.part(f"value{component}")
             result = Formula(part, palette, args).draw(type_)
             if component == 0 and part.chance(self._while_light(self.update_percent // 3)):
-                domain, reduction = draw_inline_reduction(part, palette, f"r_{name}", args, type_)
-                lines += domain
+                lines, reduction = draw_inline_reduction(
+                    part, palette, f"r_{func.name}", args, type_
+                )
                 result = blend(part, [reduction, result][: part.between(1, 2)], type_)
             values.append(within(result, LARGE))
-        lines.append(f"{name}[{subscript(args)}] = {', '.join(map(str, values))}")
-        func = Source(name, len(args), tuple(types), tuple(each.bound for each in values))
-
-        self.touched[name] = []
-        for number in range(3):
-            part = choices.part(f"update{number}")
-            if part.chance(self._while_light(self.update_percent // (1, 3, 8)[number])):
-                update = draw_update(part, palette, f"r{number}_{name}", func, args)
-                lines, func = lines + update.lines, update.func
-                self.touched[name] += update.touched.items()
-        self.paragraphs[name] = lines
-        palette.sources.append(func)
-        if args and len(types) == 1 and choices.chance(palette.irregular // 4):
-            self._boundary(choices, f"padded_{name}", func, [str(self._box(choices, len(args)))])
-        return func
+        lines.append(f"{func.name}[{subscript(args)}] = {', '.join(map(str, values))}")
+        return Update(lines, func._replace(bounds=tuple(each.bound for each in values)), {})
 
     def _selector(self, choices: Choices, name: str) -> None:
         """A Func whose range the compiler must infer, and enforce where a tail leaves garbage."""
@@ -252,21 +311,3 @@ class _Author:
 
 def _is_of(source: Source, func: Source) -> bool:
     return source.name in (func.name, f"padded_{func.name}")
-
-
-def _tidy(lines: list[str]) -> str:
-    """The lines without the parentheses that only served to put them together safely."""
-    tree = ast.parse("\n".join(lines))
-    for node in ast.walk(tree):
-        # Halide takes a bare read for a Tuple at the end of a select, and in a scalar's definition.
-        match node:
-            case ast.Call(ast.Attribute(attr="select"), [*_, ast.Subscript() as read]):
-                node.args[-1] = _as_expr(read)
-            case ast.Assign([ast.Subscript(slice=ast.Tuple([]))], ast.Subscript() as read):
-                node.value = _as_expr(read)
-    return ast.unparse(tree).replace("'", '"')
-
-
-def _as_expr(read: ast.expr) -> ast.expr:
-    is_expr = ast.unparse(read).startswith(("in", "table"))  # only a Func gives a reference
-    return read if is_expr else ast.Call(ast.Name("hl.Expr"), [read], [])

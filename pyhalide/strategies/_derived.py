@@ -1,4 +1,4 @@
-"""Draws the directives that add Funcs to a pipeline: `rfactor` and `in_`."""
+"""Draws the directives that add Funcs to a pipeline: `rfactor`, `in_` and `clone_in`."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from dataclasses import replace
 from pyhalide import ir
 from pyhalide.strategies._choices import Choices
 from pyhalide.strategies._loops import Draft, LoopEditor
-from pyhalide.strategies._model import USUAL_EXTENT, Func, Loop, Model, Read, Stage
-from pyhalide.strategies.schedule import Argument, Directive, Symbol, derived_name
+from pyhalide.strategies._model import USUAL_EXTENT, Func, Model, Read, Stage
+from pyhalide.strategies._nests import Loop
+from pyhalide.strategies._schedule import Argument, Symbol
 
 
 def draw_rfactor(choices: Choices, draft: Draft, model: Model, stage: Stage) -> None:
@@ -23,9 +24,9 @@ def draw_rfactor(choices: Choices, draft: Draft, model: Model, stage: Stage) -> 
     new_vars = {loop: ir.Var(name) for loop, name in zip(kept, names, strict=False)}
     pairs = tuple((loop.symbol, Symbol("Var", var.name)) for loop, var in new_vars.items())
     args: tuple[Argument, ...] = pairs[0] if len(pairs) == 1 else (pairs,)
-    name = _add(draft, model, stage.directive("rfactor", *args))
+    name = draft.derive(stage.directive("rfactor", *args))
 
-    partial = Func(name, (*func.args, *new_vars.values()), is_tuple=func.is_tuple)
+    partial = Func(name, (*func.args, *new_vars.values()))
     partial.add_pure_stage([])
     pure = stage.pure | {var: partial.args.index(var) for var in new_vars.values()}
     update = replace(stage, func=partial, update=0, pure=pure, loops=[])
@@ -47,30 +48,45 @@ def draw_rfactor(choices: Choices, draft: Draft, model: Model, stage: Stage) -> 
 
 def draw_wrapper(choices: Choices, draft: Draft, model: Model, func: Func) -> None:
     """Puts a copy of `func` between it and some or all of its readers."""
-    stages = model.readers(func)
-    readers = list(dict.fromkeys(stage.func for stage in stages))
+    readers = list(dict.fromkeys(stage.func for stage in model.readers(func)))
     if not readers:
         return
     args: tuple[Argument, ...] = ()
     if (named := [reader for reader in readers if reader.is_named]) and choices.chance(60):
         readers = choices.shuffled(named)[: choices.between(1, 2)]
-        symbols = tuple(Symbol("Func", reader.name) for reader in readers)
-        args = symbols if len(symbols) == 1 else (symbols,)
-    name = _add(draft, model, func.directive("in_", *args))
-    wrapper = Func(name, func.args, is_tuple=func.is_tuple)
+        args = (_listed(readers),)
+    wrapper = Func(draft.derive(func.directive("in_", *args)), func.args)
     wrapper.add_pure_stage([Read(func, func.args)])
-    for stage in stages:
-        if stage.func in readers:
-            stage.reads = [r._replace(func=wrapper) if r.func is func else r for r in stage.reads]
-    model.funcs.insert(model.funcs.index(func) + 1, wrapper)
+    _redirect(model, func, readers, wrapper)
+
+
+def draw_clone(choices: Choices, draft: Draft, model: Model, func: Func) -> None:
+    """Gives some of the readers of `func` a Func of their own with the same definitions."""
+    readers = list(dict.fromkeys(stage.func for stage in model.readers(func)))
+    named = [reader for reader in readers if reader.is_named]
+    if not named:
+        return
+    chosen = choices.shuffled(named)[: choices.between(1, max(len(readers) - 1, 1))]
+    clone = Func(draft.derive(func.directive("clone_in", _listed(chosen))), func.args)
+    for stage in func.stages:
+        loops = [replace(loop, func=clone.name) for loop in stage.loops]
+        clone.stages.append(replace(stage, func=clone, loops=loops))
+    _redirect(model, func, chosen, clone)
+    if len(chosen) == len(readers) and not func.is_output:  # nothing is left to read the original
+        model.funcs.remove(func)
+
+
+def _listed(funcs: list[Func]) -> Argument:
+    symbols = tuple(Symbol("Func", func.name) for func in funcs)
+    return symbols[0] if len(symbols) == 1 else symbols
+
+
+def _redirect(model: Model, func: Func, readers: list[Func], new: Func) -> None:
+    for stage in (stage for reader in readers for stage in reader.stages):
+        stage.reads = [r._replace(func=new) if r.func is func else r for r in stage.reads]
+    model.funcs.insert(model.funcs.index(func) + 1, new)
 
 
 def _merging(loop: Loop) -> Loop:
     size = loop.extent or USUAL_EXTENT
-    return Loop(loop.func, loop.name, frozenset([loop.name]), size, True, True, loop.extent)
-
-
-def _add(draft: Draft, model: Model, directive: Directive) -> str:
-    name = derived_name(directive, {func.name for func in model.funcs})
-    draft.directives.append(replace(directive, result=name))
-    return name
+    return Loop(loop.func, loop.name, frozenset([loop.name]), size, 0, True, True, loop.extent)

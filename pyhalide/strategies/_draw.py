@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 import pyhalide as hl
@@ -9,13 +10,15 @@ from pyhalide.api import internals
 from pyhalide.graph import Region
 from pyhalide.strategies._choices import Choices
 from pyhalide.strategies._definitions import Scope, draw_definitions
+from pyhalide.strategies._describe import Describer
 from pyhalide.strategies._levels import draw_schedule
 from pyhalide.strategies._live import Unscheduled
 from pyhalide.strategies._loops import Draft
 from pyhalide.strategies._model import Model
+from pyhalide.strategies._program import Program
+from pyhalide.strategies._schedule import Schedule
+from pyhalide.strategies._stages import conditions_for
 from pyhalide.strategies._unbounded import read_anywhere
-from pyhalide.strategies.program import Program
-from pyhalide.strategies.schedule import Schedule
 
 _USUAL_SIZE = 8
 _LARGE_FACTORS = (4, 8, 16, 3, 8, 16, 32, 7, 2, 64)
@@ -24,24 +27,28 @@ _LARGE_FACTORS = (4, 8, 16, 3, 8, 16, 32, 7, 2, 64)
 def draw_program(choices: Choices, scope: Scope) -> Program:
     is_chain = choices.part("chain").chance(scope.chain_percent)
     program = draw_definitions(choices.part("define"), scope, is_chain)
-    schedule = schedule_program(choices.part("schedule"), program, True, is_chain)
+    draft = Draft(portable=scope.portable, slides=is_chain)
+    schedule = schedule_program(choices.part("schedule"), program, draft)
     return program.with_schedule(schedule)
 
 
-def schedule_program(
-    choices: Choices, program: Program, overcompute: bool, slides: bool = False
-) -> Schedule:
+def schedule_program(choices: Choices, program: Program, settings: Draft) -> Schedule:
     """A schedule that names only the Funcs that the program's script has variables for."""
     variables = program.define()
     snapshot = internals.frozen(variables["pipeline"])
     names = {f._func.array: name for name, f in variables.items() if isinstance(f, hl.Func)}
+    for func in snapshot.funcs:  # a Var that was made up gets another name in the next build
+        if any(re.fullmatch(r"v\d+", var.name) for var in func.args):
+            del names[func.array]
     names |= {variables[image.name]._image.array: image.name for image in program.unbound}
     model = Model(snapshot, names)
     if program.supplies_buffers:
         for array, output in zip(snapshot.outputs, program.outputs, strict=True):
             model.func_of[array].region = output.region
     sizes = max((output.region.extents for output in program.outputs), key=len)
-    draft = Draft(overcompute, slides)
+    params = {param.var: param.var.name for param in snapshot.params}
+    outputs = {a: o.name for a, o in zip(snapshot.outputs, program.outputs, strict=True)}
+    draft = settings.begun(conditions_for(snapshot, model, Describer(outputs | params, snapshot)))
     draft.params = {name: value for name, value in program.int_params if value > 0}
     if max(sizes, default=0) > 30:
         draft.factors = _LARGE_FACTORS
@@ -49,7 +56,7 @@ def schedule_program(
 
 
 def schedule_pipeline(
-    choices: Choices, pipeline: Unscheduled, sizes: Sequence[int] | None, overcompute: bool
+    choices: Choices, pipeline: Unscheduled, sizes: Sequence[int] | None, settings: Draft
 ) -> Schedule:
     """A schedule for a user's Func or Pipeline. `sizes`, if given, suit all of its outputs."""
     inlined = read_anywhere(pipeline.graph)
@@ -60,4 +67,7 @@ def schedule_pipeline(
     else:
         for output in pipeline.graph.outputs:
             model.func_of[output].region = Region((0,) * len(sizes), tuple(sizes))
-    return draw_schedule(choices, model, Draft(overcompute), sizes)
+    describe = Describer(pipeline.names, pipeline.graph)
+    draft = settings.begun(conditions_for(pipeline.graph, model, describe))
+    draft.taken.update(pipeline.variables)
+    return draw_schedule(choices, model, draft, sizes)

@@ -21,21 +21,28 @@ from pyhalide.strategies._values import (
     within,
 )
 
+_SWITCHES = ("flag", "hl.logical_not(flag)", "count > 2", "shift == 0", "flag & (shift < 1)")
+
 
 class Source(NamedTuple):
-    """A Func or input that can be read anywhere, or if it has `limits`, between those."""
+    """A Func or input that can be read anywhere, or if it has `limits`, between those.
+
+    One that `is_half` holds floats of 16 bits, which its readers widen.
+    """
 
     name: str
     rank: int
     types: tuple[Type, ...]
     bounds: tuple[float, ...]
     limits: tuple[tuple[str, str], ...] = ()
+    is_half: bool = False
 
     def read(self, coordinates: Sequence[str], component: int = 0) -> Value:
         if self.limits:
             pairs = zip(coordinates, self.limits, strict=True)
             coordinates = [f"hl.clamp({at}, {low}, {high})" for at, (low, high) in pairs]
         text = f"{self.name}[{subscript(coordinates)}]"
+        text = f"hl.f32({text})" if self.is_half else text
         suffix = f"[{component}]" if len(self.types) > 1 else ""
         return value(text + suffix, self.types[component], self.bounds[component])
 
@@ -65,6 +72,8 @@ class Palette:
     params: list[Value] = field(default_factory=list)
     # Funcs that are used as coordinates unclamped, with their lowest and highest values.
     selectors: list[tuple[Source, int, int]] = field(default_factory=list)
+    unread: list[Source] = field(default_factory=list)  # the next formula reads these as well
+    switched: int = 0  # the percentage of formulas that a Param can turn off
     mirrored: int = 6  # the percentage of regular coordinates that run backwards
     stretches: int = 2
     reads: int = 0
@@ -83,13 +92,19 @@ class Formula:
         """A value that depends on a few neighbouring cells of one or two sources."""
         choices, sources = self.choices, self.palette.sources
         terms = self._stencil(sources[-1]) if sources and not choices.chance(6) else []
-        if sources and choices.chance(35):
+        if self.palette.unread:
+            terms += self._stencil(self.palette.unread.pop())
+        elif sources and choices.chance(35):
             terms += self._stencil(choices.pick(sources[::-1]))
         if not terms or choices.chance(15):
             terms.append(self._position())
         if choices.chance(self.palette.ornate):
             terms.append(self._ornament(terms, type_))
+            if choices.chance(30):
+                terms.append(self._indicator(terms))
         result = blend(choices, terms, type_)
+        if choices.chance(self.palette.switched):
+            result = self._switch(result)
         if choices.chance(self.palette.irregular // 2):
             other = convert(choices.pick([self._position(), *terms]), type_)
             text = f"hl.select({self.condition()}, {result}, {other})"
@@ -143,6 +158,19 @@ class Formula:
                 (f"hl.select({number} % 2 == 0, 0, {last})", 0, last),
             ]
         )
+
+    def _indicator(self, terms: Sequence[Value]) -> Value:
+        """A comparison of data, used as a number."""
+        number = convert(self.choices.pick(terms), INT32)
+        return value(f"hl.i32({number} % 5 < 2)", INT32, 1)
+
+    def _switch(self, usual: Value) -> Value:
+        """A choice that is the same for many points, so that one side's producers are skipped."""
+        choices = self.choices
+        condition = choices.pick((*_SWITCHES, f"{(self.places or ['shift'])[-1]} < 2"))
+        other = convert(self.datum() if choices.chance(50) else self._position(), usual.type)
+        sides = ", ".join(side.text for side in choices.shuffled([usual, other]))
+        return value(f"hl.select({condition}, {sides})", usual.type, max(usual.bound, other.bound))
 
     def _place(self) -> str:
         return self.choices.pick(self.places + self.rvars or ["hl.i32(1)"])

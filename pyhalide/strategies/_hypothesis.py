@@ -17,9 +17,10 @@ from pyhalide.strategies._choices import Choices
 from pyhalide.strategies._definitions import Scope, draw_definitions
 from pyhalide.strategies._draw import draw_program, schedule_pipeline, schedule_program
 from pyhalide.strategies._live import Unscheduled
+from pyhalide.strategies._loops import Draft
+from pyhalide.strategies._program import Program
+from pyhalide.strategies._schedule import Schedule
 from pyhalide.strategies._values import TYPE_WEIGHTS
-from pyhalide.strategies.program import Program
-from pyhalide.strategies.schedule import Schedule
 
 
 def pipelines(
@@ -28,16 +29,19 @@ def pipelines(
     max_funcs: int = 7,
     approximate_math: bool = True,
     large: bool = False,
+    portable: bool = False,
 ) -> st.SearchStrategy[Program]:
     """Programs whose outputs are defined everywhere, and are sensitive to each cell they read.
 
     Each has up to `max_funcs` Funcs and perhaps a second output. If `scheduled`, it comes with a
     legal schedule. Without `approximate_math` it leaves out the functions, such as `sin`, whose
     last bits differ between implementations. Outputs have tens of points, or if `large`, thousands.
+
+    A scheduled one may have an extern stage in Python, unless it is `portable`: see `schedules`.
     """
     if max_funcs < 1:
         raise ValueError(f"A pipeline needs a Func, but max_funcs is {max_funcs}.")
-    scope = Scope(max_funcs, approximate_math, large)
+    scope = Scope(max_funcs, approximate_math, large, portable or not scheduled)
     return _drawn(draw_program if scheduled else draw_definitions, scope)
 
 
@@ -46,26 +50,32 @@ def schedules(
     *,
     sizes: Sequence[int] | None = None,
     overcompute: bool = True,
+    portable: bool = False,
 ) -> st.SearchStrategy[Schedule]:
     """Legal schedules for `pipeline`, whose own schedule is ignored and left as it is.
 
-    None of them changes a bit of the result, so none reorders a float reduction.
+    None of them changes a bit of the result, so none reorders a float reduction. Sums and products
+    of int32 or int64 are reordered, which is safe unless some order overflows.
 
     With `sizes`, a schedule is for outputs of just those extents, starting at zero. It writes
     nothing outside them, and may rely on them in `bound`. Tails and aligned bounds can still need
     more of an input than the algorithm does; `overcompute=False` leaves those out.
+
+    If `portable`, it leaves out what Halide refuses on a CPU: GPU loops, `Partition.Always`, and
+    `memoize` with an eviction key or of a Func that depends on an input.
     """
+    settings = Draft(overcompute, portable)
     if isinstance(pipeline, Program):
         if sizes is not None:
             raise ValueError("A generated Program has sizes of its own.")
-        return _drawn(schedule_program, pipeline, overcompute)
+        return _drawn(schedule_program, pipeline, settings)
     if not isinstance(pipeline, (hl.Func, hl.Pipeline)):
         raise TypeError(f"Expected a Func, Pipeline or Program, not {type(pipeline).__name__}.")
     plain = Unscheduled(pipeline)
     for output in plain.graph.outputs:
         if sizes is not None and (len(sizes) != output.dimensions or min(sizes, default=1) < 1):
             raise ValueError(f"{output} needs {output.dimensions} positive sizes, not {sizes}.")
-    return _drawn(schedule_pipeline, plain, sizes, overcompute)
+    return _drawn(schedule_pipeline, plain, sizes, settings)
 
 
 @st.composite
@@ -85,6 +95,8 @@ def buffers(
     """
     if type is None:
         dtype = draw(st.sampled_from([each.dtype for each in TYPE_WEIGHTS]))
+    elif type == hl.BFloat(16) or type.is_handle():
+        raise ValueError(f"NumPy has no {type}, so buffers of it cannot be drawn.")
     else:
         dtype = np.asarray(hl.Buffer(type, [1])).dtype
     if extents is None:

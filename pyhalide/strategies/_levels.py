@@ -1,42 +1,59 @@
-"""Draws a whole schedule: where each Func is computed and stored, consumers first."""
+"""Draws a whole schedule, Func by Func with consumers first, and chooses where each is computed."""
 
 from __future__ import annotations
 
 import math
 from collections import Counter
 from collections.abc import Sequence
-from itertools import takewhile
 
 from pyhalide.ir import LoopKind
-from pyhalide.strategies._choices import Choices
-from pyhalide.strategies._derived import draw_rfactor, draw_wrapper
+from pyhalide.strategies._choices import Choices, Recorded
+from pyhalide.strategies._derived import draw_clone, draw_rfactor, draw_wrapper
+from pyhalide.strategies._fusion import draw_fusions, partners_for
 from pyhalide.strategies._loops import Draft, LoopEditor
-from pyhalide.strategies._model import OUTERMOST, USUAL_EXTENT, Func, Loop, Model, Nest
-from pyhalide.strategies._windows import Windows
-from pyhalide.strategies.schedule import Code, Schedule, Symbol
+from pyhalide.strategies._model import USUAL_EXTENT, Func, Model
+from pyhalide.strategies._nests import (
+    GPU_KINDS,
+    OUTERMOST,
+    Loop,
+    Nest,
+    down_to,
+    draw_level,
+    kinds_in,
+    points_in,
+)
+from pyhalide.strategies._schedule import Code, Directive, Schedule
+from pyhalide.strategies._stages import draw_extern_calls, draw_prefetch, draw_specializations
+from pyhalide.strategies._storage import StorageEditor
+from pyhalide.strategies._windows import MAX_SPAN, Windows, span_of
 
 _MAX_RECOMPUTATION = 16  # points of one Func, as a multiple of those of the outputs
 _MIN_BUDGET = 1000  # points of one Func, however small the outputs are
 _MAX_INLINED_COPIES = 12
-_MAX_BOUND = 64
 
 
 def draw_schedule(choices: Choices, model: Model, draft: Draft, sizes: Sequence[int]) -> Schedule:
     """A legal schedule that does not recompute too much, if the outputs are about `sizes` large."""
     written = [func for func in model.funcs if func.is_named]
+    draft.taken.update(func.name for func in written)
     for func in written:
         for stage in func.stages:
             part = choices.part(f"{func.name}.rfactor{stage.update}")
             if stage.commutes and stage.rvars and part.chance(30):
                 draw_rfactor(part, draft, model, stage)
-    for func in written:
+    for func in reversed(written):
         part = choices.part(f"{func.name}.in")
-        if part.chance(7):
-            draw_wrapper(part, draft, model, func)
+        if part.chance(10):
+            is_cloned = func.stages and not func.is_extern and part.chance(35)
+            (draw_clone if is_cloned else draw_wrapper)(part, draft, model, func)
     placer = _Placer(choices.part("style"), model, draft, sizes)
     for func in reversed(model.funcs):
+        part = choices.part(func.name)
         if func.stages:
-            placer.place(choices.part(func.name), func)
+            placer.place(part, func)
+        is_stored = func.args and (func.placement or not func.stages)
+        if func.is_named and is_stored and part.part("prefetch").chance(6):
+            draw_prefetch(part.part("prefetch"), draft, model, func)
     return Schedule(tuple(draft.directives))
 
 
@@ -47,100 +64,121 @@ class _Placer:
         self.slide_percent = style.pick((20, 50, 90))
         self.level_weights = style.pick([(2, 2, 6), (0, 1, 12), (3, 4, 3)])
         self.follow_percent = style.pick((0, 60))
+        self.special_percent = style.pick((0, 0, 25)) * bool(draft.conditions)
         if draft.slides:
             self.loop_percent, self.slide_percent = style.pick((10, 30, 60)), 90
             self.level_weights, self.follow_percent = (1, 0, 16), style.pick((40, 90))
         self.latest: Loop | None = None  # the compute level that was chosen last
         self.budget = max(_MIN_BUDGET, _MAX_RECOMPUTATION * math.prod(sizes))
-        self.whole_run = Windows(model)
-        self.copies: Counter[Func] = (
-            Counter()
-        )  # of a read of the Func, once its readers are inlined
+        self.copies: Counter[Func] = Counter()  # of a read of it, once its readers are inlined
 
     def place(self, choices: Choices, func: Func) -> None:
-        compute, sites = self._compute_level(choices.part("compute"), func)
-        if sites is None:
+        partner = self._partner(choices.part("partner"), func)
+        if partner and not func.is_output:
+            assert partner.placement or partner.is_output
+            placement = partner.placement or partner.directive("compute_root")
+            self._put(func, func.directive(placement.method, *placement.args), partner.compute)
+        else:
+            self._compute_level(choices.part("compute"), func)
+        if not func.sites:
             self._note_reads(func, func.uses, self.copies[func])
             return
-        self._size_loops(func, sites)
-        is_placed = compute is not None or sites == [()]
+        self._size_loops(func)
+        is_placed = func.placement or func.is_output
         if func.is_named and is_placed and self.draft.overcompute:
-            self._bound(choices.part("bound"), func, compute)
-        if func.is_named:
-            for stage in func.stages:
-                editor = LoopEditor(self.draft, stage, max(sites, key=len))
-                if _points(sites) * _points([tuple(stage.loops)]) < self.budget:
-                    editor.draw(choices.part(f"stage{stage.update}"), self.loop_percent)
-        if func.is_named and is_placed and not func.is_output:
-            sliding = self._store_level(choices.part("store"), func, sites) if compute else []
-            self._fold(choices.part("fold"), func, compute, sliding)
-            self._lay_out(choices.part("layout"), func)
-        self._note_reads(func, sites, None)
+            self._bound(choices.part("bound"), func)
+        if func.is_extern:
+            draw_extern_calls(choices.part("calls"), self.draft, func)
+        elif func.is_named:
+            self._draw_loops(choices, func, partner)
+        for stage in func.stages:
+            stage.close()
+        if partner:
+            hosts = {
+                loop.level for each in self.model.funcs for site in each.sites for loop in site
+            }
+            draw_fusions(choices.part("fusion"), self.draft, func, partner, hosts)
+        if func.placement:
+            StorageEditor(self.draft, self.model, func).draw(choices, self.slide_percent)
+        self._note_reads(func, func.sites, None)
 
-    def _compute_level(self, choices: Choices, func: Func) -> tuple[Loop | None, list[Nest] | None]:
-        """The loop chosen, if any, and the nests that `func` is computed in, unless inlined."""
-        default = (None, func.uses if len(func.stages) > 1 else None)
+    def _partner(self, choices: Choices, func: Func) -> Func | None:
+        """A Func to share loops with."""
+        if not func.is_named or func.is_extern or not choices.chance(60):
+            return None
+        options = [f for f in partners_for(self.model, func) if self._is_cheap(func, f.sites)]
+        return choices.pick(options) if options else None
+
+    def _compute_level(self, choices: Choices, func: Func) -> None:
+        """Gives `func` its sites, unless it is inlined."""
         if func.is_output:
-            return None, [()]
+            func.sites = [()]
+            return
+        default = func.uses if len(func.stages) > 1 or func.is_extern else []
         if not func.is_named:
-            return default
-        levels = _common_loops(func.uses)
+            func.sites = default
+            return
+        levels = func.levels()
         inline, root, inside = self.level_weights
-        choice = choices.weighted({"inline": inline, "root": root, "inside": inside * bool(levels)})
+        if func.is_extern:  # it can run neither in a vector's lanes nor on a GPU
+            barred = {LoopKind.VECTORIZED, *GPU_KINDS}
+            inline *= not kinds_in(func.uses) & barred
+            levels = [o for o in levels if not kinds_in(_sites_at(func, o)) & barred]
+        if any(stage.func.is_extern for stage in self.model.readers(func)):
+            inline = 0
+        weights = {"inline": inline, "root": root or not levels, "inside": inside * bool(levels)}
+        choice = choices.weighted(weights)
         if choice == "inline" and self.copies[func] <= _MAX_INLINED_COPIES:
-            cost = _points(func.uses) * self.copies[func] * self._work_per_point(func)
+            cost = points_in(func.uses) * self.copies[func] * _work_per_point(func)
             if cost <= self.budget:
-                return default
+                func.sites = default
+                return
         if choice == "inside":
-            weights = {at: _level_weight(func.uses[0], loop) for at, loop in enumerate(levels)}
+            favour = {at: _level_weight(func.uses[0], loop) for at, loop in enumerate(levels)}
             follows = self.latest in levels and choices.chance(self.follow_percent)
             start = (
-                levels.index(self.latest) if self.latest and follows else choices.weighted(weights)
+                levels.index(self.latest) if self.latest and follows else choices.weighted(favour)
             )
             for loop in levels[start::-1]:
-                sites = list(dict.fromkeys(_around(use, loop) for use in func.uses))
-                points = _points(sites) * math.prod(self._extents(func, sites))
-                if points * self._work_per_point(func) <= self.budget:
-                    self._add(func, "compute_at", loop)
-                    self.latest = loop
-                    return loop, sites
-        self.draft.directives.append(func.directive("compute_root"))
-        return None, [()]
-
-    def _store_level(self, choices: Choices, func: Func, sites: list[Nest]) -> list[Nest]:
-        """Perhaps stores `func` further out. Returns the loops between there and each site."""
-        if not choices.chance(self.slide_percent):
-            return []
-        options = {
-            loop: [site[len(_around(site, loop)) if loop else 0 :] for site in sites]
-            for loop in (None, *_common_loops(sites))
-        }
-        serial = (LoopKind.SERIAL, LoopKind.UNROLLED)
-        legal = [
-            store
-            for store, between in options.items()
-            if all(loop.kind in serial for loops in between for loop in loops)
-        ]
-        if not (legal := [store for store in legal if any(options[store])]):
-            return []
-        if store := choices.pick(legal):
-            self._add(func, "store_at", store)
+                if self._is_cheap(func, sites := _sites_at(func, loop)):
+                    self.latest, level = loop, draw_level(choices, loop, sites)
+                    self._put(func, func.directive("compute_at", *level), loop)
+                    return
+        if choices.chance(5):
+            self._put(func, func.directive("compute_at", Code("hl.LoopLevel.root()")), None)
         else:
-            self.draft.directives.append(func.directive("store_root"))
-        return options[store]
+            self._put(func, func.directive("compute_root"), None)
 
-    def _bound(self, choices: Choices, func: Func, compute: Loop | None) -> None:
+    def _put(self, func: Func, placement: Directive, level: Loop | None) -> None:
+        func.placement, func.compute = placement, level
+        func.sites = _sites_at(func, level) if level else [()]
+        self.draft.directives.append(placement)
+
+    def _draw_loops(self, choices: Choices, func: Func, partner: Func | None) -> None:
+        may_specialize = not partner and (func.placement or func.is_output)
+        for number, stage in enumerate(list(func.stages)):
+            if points_in(func.sites) * points_in([tuple(stage.loops)]) >= self.budget:
+                continue
+            editor, part = LoopEditor(self.draft, stage), choices.part(f"stage{stage.update}")
+            if partner and number < len(partner.stages) and not part.part("own").chance(25):
+                part = Recorded(partner.stages[number].decisions)  # so that their loops match
+            elif may_specialize and part.part("specialize").chance(self.special_percent):
+                draw_specializations(part.part("specialize"), editor, self.loop_percent)
+            editor.draw(noted := Recorded(part), self.loop_percent)
+            stage.decisions = noted.recording
+
+    def _bound(self, choices: Choices, func: Func) -> None:
         if not func.args or not choices.chance(15 if self.draft.slides else 25):
             return
         d = choices.between(0, len(func.args) - 1)
-        name, whole = func.args[d].name, self.whole_run.required(func, d)
-        widest = self._span(func, d, compute) if compute else whole.width
+        name, whole = func.args[d].name, Windows(self.model).required(func, d)
+        widest = span_of(self.model, func, d, func.compute) if func.compute else whole.width
         method = choices.weighted(
             {
                 "align_bounds": 3 * (not func.region),
                 "align_extent": int(not func.region),
-                "bound": 4 * (whole.width <= _MAX_BOUND and (not compute or whole.width < 12)),
-                "bound_extent": 3 * (widest <= _MAX_BOUND and not func.is_output),
+                "bound": 4 * (whole.width <= MAX_SPAN and (not func.compute or whole.width < 12)),
+                "bound_extent": 3 * (widest <= MAX_SPAN and not func.is_output),
                 "": 1,
             }
         )
@@ -162,55 +200,9 @@ class _Placer:
         for loop in (loop for stage in func.stages for loop in stage.loops if loop.name == name):
             loop.extent, loop.size = extent, extent or loop.size + 2
 
-    def _fold(
-        self, choices: Choices, func: Func, compute: Loop | None, sliding: list[Nest]
-    ) -> None:
-        """Folds a dimension to what one step of the outermost loop that slides needs, or more."""
-        if not func.args or not choices.chance(50 if sliding else 8) or len(sliding) > 1:
-            return
-        if moving := [loop for loop in (sliding or [()])[0] if loop.name != OUTERMOST]:
-            first = moving[0]
-            run = list(takewhile(lambda o: (o.func, o.roots) == (first.func, first.roots), moving))
-            strides = [loop.stride for loop in run]
-            if strides != sorted(strides, reverse=True) or not run[-1].name:
-                return
-            compute = run[-1]
-        windows = Windows(self.model, compute.func) if compute else self.whole_run
-        options = []
-        for d in range(len(func.args)):
-            window = windows.computed(func, d)
-            span = self._span(func, d, compute) if compute else window.width
-            if span <= _MAX_BOUND and (not moving or {window.var} == moving[0].roots):
-                options.append((d, int(span), window.scale < 0))
-        if options:
-            d, span, is_backwards = choices.pick(options)
-            fold = choices.pick((span, span, span + 1, 1 << (span - 1).bit_length()))
-            direction = [Code("False")] if is_backwards else []
-            self.draft.directives.append(
-                func.directive("fold_storage", func.symbol(d), fold, *direction)
-            )
-
-    def _lay_out(self, choices: Choices, func: Func) -> None:
-        symbols = [func.symbol(d) for d in range(len(func.args))]
-        if len(symbols) > 1 and choices.chance(15):
-            order = choices.shuffled(symbols[::-1])
-            self.draft.directives.append(func.directive("reorder_storage", *order))
-        if symbols and choices.chance(10):
-            symbol, alignment = choices.pick(symbols), choices.pick((2, 4, 3, 8))
-            self.draft.directives.append(func.directive("align_storage", symbol, alignment))
-
-    def _span(self, func: Func, dimension: int, level: Loop) -> float:
-        """An upper bound on the extent of `func` that one iteration of `level` needs."""
-        window = Windows(self.model, level.func).computed(func, dimension)
-        travel = 0.0
-        host = next(each for each in self.model.funcs if each.name == level.func)
-        for stage in host.stages:
-            inside = takewhile(lambda loop: loop.name != level.name, stage.loops)
-            own = [loop for loop in inside if window.var in loop.roots]
-            if any(loop.extent is None or loop.stride == math.inf for loop in own):
-                return math.inf
-            travel = max(travel, sum(loop.stride * ((loop.extent or 1) - 1) for loop in own))
-        return window.width + abs(window.scale) * travel
+    def _is_cheap(self, func: Func, sites: list[Nest]) -> bool:
+        points = points_in(sites) * math.prod(self._extents(func, sites))
+        return sites == [()] or points * _work_per_point(func) <= self.budget
 
     def _extents(self, func: Func, sites: list[Nest]) -> list[float]:
         """Estimates of the extents of `func` each time that it is computed."""
@@ -221,51 +213,35 @@ class _Placer:
             return list(whole)
         if sites == [()]:
             return [extent + 3 for extent in whole]
-        side = (_points(func.uses) / _points(sites)) ** (1 / max(len(whole), 1))
+        side = (points_in(func.uses) / points_in(sites)) ** (1 / max(len(whole), 1))
         halo = 0 if sites is func.uses and self.copies[func] == 1 else 2
         return [min(side + halo, extent + 6) for extent in whole]
 
-    def _size_loops(self, func: Func, sites: list[Nest]) -> None:
-        extents = dict(
-            zip((var.name for var in func.args), self._extents(func, sites), strict=True)
-        )
+    def _size_loops(self, func: Func) -> None:
+        names = (var.name for var in func.args)
+        extents = dict(zip(names, self._extents(func, func.sites), strict=True))
         for loop in (loop for stage in func.stages for loop in stage.loops):
             if loop.name in extents:
                 loop.size = extents[loop.name]
                 loop.room = int(loop.size) if func.region else None
 
-    def _work_per_point(self, func: Func) -> float:
-        return _points([tuple(o for o in stage.loops if o.is_rvar) for stage in func.stages])
-
     def _note_reads(self, func: Func, sites: list[Nest], inlined_copies: int | None) -> None:
         for stage in func.stages:
-            outermost = Loop(func.name, OUTERMOST, frozenset(), 1)
-            loops = () if inlined_copies else (outermost, *reversed(stage.loops))
             for read in stage.reads:
                 self.copies[read.func] += inlined_copies or 1
-                uses = [*read.func.uses, *(site + loops for site in sites)]
+                uses = [*read.func.uses, *(site + stage.nest for site in sites)]
                 read.func.uses = list(dict.fromkeys(uses))
 
-    def _add(self, func: Func, method: str, loop: Loop) -> None:
-        self.draft.directives.append(func.directive(method, Symbol("Func", loop.func), loop.symbol))
+
+def _sites_at(func: Func, level: Loop) -> list[Nest]:
+    return list(dict.fromkeys(down_to(use, level) for use in func.uses))
 
 
-def _common_loops(nests: list[Nest]) -> list[Loop]:
-    """The loops of the first nest that directives can name, and that all the others share."""
-    shared = set.intersection(*({loop.level for loop in nest} for nest in nests))
-    return [loop for loop in nests[0] if loop.level in shared and loop.name and loop.func[0] != "<"]
-
-
-def _around(nest: Nest, level: Loop) -> Nest:
-    """The loops of `nest` down to and including that level."""
-    return nest[: [loop.level for loop in nest].index(level.level) + 1]
+def _work_per_point(func: Func) -> float:
+    return points_in([tuple(o for o in stage.loops if o.is_rvar) for stage in func.stages])
 
 
 def _level_weight(nest: Nest, level: Loop) -> int:
-    is_in_lanes = any(loop.kind is LoopKind.VECTORIZED for loop in _around(nest, level))
+    is_in_lanes = LoopKind.VECTORIZED in kinds_in([down_to(nest, level)])
     # Few nests have a level among a vector's lanes, so it is favoured where there is one.
     return 1 if level.name == OUTERMOST else 32 if is_in_lanes else 8
-
-
-def _points(nests: list[Nest]) -> float:
-    return sum(math.prod(loop.size for loop in nest) for nest in nests)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import pyhalide as hl
@@ -12,43 +13,30 @@ from pyhalide import graph, ir
 from pyhalide.api import internals
 from pyhalide.api.expr import node_of, wrap
 from pyhalide.api.func import func_of
-from pyhalide.api.types import Enum
-from pyhalide.strategies.schedule import (
-    Argument,
-    Code,
-    Directive,
-    Symbol,
-    derived_name,
-    identifier,
-)
-
-_OPERATORS = {
-    ir.Add: "({} + {})",
-    ir.Sub: "({} - {})",
-    ir.Mul: "({} * {})",
-    ir.Div: "({} / {})",
-    ir.Mod: "({} % {})",
-    ir.Min: "hl.min({}, {})",
-    ir.Max: "hl.max({}, {})",
-}
+from pyhalide.strategies._describe import Describer
+from pyhalide.strategies._schedule import Directive, derived_name, identifier
 
 
 class Unscheduled:
-    """A pipeline as it would be with no directives, and a variable for each Func and input.
+    """A pipeline with no directives, and a variable for each Func, input and Param.
 
     The variables follow from the definitions alone, so they are the same under any schedule, and
     for a pipeline that is built a second time.
     """
 
     def __init__(self, pipeline: hl.Func | hl.Pipeline) -> None:
-        with _schedule_set_aside(pipeline):
+        with _left_open(pipeline), _schedule_set_aside(pipeline):
             self.graph: graph.Pipeline = internals.frozen(pipeline)
-            handles = internals.handles(pipeline)
+            handles: dict[Any, Any] = dict(internals.handles(pipeline))
+            for param in pipeline._runner.frozen().snapshot.params:
+                handles[param.var] = wrap(param.var, sources=frozenset([param]))
         self.variables: dict[str, Any] = {}
-        self.names: dict[ir.Array, str] = {}
-        for array in (*self.graph.inputs, *(func.array for func in self.graph.funcs)):
-            name = self.names[array] = identifier(re.sub(r"\$\d+$", "", array.name), self.variables)
-            self.variables[name] = handles[array]
+        self.names: dict[Any, str] = {}  # by ir.Array, or for a Param by ir.Var
+        keys: list[Any] = [*self.graph.inputs, *(func.array for func in self.graph.funcs)]
+        keys += (param.var for param in self.graph.params if param.var in handles)
+        for key in keys:
+            name = self.names[key] = identifier(re.sub(r"\$\d+$", "", key.name), self.variables)
+            self.variables[name] = handles[key]
 
     def schedulable(self) -> dict[ir.Array, str]:
         return {
@@ -74,16 +62,28 @@ def read_directives(pipeline: hl.Func | hl.Pipeline) -> tuple[Directive, ...]:
             if entry.result and entry.result.array not in names:
                 names[entry.result.array] = ""
                 handles.append(func_of(entry.result))
-    directives = []
+    describe, directives = Describer({**plain.names, **names}, plain.graph), []
+    cases: dict[tuple[Any, ...], str] = {}  # the variable for each specialization
     for entry, array in sorted(entries, key=lambda pair: pair[0].serial):
-        describe = _Describer({**plain.names, **names}, plain.graph)
-        keywords = (Code(key + "={}", (describe(value),)) for key, value in entry.keywords.items())
+        keywords = (describe.keyword(key, value) for key, value in entry.keywords.items())
         args = (*map(describe, entry.arguments), *keywords)
-        directive = Directive(names[array], entry.stage and entry.stage - 1, entry.name, args)
-        if entry.result:
-            made = names[entry.result.array] or derived_name(directive, set(names.values()))
-            names[entry.result.array] = made
-            directive = Directive(directive.func, directive.update, entry.name, args, made)
+        stage = (array, entry.stage, *map(node_of, entry.conditions))
+        if entry.conditions:
+            directive = Directive(cases[stage], None, entry.name, args)
+        else:
+            func, update = describe.names[array], entry.stage and entry.stage - 1
+            directive = Directive(func, update, entry.name, args)
+        taken = {*describe.names.values(), *cases.values()}
+        if entry.name == "specialize":
+            (condition,) = *entry.arguments, *entry.keywords.values()
+            if (case := (*stage, node_of(condition))) in cases:
+                continue
+            cases[case] = derived_name(directive, taken)
+            directive = replace(directive, result=cases[case])
+        elif entry.result:
+            made = describe.names[entry.result.array] or derived_name(directive, taken)
+            describe.names[entry.result.array] = made
+            directive = replace(directive, result=made)
         directives.append(directive)
     return tuple(directives)
 
@@ -110,8 +110,21 @@ def _schedule_set_aside(pipeline: hl.Func | hl.Pipeline) -> Iterator[None]:
             internals.restore_plan(handle, plan)
 
 
+@contextmanager
+def _left_open(pipeline: hl.Func | hl.Pipeline) -> Iterator[None]:
+    """Freezing would take away the right to add updates to an output."""
+    outputs = [pipeline] if isinstance(pipeline, hl.Func) else pipeline.outputs()
+    saved = [(output._func, output._func.is_used) for output in outputs]
+    try:
+        yield
+    finally:
+        for state, is_used in saved:
+            state.is_used = is_used
+
+
 def _schedulable(pipeline: hl.Func | hl.Pipeline) -> list[Any]:
-    return [handle for handle in internals.handles(pipeline).values() if _takes_directives(handle)]
+    with _left_open(pipeline):
+        return list(filter(_takes_directives, internals.handles(pipeline).values()))
 
 
 def _takes_directives(handle: object) -> bool:
@@ -120,66 +133,3 @@ def _takes_directives(handle: object) -> bool:
 
 def _array(func: hl.Func) -> ir.Array:
     return func._func.array
-
-
-class _Describer:
-    """Turns the arguments of a scheduling call into values."""
-
-    def __init__(self, names: dict[ir.Array, str], pipeline: graph.Pipeline) -> None:
-        self._names, self._outputs = names, pipeline.outputs
-
-    def __call__(self, value: Any) -> Argument:
-        match value:
-            case bool() | None:
-                return Code(str(value))
-            case list() | tuple():
-                return tuple(map(self, value))
-            case Enum():
-                return Code(f"hl.{type(value).__name__}.{value.name}")
-            case hl.Var():
-                return Symbol("Var", value.name())
-            case hl.RVar():
-                return Symbol("RVar", value.name())
-            case hl.RDom():
-                return self(value.x)
-            case hl.Func():
-                return Symbol("Func", self._name(_array(value)))
-            case hl.LoopLevel():
-                return self._level(value)
-        return self._expression(value)
-
-    def _name(self, array: ir.Array) -> str:
-        if array not in self._names:
-            raise ValueError(f"A directive names {array}, which is not part of this pipeline.")
-        return self._names[array]
-
-    def _level(self, level: hl.LoopLevel) -> Code:
-        place = level._source.place
-        if place is None or place.func is None:
-            return Code(f"hl.LoopLevel.{'root' if place else 'inlined'}()")
-        args = Symbol("Func", self._name(place.func.array)), Symbol("Var", place.loop)
-        return Code("hl.LoopLevel({}, {}, {})", (*args, level.stage_index()))
-
-    def _expression(self, value: Any) -> Argument:
-        root, params = node_of(value), {}
-        if isinstance(root, ir.Const):
-            return int(root.value)
-
-        def show(node: Any, operands: list[str]) -> str:
-            match node:
-                case ir.Const(_, number):
-                    return str(number)
-                case ir.Var(name):
-                    variable = identifier(name, set(self._names.values()))
-                    params[variable] = wrap(node, value)
-                    return variable
-                case ir.Shape(array, part, dimension):
-                    buffer = ".output_buffer()" * (array in self._outputs)
-                    return f"{self._name(array)}{buffer}.dim({dimension}).{part}()"
-                case ir.Cast(ir.INT32):
-                    return f"hl.i32({operands[0]})"
-            if type(node) not in _OPERATORS:
-                raise ValueError(f"A Schedule holds only arithmetic on Params and sizes: {root}")
-            return _OPERATORS[type(node)].format(*operands)
-
-        return Code(ir.fold(root, show), params=params)

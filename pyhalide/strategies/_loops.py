@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from pyhalide.ir import LoopKind
 from pyhalide.strategies._choices import Choices
-from pyhalide.strategies._model import Loop, Nest, Stage
-from pyhalide.strategies.schedule import Argument, Code, Directive
+from pyhalide.strategies._model import Stage
+from pyhalide.strategies._nests import GPU_KINDS, Loop, kinds_in
+from pyhalide.strategies._schedule import Argument, Code, Directive, derived_name
 
 _MAX_LANES = 64
+_WARP = 32
 _MAX_COPIES = 16  # of a loop body, by unrolling
 _GUARDS = ("GuardWithIf", "Predicate")
 _SHIFTS = ("ShiftInwards", "ShiftInwardsAndBlend")
@@ -24,26 +27,39 @@ class Draft:
     """A schedule being drawn. `params` has the values of Params that could serve as factors."""
 
     overcompute: bool = True
+    portable: bool = False
     slides: bool = False  # favour sliding windows, and several on one loop
     factors: tuple[int, ...] = (2, 4, 3, 2, 4, 3, 5, 8, 1)
     params: Mapping[str, int] = field(default_factory=dict)
+    conditions: list[Argument] = field(default_factory=list)  # each is followed by its opposite
     directives: list[Directive] = field(default_factory=list)
+    taken: set[str] = field(default_factory=set)  # the variables of the printed schedule
+
+    def begun(self, conditions: list[Argument]) -> Draft:
+        """An empty one with the same settings."""
+        return replace(self, conditions=conditions, directives=[], taken=set())
+
+    def derive(self, directive: Directive) -> str:
+        """Adds a directive that returns a Func or a Stage, and gives the variable for that."""
+        name = derived_name(directive, self.taken)
+        self.taken.add(name)
+        self.directives.append(replace(directive, result=name))
+        return name
 
 
 class LoopEditor:
     """Keeps a Stage's loops in step with the directives that it draws."""
 
-    def __init__(self, draft: Draft, stage: Stage, around: Nest = ()) -> None:
-        self.draft, self.stage, self.around = draft, stage, around
-        self.loops = stage.loops
+    def __init__(self, draft: Draft, stage: Stage) -> None:
+        self.draft, self.stage, self.loops = draft, stage, stage.loops
         self._names = {loop.name for loop in stage.loops} | {var.name for var in stage.func.args}
         self._is_atomic = False
 
     def draw(self, choices: Choices, percent: int) -> None:
         """Takes each of a few steps with a chance of about `percent`."""
-        reshapes = {self.split: 10, self.reorder: 5, self._tile: 3, self._fuse: 3, self._rename: 1}
-        steps = [(None, percent * share // 4) for share in (4, 3, 2, 1)]
+        self.reshape(choices, percent)
         finishes = [
+            (self._offload, percent // 8 * (not self.draft.portable)),
             (self._vectorize, percent * 3 // 4),
             (self._unroll, percent // 3),
             (self._parallel, percent // 3),
@@ -51,10 +67,24 @@ class LoopEditor:
             (self._parallel, percent // 12),
             (self._partition, percent // 6),
         ]
-        for number, (step, chance) in enumerate([*steps, *finishes]):
-            part = choices.part(f"step{number}")
+        for number, (step, chance) in enumerate(finishes):
+            part = choices.part(f"finish{number}")
             if self.loops and part.chance(chance):
-                (step or part.weighted(reshapes))(part)
+                step(part)
+
+    def reshape(self, choices: Choices, percent: int) -> None:
+        """The steps that leave every loop serial."""
+        steps = {self.split: 10, self.reorder: 5, self._tile: 3, self._fuse: 3, self._rename: 1}
+        for number, share in enumerate((4, 3, 2, 1)):
+            part = choices.part(f"step{number}")
+            if self.loops and part.chance(percent * share // 4):
+                part.weighted(steps)(part)
+
+    def copy_for(self, stage: Stage) -> LoopEditor:
+        """An editor for a copy of its stage."""
+        editor = copy(self)
+        editor.stage, editor.loops, editor._names = stage, stage.loops, set(self._names)
+        return editor
 
     def split(self, choices: Choices, among: list[Loop] | None = None) -> None:
         if not (options := self._splittable(among or self.loops)):
@@ -125,7 +155,8 @@ class LoopEditor:
         self._add("rename", old, loop.symbol)
 
     def _vectorize(self, choices: Choices) -> None:
-        options = [loop for loop in self._serial() if self._may_overlap(loop)]
+        inside = takewhile(lambda loop: loop.kind not in GPU_KINDS, self.loops)
+        options = [loop for loop in inside if loop in self._serial() and self._may_overlap(loop)]
         if not options:
             return
         loop = choices.pick(options) if choices.chance(40) else options[0]
@@ -147,32 +178,78 @@ class LoopEditor:
                 return
             factor = choices.pick(factors)
             tail = choices.weighted(self._tails(loop, factor))
-            loop, _ = self._divide(loop, loop.name, "", factor, tail)
-            arguments += [factor, *_tail(tail)]
+            if choices.chance(30):  # with a name, so that Funcs can be computed there
+                old = loop.symbol
+                loop, _ = self._divide(loop, loop.name, self._fresh(loop.name + "i"), factor, tail)
+                self._add("split", old, old, loop.symbol, factor, *_tail(tail))
+                arguments = [loop.symbol]
+            else:
+                loop, _ = self._divide(loop, loop.name, "", factor, tail)
+                arguments += [factor, *_tail(tail)]
         if kind is LoopKind.VECTORIZED:
             self._allow_overlap(loop)
         loop.kind = kind
         self._add(method, *arguments)
 
     def _parallel(self, choices: Choices) -> None:
-        options = [loop for loop in self._serial() if self._may_overlap(loop)]
-        if not (options := [loop for loop in options if not loop.beside_blend]):
+        options = self._concurrent()
+        if not options or kinds_in([*self.stage.func.sites, tuple(self.loops)]) & GPU_KINDS:
             return
         loop = choices.pick(options) if choices.chance(40) else options[-1]
         arguments: list[Argument] = [loop.symbol]
         if not loop.from_predicated and choices.chance(20):
-            factor = choices.pick(self.draft.factors)
-            tails = self._tails(loop, factor)
-            tail = choices.weighted({name: tails[name] for name in tails if name not in _BLENDS})
+            factor, tail = self._tasks(choices, loop)
             _, loop = self._divide(loop, loop.name, "", factor, tail)
             arguments += [factor, *_tail(tail)]
         self._allow_overlap(loop)
         loop.kind = LoopKind.PARALLEL
         self._add("parallel", *arguments)
 
+    def _offload(self, choices: Choices) -> None:
+        """Starts a GPU kernel, or inside the blocks of one, gives a loop to the threads."""
+        options, sites = self._concurrent(), self.stage.func.sites
+        around = [kinds_in([site]) & {LoopKind.VECTORIZED, *GPU_KINDS} for site in sites]
+        if not options:
+            return
+        loop = choices.pick(options[::-1])
+        inner = options[: options.index(loop)]
+        if all(kinds == {LoopKind.GPU_BLOCK} for kinds in around):
+            self._mark(loop, "gpu_threads", LoopKind.GPU_THREAD)
+        elif any(around):
+            return
+        elif not loop.from_predicated and choices.chance(50):
+            factor, tail = self._tasks(choices, loop)
+            self._allow_overlap(loop)
+            thread, block = self._divide(
+                loop, loop.name, self._fresh(loop.name + "t"), factor, tail
+            )
+            thread.kind, block.kind = LoopKind.GPU_THREAD, LoopKind.GPU_BLOCK
+            self._add("gpu_tile", block.symbol, thread.symbol, factor, *_tail(tail))
+        else:
+            self._mark(loop, "gpu_blocks", LoopKind.GPU_BLOCK)
+            if inner and choices.chance(60):
+                thread = choices.pick(inner)
+                if thread.extent and thread.extent <= _WARP and choices.chance(40):
+                    self._mark(thread, "gpu_lanes", LoopKind.GPU_LANE)
+                else:
+                    self._mark(thread, "gpu_threads", LoopKind.GPU_THREAD)
+
+    def _tasks(self, choices: Choices, loop: Loop) -> tuple[int, str]:
+        """A factor and a tail for a split whose outer half may run all at once."""
+        factor = choices.pick(self.draft.factors)
+        tails = self._tails(loop, factor)
+        return factor, choices.weighted(
+            {name: tails[name] for name in tails if name not in _BLENDS}
+        )
+
+    def _mark(self, loop: Loop, method: str, kind: LoopKind) -> None:
+        self._allow_overlap(loop)
+        loop.kind = kind
+        self._add(method, loop.symbol)
+
     def _partition(self, choices: Choices) -> None:
         loop = choices.pick([loop for loop in self.loops if loop.name])
-        policy = choices.pick(("Never", "Always", "Auto", None))
+        policy = choices.pick(("Never", "Auto" if self.draft.portable else "Always", "Auto", None))
         if policy:
             self._add("partition", loop.symbol, Code(f"hl.Partition.{policy}"))
         else:
@@ -185,7 +262,7 @@ class LoopEditor:
         is_update = self.stage.update is not None
         # Running these past their end would come back to points that are already done.
         repeats = loop.from_inner or loop.from_shifted
-        overlapping = (LoopKind.PARALLEL, LoopKind.VECTORIZED)
+        overlapping = (LoopKind.PARALLEL, LoopKind.VECTORIZED, *GPU_KINDS)
         blends = not any(other.kind in overlapping for other in self._kin(loop))
         tails = {
             "GuardWithIf": 5,
@@ -265,8 +342,12 @@ class LoopEditor:
     def _serial(self) -> list[Loop]:
         return [loop for loop in self.loops if loop.name and loop.kind is LoopKind.SERIAL]
 
+    def _concurrent(self) -> list[Loop]:
+        """The loops that could be given to several threads."""
+        return [o for o in self._serial() if self._may_overlap(o) and not o.beside_blend]
+
     def _may_overlap(self, loop: Loop) -> bool:
-        return not loop.is_ordered or (self.stage.commutes and not self.stage.func.is_tuple)
+        return not loop.is_ordered or self.stage.commutes
 
     def _allow_overlap(self, loop: Loop) -> None:
         if loop.is_ordered and not self._is_atomic:
@@ -274,7 +355,7 @@ class LoopEditor:
             self._add("atomic")
 
     def _product(self, kind: LoopKind) -> int:
-        loops = (*self.around, *self.loops)
+        loops = (*max(self.stage.func.sites, key=len), *self.loops)
         return math.prod(loop.extent or 1 for loop in loops if loop.kind is kind)
 
     def _fresh(self, wanted: str) -> str:

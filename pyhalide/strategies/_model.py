@@ -11,44 +11,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pyhalide import graph, ir
-from pyhalide.ir import LoopKind
-from pyhalide.strategies.schedule import Argument, Directive, Symbol
+from pyhalide.strategies._choices import Recording
+from pyhalide.strategies._nests import OUTERMOST, Loop, Nest, common_loops
+from pyhalide.strategies._schedule import Argument, Directive, Symbol
 
-OUTERMOST = graph.OUTERMOST.name
 USUAL_EXTENT = 4  # stands in, in estimates of cost, for an extent that is not known
-
-
-@dataclass(eq=False)
-class Loop:
-    """A loop of one stage. `roots` names the Vars and RVars that it was split or fused from."""
-
-    func: str
-    name: str  # empty for the inner loop that `vectorize(x, 4)` and its like make
-    roots: frozenset[str]
-    size: float  # an estimate of its extent
-    is_rvar: bool = False
-    is_ordered: bool = False  # two of its iterations may touch one cell
-    extent: int | None = None  # if the compiler knows it
-    room: int | None = None  # its extent, in an output whose buffer has no room for a tail
-    stride: float = 1  # how far one iteration moves its root; infinite once fused
-    kind: LoopKind = LoopKind.SERIAL
-    from_inner: bool = False  # comes from the inner half of a split
-    from_shifted: bool = False  # comes from the outer half of a split that shifts inwards
-    from_predicated: bool = False  # comes from the inner half of PredicateLoads or PredicateStores
-    beside_blend: bool = False  # shares a root with a split that blends
-    around_blend: bool = False  # and does not come from the inner half of that split
-
-    @property
-    def symbol(self) -> Symbol:
-        return Symbol("RVar" if self.is_rvar else "Var", self.name)
-
-    @property
-    def level(self) -> tuple[str, str]:
-        """What `compute_at` calls it. Stages of one Func may share a level."""
-        return self.func, self.name
-
-
-Nest = tuple[Loop, ...]  # loops that enclose something, outermost first
 
 
 class Read(NamedTuple):
@@ -60,7 +27,11 @@ class Read(NamedTuple):
 
 @dataclass(eq=False)
 class Stage:
-    """A definition. `loops` runs from innermost to outermost, and leaves out OUTERMOST."""
+    """A definition, or a specialization of one.
+
+    `loops` runs from innermost to outermost, and leaves out OUTERMOST. Once they are settled,
+    `nest` has them all, with those of another stage in the place of any that it shares.
+    """
 
     func: Func
     update: int | None
@@ -70,9 +41,19 @@ class Stage:
     touches: list[tuple[int, ir.Expr]] = field(default_factory=list)  # its own impure coordinates
     commutes: bool = False  # its iterations give the same bits in any order and grouping
     loops: list[Loop] = field(default_factory=list)
+    nest: Nest = ()
+    variable: str = ""  # that holds it, if it is a specialization
+    decisions: Recording = field(default_factory=dict)  # that shaped its loops
 
     def directive(self, method: str, *args: Argument) -> Directive:
+        if self.variable:
+            return Directive(self.variable, None, method, args)
         return Directive(self.func.name, self.update, method, args)
+
+    def close(self) -> None:
+        self.nest = (Loop(self.func.name, OUTERMOST, frozenset(), 1), *reversed(self.loops))
+        for loop in self.nest:
+            loop.stage = 0 if self.update is None else self.update + 1
 
     def add_pure_loops(self) -> None:
         """Appends a loop for each pure Var that has none."""
@@ -89,7 +70,7 @@ class Func:
     args: tuple[ir.Var, ...]
     is_named: bool = True
     is_output: bool = False
-    is_tuple: bool = False
+    is_extern: bool = False
     stages: list[Stage] = field(default_factory=list)
     region: graph.Region | None = None  # an output's buffer, if it is known
     # By the name of a Var: how far the schedule may compute past either end of what is required.
@@ -97,6 +78,12 @@ class Func:
     bounds: dict[int, tuple[int, int]] = field(default_factory=dict)  # first and last, by `bound`
     # For each stage that reads it, or through an inlined Func would, the loops around the read.
     uses: list[Nest] = field(default_factory=list)
+    placement: Directive | None = None  # that sets its compute level
+    compute: Loop | None = None  # that level, unless it is the root
+    sites: list[Nest] = field(default_factory=list)  # where it is computed, unless it is inlined
+    group: list[Func] = field(default_factory=list)  # all that share loops, if it is one of them
+    barred: set[tuple[str, str]] = field(default_factory=set)  # levels that an async reader forbids
+    runs_alone: bool = False  # it is asynchronous or memoized, and so can share no loops
 
     def directive(self, method: str, *args: Argument) -> Directive:
         return Directive(self.name, None, method, args)
@@ -105,6 +92,11 @@ class Func:
         stage = Stage(self, None, reads, {var: d for d, var in enumerate(self.args)})
         stage.add_pure_loops()
         self.stages.append(stage)
+
+    def levels(self) -> list[Loop]:
+        """The loops that it could be computed in."""
+        shared = [] if self.is_output else common_loops(self.uses)
+        return [loop for loop in shared if loop.level not in self.barred]
 
     def symbol(self, dimension: int) -> Symbol:
         return Symbol("Var", self.args[dimension].name)
@@ -120,22 +112,36 @@ class Model:
             written = pipeline.func_of.get(array)
             implicit = tuple(ir.Var(f"_{d}") for d in range(array.dimensions))
             func = Func(name, written.args if written else implicit, is_named)
-            func.is_output, func.is_tuple = array in pipeline.outputs, len(array.types) > 1
+            func.is_output = array in pipeline.outputs
             self.func_of[array] = func
             for number, stage in enumerate(written.stages if written else ()):
                 func.stages.append(self._stage(array, number, stage.written))
+            if written and written.extern:
+                func.is_extern = True
+                arrays = (one for one in written.extern.arguments if isinstance(one, ir.Array))
+                func.stages[0].reads = [
+                    Read(self.func_of[a], (None,) * a.dimensions) for a in arrays
+                ]
         self.funcs = list(self.func_of.values())
 
     def readers(self, func: Func) -> list[Stage]:
         stages = (stage for reader in self.funcs for stage in reader.stages)
         return [stage for stage in stages if any(read.func is func for read in stage.reads)]
 
+    def upstream(self, func: Func) -> set[Func]:
+        """`func`, and all that its values come from."""
+        found = {func}
+        for each in reversed(self.funcs):
+            if each in found:
+                found.update(read.func for stage in each.stages for read in stage.reads)
+        return found
+
     def _stage(self, array: ir.Array, number: int, definition: graph.Definition) -> Stage:
         func = self.func_of[array]
         stage = Stage(func, number - 1 if number else None)
         stage.pure = {var: d for d, var in enumerate(func.args) if definition.args[d] is var}
-        cells = [definition.args]
-        for call in definition.calls:
+        cells = [store.args for store in definition.stores]
+        for call in dict.fromkeys(call for store in definition.stores for call in store.calls):
             if call.array is array:
                 cells.append(call.coordinates)
             else:
@@ -160,6 +166,8 @@ class Model:
 
 def _commutes(array: ir.Array, definition: graph.Definition) -> bool:
     """Whether each component is `itself op term`. Floats never are: they round at every step."""
+    if len(definition.stores) > 1:
+        return False
     others = [*definition.args, definition.predicate]
     for component, value in enumerate(definition.values):
         itself = ir.Call(array, definition.args, component)

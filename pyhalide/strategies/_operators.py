@@ -43,7 +43,9 @@ _FOR_NUMBERS = [
     *_bounded(SMALL**2, "{a} * {b}", "{a} ** 2"),
     *_bounded(2 * SMALL, "{a} + {b}", "{a} - {b}", "-{a}", "{a} / {k}", "{a} // {k}"),
     *_bounded(2 * SMALL, "{a} % {k}", "hl.clamp({a}, {k}, 100)", "{k} - {a}"),
-    *_bounded(2 * SMALL, "{T}(hl.absd({a}, {b}))"),
+    *_bounded(2 * SMALL, "{T}(hl.absd({a}, {b}))", "{a} * {T}({b} < {c})", "{a} * {k} - {b}"),
+    # The conditions hold, though the compiler cannot tell.
+    *_any_size("hl.require(count < 9, {a}, count)", "hl.require({index} < 1 << 20, {a})") * 2,
     *_bounded(
         2 * SMALL,
         *(f"{{T}}(hl.saturating_cast(hl.{to}, {{a}}))" for to in ("UInt(8)", "Int(8)", "UInt(16)")),
@@ -83,6 +85,50 @@ _FOR_INTEGERS = [
     *_bounded(2**16, "{T}(hl.u8((hl.u16({a}) + hl.u16({b}) + 1) / 2))"),
     *_bounded(2**16, "{T}(hl.u16(hl.u32(hl.u16({a})) * hl.u32(hl.u16({b})) >> 16))"),
 ]
+
+
+def _in_narrow_types(*templates: str) -> list[Operator]:
+    """{N} casts to 8 or 16 bits, {W} to twice as many, and {U} to as many, unsigned."""
+    return _bounded(2**31 - 1, *(f"{{T}}({template})" for template in templates))
+
+
+_FIXED_POINT = _in_narrow_types(
+    *(
+        f"hl.{name}({{N}}({{a}}), {{N}}({{b}}))"
+        for name in (
+            *("widening_add", "widening_sub", "widening_mul", "saturating_add", "saturating_sub"),
+            *("halving_add", "halving_sub", "rounding_halving_add"),
+        )
+    ),
+    *(f"hl.widen_right_{op}({{W}}({{N}}({{a}})), {{N}}({{b}}))" for op in ("add", "sub", "mul")),
+    *(
+        f"hl.{kind}_shift_{side}({{N}}({{a}}), {{N}}({{b}}) & 7)"
+        for kind in ("widening", "rounding")
+        for side in ("left", "right")
+    ),
+    *(
+        f"hl.{name}({{N}}({{a}}), {{N}}({{b}}), {{U}}({{k}} + 5))"
+        for name in ("mul_shift_right", "rounding_mul_shift_right")
+    ),
+    "hl.rounding_shift_right({N}({a}), 3)",
+    "{N}_sat({a})",
+    "hl.extract_bits(hl.UInt(8), {a}, 3)",
+    "hl.concat_bits([hl.u8({a}), hl.u8({b})])",
+    "hl.i32({N}({a})) - hl.i32({U}({W}({N}({b}) & 7) * {W}(-9)))",
+)
+_NARROW_TYPES = (("u8", "u16"), ("i8", "i16"), ("u16", "u32"), ("i16", "i32"))
+
+# {H} casts to float16 or bfloat16. No result is too large for them.
+_IN_HALVES = [
+    Operator(f"{{T}}({template})", 2**15)
+    for template in (
+        "{H}hl.f32({a}))",
+        "{H}hl.f32({a} / 32)) * {H}hl.f32({b} / 32)) + {H}hl.f32({c}))",
+        "{H}hl.f32({a})) / (hl.abs({H}hl.f32({b}))) + 1)",
+        "hl.max({H}hl.f32({a})) - {H}hl.f32({b})), {H}hl.f32({c})))",
+    )
+]
+HALVES = ("hl.Float(16)", "hl.BFloat(16)")
 
 _FOR_FLOATS = [
     *_any_size(*(f"hl.{name}({{a}} / 8)" for name in ("floor", "ceil", "round", "trunc"))),
@@ -139,12 +185,19 @@ def apply_operator(
         table = _FOR_BOOLS
     elif type_.is_float:
         table = _FOR_NUMBERS + _FOR_SIGNED + _FOR_FLOATS + (_APPROXIMATE if approximate else [])
+        table = _IN_HALVES if choices.chance(12) else table
     else:
         table = _FOR_NUMBERS + _FOR_INTEGERS + (_FOR_SIGNED if type_.is_signed else [])
+        table = _FIXED_POINT if choices.chance(25) else table
     template, bound, limit = choices.pick(table)
     operands = {name: within(operand(), limit) for name in "abc" if f"{{{name}}}" in template}
+    narrow, wide = choices.pick(_NARROW_TYPES) if "{N}" in template else _NARROW_TYPES[0]
     text = template.format(
         **operands,
+        N=f"hl.{narrow}",
+        W=f"hl.{wide}",
+        U=f"hl.u{narrow[1:]}",
+        H=f"hl.cast({choices.pick(HALVES)}, " if "{H}" in template else "",
         T=cast_text(type_),
         bits=type_.bits,
         top=type_.bits - 1,

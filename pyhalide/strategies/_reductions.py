@@ -15,7 +15,9 @@ from pyhalide.strategies._values import (
     SMALL,
     Value,
     blend,
+    constant,
     convert,
+    type_text,
     value,
     within,
 )
@@ -45,7 +47,7 @@ class Domain(NamedTuple):
 
 
 class Update(NamedTuple):
-    """The lines of an update, its Func afterwards, and what it touches in each impure dimension."""
+    """The lines of a stage, its Func afterwards, and what it touches in each impure dimension."""
 
     lines: list[str]
     func: Source
@@ -95,6 +97,8 @@ def draw_update(
     choices: Choices, palette: Palette, name: str, func: Source, args: Sequence[str]
 ) -> Update:
     """An update of `func`, whose Vars are `args`. Its domain, if it has one, is called `name`."""
+    if args and choices.chance(10):
+        return _draw_histogram(choices, palette, name, func, args)
     domain = draw_domain(choices, name) if choices.chance(80) else None
     rvars, rvar_names = (domain.rvars, domain.names) if domain else ((), [])
     impure = [d for d in range(len(args)) if choices.chance(33)]
@@ -109,10 +113,11 @@ def draw_update(
     terms = [within(formula.draw(type_), LARGE // 128) for type_ in func.types]
 
     touched = {d: range(site.low, site.high + 1) for d, site in sites.items()}
-    style = choices.weighted({"accumulate": 6, "recur": 3, "scan": 7 * bool(sites), "replace": 1})
+    impure_styles = {"scan": 7, "exchange": 2} if sites else {}
+    style = choices.weighted({"accumulate": 6, "recur": 3, **impure_styles, "replace": 1})
     steps = domain.points if domain else 1
     neighbour = list(target)
-    if style == "scan":
+    if style in ("scan", "exchange"):
         # From afar, it reads cells that none of the Func's consumers ask for.
         d, offset = choices.pick(impure), choices.pick((-1, 1, -2, -5, 9))
         neighbour[d] = shifted(target[d], offset)
@@ -128,6 +133,12 @@ def draw_update(
             # Reading the next component shows whether a Tuple is updated all at once.
             other = func.read(neighbour, (component + 1) % len(terms))
             values.append(_recur(old, other, term))
+            if style == "exchange":
+                first, second = values[-1], func.read(target, component)
+                text = f"hl.gather([{first}, {second}])"
+                values[-1] = value(text, first.type, max(first.bound, second.bound))
+    if style == "exchange":
+        target[d] = f"hl.scatter([{target[d]}, {neighbour[d]}])"
 
     lines = []
     if domain:
@@ -136,6 +147,41 @@ def draw_update(
             lines.append(f"{name}.where({_draw_predicate(choices, formula)})")
     lines.append(f"{func.name}[{subscript(target)}] = {', '.join(map(str, values))}")
     return Update(lines, func._replace(bounds=tuple(each.bound for each in values)), touched)
+
+
+def draw_implicit_start(
+    choices: Choices, palette: Palette, name: str, func: Source, args: Sequence[str]
+) -> Update:
+    """A `+=` at an RVar that comes before any definition of `func`, and so starts it at zero."""
+    domain = draw_domain(choices, name)
+    site = domain.rvars[0]
+    target = [site.text, *args[1:]]
+    term = within(Formula(choices, palette, target, domain.names).draw(func.types[0]), LARGE // 128)
+    lines = [domain.declaration, f"{func.name}[{subscript(target)}] += {term}"]
+    started = func._replace(bounds=(term.bound * domain.points,))
+    return Update(lines, started, {0: range(site.low, site.high + 1)})
+
+
+def _draw_histogram(
+    choices: Choices, palette: Palette, name: str, func: Source, args: Sequence[str]
+) -> Update:
+    """Adds weights to bins in the first dimension. Its domain is long enough to fill vectors."""
+    first, steps = choices.between(-2, 2), choices.pick((4, 7, 9, 12))
+    rvar = f"{name}.x"
+    formula = Formula(choices, palette, [rvar, *args[1:]], [rvar])
+    bin_, low, high = formula.data_index()
+    target = [bin_, *args[1:]]
+    lines = [f'{name} = hl.RDom([({first}, {steps})], "{name}")']
+    if choices.chance(60):
+        lines.append(f"{name}.where({convert(formula.datum(), INT32)} % 3 != 0)")
+    values = []
+    for component, type_ in enumerate(func.types):
+        weight = convert(formula.datum(), type_) if choices.chance(40) else constant(type_, 1)
+        old = func.read(target, component)
+        values.append(_accumulate(choices, old, within(weight, LARGE // 128), steps))
+    lines.append(f"{func.name}[{subscript(target)}] = {', '.join(map(str, values))}")
+    bounds = tuple(each.bound for each in values)
+    return Update(lines, func._replace(bounds=bounds), {0: range(low, high + 1)})
 
 
 def _draw_site(choices: Choices, rvars: Sequence[Site], formula: Formula) -> Site:
@@ -164,7 +210,7 @@ def _draw_predicate(choices: Choices, formula: Formula) -> str:
 
 
 def _accumulate(choices: Choices, old: Value, term: Value, steps: int) -> Value:
-    """A commutative and associative step, which can be taken `steps` times."""
+    """A step that can be taken `steps` times. Most are commutative and associative."""
     type_ = old.type
     if type_.is_bool:
         return value(f"{old} {choices.pick('|&')} {term}", type_)
@@ -176,9 +222,13 @@ def _accumulate(choices: Choices, old: Value, term: Value, steps: int) -> Value:
             "{} - {}": 1,
             "{} * ({} | 1)": 2 * type_.wraps,
             "{} ^ {}": int(type_.wraps),
+            "hl.saturating_add({}, {})": int(type_.wraps),
+            # It looks like a saturating sum, but is not associative.
+            "hl.select({0} > {top} - {1}, {top}, {1})": int(type_.wraps and not type_.is_signed),
         }
     )
-    return value(template.format(old, term), type_, old.bound + steps * term.bound)
+    text = template.format(old, term, top=f"{type_text(type_)}.max()")
+    return value(text, type_, old.bound + steps * term.bound)
 
 
 def _recur(old: Value, other: Value, term: Value) -> Value:
@@ -190,6 +240,8 @@ def _recur(old: Value, other: Value, term: Value) -> Value:
     if other != old:
         # Earlier steps may have changed that cell, so its bound no longer holds.
         other = value(other.text, other.type, max(other.bound, 8 * LARGE))
+        if other.type.is_float:  # with `%`, Halide would read the value that it has just stored
+            other = value(f"hl.fract({other} / 1024) * 1024", other.type, 1024)
         text += f" + {within(convert(other, type_), SMALL)} * {0.25 if type_.is_float else 5}"
     if type_.is_float:
         return value(text, type_, max(old.bound, 2 * (SMALL + term.bound)))

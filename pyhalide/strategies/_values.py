@@ -55,6 +55,8 @@ def coordinate(text: str) -> Value:
 def type_text(type_: Type) -> str:
     if type_.is_bool:
         return "hl.Bool()"
+    if type_ is ir.BFLOAT16:
+        return "hl.BFloat(16)"
     family = "Float" if type_.is_float else "Int" if type_.is_signed else "UInt"
     return f"hl.{family}({type_.bits})"
 
@@ -103,6 +105,9 @@ def blend(choices: Choices, operands: Sequence[Value], type_: Type) -> Value:
     if type_.is_bool:
         return value(" ^ ".join(term.text for term in terms), BOOL)
     text, bound = terms[0].text, terms[0].bound
+    if choices.chance(15):  # the weight goes on the left
+        text = f"{text} * {0.75 if type_.is_float else 3} {choices.pick('-+')} {terms[1]}"
+        bound = 3 * bound + terms.pop(1).bound
     for position, term in enumerate(terms[1:]):
         weight = (0.75, 1.25, 0.375)[position % 3] if type_.is_float else 3 + 2 * (position % 3)
         scaling = "/ 3" if type_.is_float and choices.chance(25) else f"* {weight}"

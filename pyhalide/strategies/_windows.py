@@ -5,10 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from functools import reduce
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from pyhalide import ir
 from pyhalide.strategies._model import Func, Model, Stage
+from pyhalide.strategies._nests import Loop
+
+MAX_SPAN = 64  # the widest dimension that is given a bound or a fold
 
 
 class Window(NamedTuple):
@@ -73,6 +77,22 @@ class Windows:
             elif var in coordinate.vars:
                 known[var] = self.computed(stage.func, dimension)
         return _evaluate(coordinate, known)
+
+
+def span_of(model: Model, func: Func, dimension: int, level: Loop | None) -> float:
+    """An upper bound on the extent of `func` that one iteration of `level`, or the run, needs."""
+    if level is None:
+        return Windows(model).computed(func, dimension).width
+    window = Windows(model, level.func).computed(func, dimension)
+    travel = 0.0
+    host = next(each for each in model.funcs if each.name == level.func)
+    for stage in host.stages:
+        inside = takewhile(lambda loop: loop.name != level.name, stage.loops)
+        own = [loop for loop in inside if window.var in loop.roots]
+        if any(loop.extent is None or loop.stride == math.inf for loop in own):
+            return math.inf
+        travel = max(travel, sum(loop.stride * ((loop.extent or 1) - 1) for loop in own))
+    return window.width + abs(window.scale) * travel
 
 
 def _rvars(stage: Stage) -> dict[ir.Expr, Window]:

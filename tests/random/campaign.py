@@ -20,7 +20,6 @@ from pathlib import Path
 from pyhalide.strategies._choices import Recorded
 from pyhalide.strategies._definitions import Scope
 from pyhalide.strategies._draw import draw_program
-from pyhalide.strategies.schedule import Code
 from tests.random import checks
 from tests.random.checks import Failure
 from tests.random.child import Child, Crashed
@@ -83,13 +82,17 @@ class State:
 
 
 def features(program):
-    """The directives and tail strategies that a program uses, on pure stages and on updates."""
-    found = set()
+    """The directives, and their options, that a program uses, on pure stages and on updates."""
+    found, stages = set(), {}
     for directive in program.schedule.directives:
-        stage = "" if directive.update is None else " (update)"
-        codes = [argument.text for argument in directive.args if isinstance(argument, Code)]
-        tails = [text.removeprefix("hl.") for text in codes if "TailStrategy" in text]
-        found.update(name + stage for name in (directive.method, *tails))
+        stage = stages.get(directive.func, "") if directive.update is None else " (update)"
+        if directive.method == "specialize":
+            stages[directive.result] = stage
+        options = re.findall(
+            r"hl\.(\w+Strategy\.\w+|MemoryType\.\w+|LoopLevel)", str(directive.args)
+        )
+        options += ["Var.outermost"] * ("__outermost" in str(directive.args))
+        found.update(name + stage for name in (directive.method, *options))
     return found
 
 
@@ -110,7 +113,8 @@ def chosen_for(seed, shares):
 
 
 def scope_for(chosen):
-    return Scope(large="large" in chosen, chain_percent=99 * ("chains" in chosen))
+    chain_percent = 99 * ("chains" in chosen)
+    return Scope(large="large" in chosen, portable="halide" in chosen, chain_percent=chain_percent)
 
 
 class _TooSlow(BaseException):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pyhalide import evict_memoized
 from pyhalide.api import internals
 from pyhalide.engines.bounds import BoundsQuery
 from pyhalide.engines.outputs import crop, new_output
@@ -127,6 +128,7 @@ def gist(error, words):
 
 def _on_engines(instance, engines):
     for engine in engines:
+        evict_memoized()  # or only the first would compute it
         yield engine, partial(instance.run, engine=engine)
 
 
@@ -162,6 +164,7 @@ def _inputs(instance):
 
 
 def _run(instance, snapshot, inputs, lowered):
+    evict_memoized()
     is_exact = instance.program.supplies_buffers
     touched = {} if is_exact else BoundsQuery(lowered, snapshot.outputs)(inputs)
     outputs = {a: new_output(snapshot, a, touched.get(a), inputs) for a in snapshot.outputs}

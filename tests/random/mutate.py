@@ -5,7 +5,7 @@ from dataclasses import replace
 import pyhalide as hl
 from pyhalide.strategies import Directive, Schedule
 from pyhalide.strategies._draw import draw_program
-from pyhalide.strategies.schedule import Code, Symbol
+from pyhalide.strategies._schedule import Code, Symbol
 
 TAILS = [Code(f"hl.TailStrategy.{name}") for name in hl.TailStrategy.__members__]
 
@@ -46,7 +46,7 @@ def _edits(old, directives, has_floats):
     if method in ("split", "tile", "vectorize", "unroll", "parallel") and numbers:
         for tail in TAILS:
             yield with_args(*args[: numbers[-1] + 1], tail), 2
-    if method in ("fold_storage", "bound", "bound_extent"):
+    if method in ("fold_storage", "bound", "bound_extent", "bound_storage"):
         for at in numbers:
             for less in (1, 2):
                 yield with_args(*args[:at], args[at] - less, *args[at + 1 :]), 8
@@ -57,7 +57,10 @@ def _edits(old, directives, has_floats):
             yield (old, (old, Directive(old.func, old.update, kind, (loops[-1],)))), 2
     if method == "atomic":
         yield (old, ()), 6
-    if method in ("compute_at", "store_at", "store_root", "compute_root"):
+    if method == "split" and loops[1].kind == "RVar" and not has_floats:
+        partial = Directive(old.func, old.update, "rfactor", (loops[1], Symbol("Var", "u")), "part")
+        yield (old, (old, partial, Directive("part", None, "compute_root"))), 12
+    if method in ("compute_at", "store_at", "hoist_storage", "store_root", "compute_root"):
         for other in directives:
             if other.method in ("compute_at", "store_at") and other.func != old.func:
                 moved = replace(old, method=method.replace("root", "at"), args=other.args)

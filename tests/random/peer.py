@@ -6,59 +6,96 @@ import re
 import numpy as np
 
 from pyhalide.strategies import Schedule
+from pyhalide.strategies._schedule import execute
 from tests.random.checks import Failure, answer_of, engines_agree, gist
 from tests.random.child import Crashed
 from tests.random.tolerance import are_close, is_approximate
+
+_HAS_FLOATS = re.compile(r'f32|f64|Float|noise\("[fd]|\d\.\d')
 
 
 def compare_with_halide(halide, program, call=lambda function, *args: function(*args)):
     """A word for the outcome, and a Failure if it is our fault. `call` runs our own side.
 
-    Halide is to blame only if its result changes with the schedule, and is ours without one.
+    Halide is to blame only if it gives our result for a program that means the same: one with no
+    schedule, or one whose casts it cannot merge.
     """
     theirs, boxes = _ask(halide, program)
     if theirs is None:
         return boxes, None
+    ours = call(run_algorithm, program)
+
+    def is_close(found):
+        return is_approximate(program) and call(are_close, program, ours, found)
+
+    def agrees(*variant):
+        found, _ = _ask(halide, *variant)
+        return found is not None and (_equal(ours, found) or is_close(found))
+
+    if _equal(ours, theirs):
+        outcome = "agreed"
+    elif is_close(theirs):
+        outcome = "agreed within tolerance"
+    elif _HAS_FLOATS.search(program.definitions) and agrees(program, True):
+        return "was wrong: it merged two casts", None
+    elif agrees(program.with_schedule(Schedule()), True):
+        return "was wrong: under its schedule", None
+    else:
+        return "failed", Failure("Halide", "other values", f"ours: {ours}\nHalide's: {theirs}")
     # An input that is large enough for Halide must be large enough here.
     if boxes and (failure := call(engines_agree, program.with_input_boxes(boxes), ["vm"])):
-        return "failed", failure._replace(where=f"{failure.where} on Halide's input sizes")
-    ours = call(run_algorithm, program)
-    if _equal(ours, theirs):
-        return "agreed", None
-    if is_approximate(program) and call(are_close, program, ours, theirs):
-        return "agreed within tolerance", None
-    unscheduled, _ = _ask(halide, program.with_schedule(Schedule()))
-    if unscheduled is not None and (
-        _equal(ours, unscheduled)
-        or (is_approximate(program) and call(are_close, program, ours, unscheduled))
-    ):
-        return "was wrong", None
-    return "failed", Failure("Halide", "other values", f"ours: {ours}\nHalide's: {theirs}")
+        return outcome, failure._replace(where=f"{failure.where} on Halide's input sizes")
+    return outcome, None
 
 
 def run_algorithm(program):
     return answer_of(program.build())
 
 
-def run_on_halide(program):
+class _KeepingCasts:
+    """Stands in for Halide, which takes `u16(i32(a))` of a float for `u16(a)`."""
+
+    def __init__(self, halide):
+        self._halide, self._zero = halide, halide.Param(halide.Int(32), "zero", 0)
+
+    def __getattr__(self, name):
+        return getattr(self._halide, name)
+
+    def i32(self, value):
+        cast = self._halide.i32(value)
+        is_float = not isinstance(value, int) and (value * value).type().is_float()
+        return cast + self._zero if is_float else cast
+
+
+def run_on_halide(program, keep_casts=False):
     """The outputs and the input sizes that Halide inferred, or None and why it gave none."""
     os.environ["HL_JIT_TARGET"] = "host-strict_float"
     import halide
 
     try:
-        instance = program.build(halide)
+        instance = _built(program, _KeepingCasts(halide) if keep_casts else halide)
         return instance.run(), instance.input_boxes()
-    except (halide.HalideError, ValueError) as error:
+    except (halide.HalideError, ValueError, RuntimeError) as error:
         if place := re.search(r"Internal error at \S*?(\w+\.\w+:\d+)", str(error), re.I):
             return None, f"had an internal error: {place[1]}"
         return None, f"refused: {gist(error, 10)}"
 
 
-def _ask(halide, program):
+def _built(program, halide):
     try:
-        return halide.call(run_on_halide, program)
-    except Crashed:
-        return None, "crashed"
+        return program.build(halide)
+    except ValueError:  # which is all that infer_input_bounds says of any error
+        variables = program.define(halide)
+        execute(str(program.schedule), variables)
+        variables["pipeline"].compile_jit()
+        raise
+
+
+def _ask(halide, *variant):
+    try:
+        return halide.call(run_on_halide, *variant)
+    except Crashed as crash:
+        return None, f"crashed: {crash}"
 
 
 def _equal(ours, theirs):

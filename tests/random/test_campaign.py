@@ -15,7 +15,7 @@ from pyhalide.graph import Region
 from pyhalide.strategies._choices import Recorded
 from pyhalide.strategies._definitions import Scope
 from pyhalide.strategies._draw import draw_program
-from pyhalide.strategies.program import Output, Program
+from pyhalide.strategies._program import Output, Program
 from tests.random import campaign, checks
 from tests.random.child import Child, Crashed
 from tests.random.reach import fault_checks_reached

@@ -76,7 +76,7 @@ def test_each_optional_pass_can_be_left_out():
 def test_halide_agrees_and_its_input_sizes_are_enough():
     outcomes = Counter()
     with Child() as halide:
-        for program in numbered(5000, 10, max_funcs=4):
+        for program in numbered(5000, 10, max_funcs=4, portable=True):
             outcome, failure = compare_with_halide(halide, program)
             require(program, failure)
             outcomes[outcome] += 1

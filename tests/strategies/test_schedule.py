@@ -53,6 +53,56 @@ def test_it_prints_the_calls_in_order():
     assert str(Schedule.of(scheduled_blur().total)) == PRINTED
 
 
+def switched():
+    x, y, r = hl.Var("x"), hl.Var("y"), hl.RDom([(0, 3)], "r")
+    gain, image = hl.Param(hl.Float(32), "gain", 2), hl.ImageParam(hl.Int(32), 2, "image")
+    image.set(hl.Buffer(np.arange(400, dtype=np.int32).reshape(20, 20)))
+    base, left, right, out = (hl.Func(name) for name in ("base", "left", "right", "out"))
+    base[x, y] = image[x, y] * 3
+    left[x, y], right[x, y] = base[x, y], base[x + 1, y]
+    left[x, y] += base[x, y + r.x]
+    out[x, y] = hl.select(gain > 1.5, left[x, y], right[x, y]) + base[x, y + 1]
+    return SimpleNamespace(**locals())
+
+
+def test_the_rest_of_the_directives_are_read_printed_and_applied():
+    s, xi = switched(), hl.Var("xi")
+    clone = s.base.clone_in(s.out).compute_at(s.out, s.y).hoist_storage_root()
+    clone.ring_buffer(2).async_().store_in(hl.MemoryType.Heap).bound_storage(s.y, 1)
+    s.base.compute_root().memoize(hl.EvictionKey(3)).prefetch(s.image, s.y, **{"from": s.y})
+    s.left.compute_root().gpu_tile(s.y, xi, 2, hl.TailStrategy.GuardWithIf)
+    s.right.compute_root()
+    s.right.compute_with(s.left.update(), s.y, [(s.y, hl.LoopAlignStrategy.AlignEnd)])
+    s.out.specialize(s.gain > 1.5).specialize(s.image.width() == 20).vectorize(s.x, 2)
+    s.out.specialize(s.gain > 1.5).unroll(s.x, 2)
+    s.out.specialize_fail("{gain}")
+    schedule = Schedule.of(s.out)
+    assert str(schedule).splitlines()[-6:] == [
+        "right.compute_with(left.update(0), y, [(y, hl.LoopAlignStrategy.AlignEnd)])",
+        "out_case = out.specialize((hl.cast(hl.Float(32), hl.f64(1.5)) < gain))",
+        "out_case_case = out_case.specialize((image.dim(0).extent() == 20))",
+        "out_case_case.vectorize(x, 2)",
+        "out_case.unroll(x, 2)",
+        "out.specialize_fail('{gain}')",
+    ]
+
+    again = switched()
+    expected = np.array(again.out.realize([4, 5]))
+    schedule.apply(again.out)
+    assert Schedule.of(again.out) == schedule
+    assert np.array_equal(again.out.realize([4, 5]), expected)
+    again.gain.set(1)  # the condition is on its own Param, not the one that was read
+    with pytest.raises(hl.HalideError, match="{gain}"):
+        again.out.realize([4, 5])
+
+
+def test_an_update_can_still_be_added_after_reading():
+    total = blur().total
+    Schedule.of(total).apply(total)
+    total[0, 0] = hl.u8(9)
+    assert total.realize([1, 1])[0, 0] == 9
+
+
 def test_reading_leaves_the_pipeline_as_it_was():
     total = scheduled_blur().total
     before = frozen(total)

@@ -1,5 +1,7 @@
 """The strategies draw what they promise."""
 
+import re
+
 import numpy as np
 import pytest
 from hypothesis import find, given, settings
@@ -10,13 +12,43 @@ import pyhalide as hl
 from pyhalide.strategies import Schedule, buffers, pipelines, schedules
 from pyhalide.strategies._choices import Recorded
 from pyhalide.strategies._definitions import Scope
-from pyhalide.strategies._draw import draw_program
+from pyhalide.strategies._draw import draw_program, schedule_pipeline
+from pyhalide.strategies._live import Unscheduled
+from pyhalide.strategies._loops import Draft
 from tests.random.campaign import features
 
 TAILS = [name for name in hl.TailStrategy.__members__ if name != "Auto"]
-ON_ANY_STAGE = "split tile fuse reorder rename vectorize unroll parallel partition".split()  # noqa: SIM905
+ON_ANY_STAGE = """split tile fuse reorder rename vectorize unroll parallel partition specialize
+    specialize_fail compute_with prefetch gpu_blocks gpu_tile""".split()  # noqa: SIM905
 ON_FUNCS = """compute_at compute_root store_at store_root fold_storage reorder_storage align_storage
-    bound bound_extent align_bounds align_extent in_""".split()  # noqa: SIM905
+    bound bound_extent align_bounds align_extent in_ clone_in hoist_storage hoist_storage_root
+    ring_buffer async_ memoize store_in bound_storage gpu_threads gpu_lanes LoopLevel Var.outermost
+    """.split()  # noqa: SIM905
+ALIGNMENTS = [f"LoopAlignStrategy.{name}" for name in hl.LoopAlignStrategy.__members__]
+
+# What it takes to meet each kind of fault that Halide has had, and the rarer parts of the language.
+PATTERNS = {
+    "windows stored at two levels": r"(?s)(?=.*\.store_root)(?=.*\.store_at)",
+    "a window inside a window": r"(?s)(\w+)\.store_root.*\n(\w+)\.compute_at\(\1,.*\n\2\.store_",
+    "a predicated tail that slides": r"\n(\w+)\..*PredicateLoads\)\n(.*\n)*\1\.store_root",
+    "storage hoisted into a Func with updates": r"(?s)_(f\d) = hl\.RDom.*hoist_storage\(\1,",
+    "a producer in shared loops": r"(?s)compute_with\((\w+), (\w+).*compute_at\(\1, \2\)",
+    "fused RVars": r"\.fuse\(r\w+, r",
+    "a reversed read in guarded lanes": r"(?s)\[\d - x.*vectorize\(x, \d, [\w.]*GuardWithIf",
+    "a first definition at an RVar": r"\] \+= ",
+    "a wrapped product": r"& 7\) \* hl\.\w+\(-9\)",
+    "a lookalike of a saturating sum": r"\.max\(\) - ",
+    "a float cast through int32": r"hl\.u16\(hl\.i32\([^()]* \* 37\)",
+    "data in the predicate of a split RVar": r"(?s)(r\d_\w+)\.where\([^\n]*\[.*split\(\1_x",
+    "an atomic vector": r"atomic\(\)\n.*vectorize",
+    "an atomic Tuple": r"(?s)\n(\w+)\[[^\n]*\] = \(\1\[[^\n]*\]\[0\].*\n\1\.update\(.\)\.atomic",
+    "a select on a Param": r"hl\.select\(flag",
+    "fixed point": r"hl\.(widening|rounding)_",
+    "a Func of halves": r"half\d\[",
+    "a scatter": r"hl\.scatter",
+    "a requirement": r"hl\.require",
+    "an extern stage": r"define_extern",
+}
 
 
 def equalize(image):
@@ -81,12 +113,43 @@ def test_the_printed_script_computes_what_the_program_does(data, program):
         assert np.array_equal(got, expected)
 
 
-def test_every_directive_and_tail_is_reached():
-    programs = (draw_program(Recorded(seed), Scope()) for seed in range(300))
+@pytest.fixture(scope="module")
+def programs():
+    return [draw_program(Recorded(seed), Scope()) for seed in range(500)]
+
+
+def test_every_kind_of_program_is_reached(programs):
+    scripts = [str(program) for program in programs]
+    missed = [
+        k for k, pattern in PATTERNS.items() if not any(re.search(pattern, s) for s in scripts)
+    ]
+    assert not missed
+
+
+def test_a_drawn_schedule_reads_back_as_it_was_drawn(programs):
+    for program in programs[:40]:
+        pipeline = program.define()["pipeline"]
+        schedule = schedule_pipeline(
+            Recorded(len(str(program))), Unscheduled(pipeline), None, Draft()
+        )
+        schedule.apply(pipeline)
+        assert Schedule.of(pipeline) == schedule
+
+
+def test_portable_programs_leave_out_what_halide_refuses(programs):
+    refused = re.compile(r"gpu_|define_extern|Partition\.Always|EvictionKey")
+    assert sum(bool(refused.search(str(program))) for program in programs[:60]) > 10
+    for seed in range(60):
+        assert not refused.search(str(draw_program(Recorded(seed), Scope(portable=True))))
+
+
+def test_every_directive_and_tail_is_reached(programs):
     reached = set().union(*map(features, programs))
     on_stages = [*ON_ANY_STAGE, *(f"TailStrategy.{tail}" for tail in TAILS)]
     on_updates = {f"{name} (update)" for name in (*on_stages, "rfactor", "atomic")}
-    wanted = {*ON_FUNCS, *on_stages, *on_updates} - {"TailStrategy.ShiftInwards (update)"}
+    wanted = {*ON_FUNCS, *ALIGNMENTS, *on_stages, *on_updates} - {
+        "TailStrategy.ShiftInwards (update)"
+    }
     assert wanted - reached == set()
 
 
@@ -115,6 +178,8 @@ def test_bad_arguments_are_named():
         schedules("out")
     with pytest.raises(ValueError, match="max_funcs is 0"):
         pipelines(max_funcs=0)
+    with pytest.raises(ValueError, match="NumPy has no bfloat16"):
+        find(buffers(hl.BFloat(16)), bool)
 
 
 @settings(max_examples=15)

@@ -9,7 +9,7 @@ from pyhalide.api.internals import frozen
 from pyhalide.engines import native
 from pyhalide.lower import VECTOR_PASSES, lower
 from pyhalide.oracle import _blame
-from pyhalide.strategies.schedule import execute
+from pyhalide.strategies._schedule import execute
 from tests.random import campaign, checks
 from tests.random.planted.planting import VICTIMS, plain_name
 

@@ -1,4 +1,4 @@
-"""A generated program: a stand-alone script that runs under pyhalide or Halide alike."""
+"""A generated program: a stand-alone script, which if it is portable runs under Halide too."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 import pyhalide
 from pyhalide.graph import Region
 from pyhalide.ir import Type
-from pyhalide.strategies.schedule import Schedule, execute
+from pyhalide.strategies._schedule import Schedule, execute
 
 # Values depend on coordinates alone, so an input means the same whatever its size.
 _NOISE = '''\
@@ -26,7 +26,7 @@ def noise(dtype, box, seed, step=1):
         bits *= np.uint64(0x9E3779B97F4A7C15)
     bits ^= bits >> 31
     data = (bits % 2001) / 37 - 27 if dtype in "fd" else bits % 2 if dtype == "?" else bits
-    data = data.astype(dtype).repeat(abs(step), axis=-1)[..., ::step]
+    data = data.astype(dtype)[..., :: np.sign(step)].repeat(abs(step), axis=-1)[..., ::step]
     buffer = hl.Buffer(data.reshape(shape))
     buffer.set_min([first for first, _ in box])
     return buffer
@@ -35,6 +35,16 @@ def noise(dtype, box, seed, step=1):
 _BOX_OF = """\
 def box_of(buffer):
     return [(buffer.dim(d).min(), buffer.dim(d).extent()) for d in range(buffer.dimensions())]
+"""
+
+_SMEAR = """\
+def smear(region, values):
+    places = np.array(region[0]).astype(np.uint32)
+    return values[..., 1:] * 3 + values[..., :-1] + places
+
+
+def smeared(region):
+    return [[range(region[0].start, region[0].stop + 1), *region[1:]]]
 """
 
 Box = tuple[tuple[int, int], ...]
@@ -85,7 +95,7 @@ class Program:
 
     def __str__(self) -> str:
         body = "\n\n".join(filter(None, [self._algorithm(), str(self.schedule), self._binding()]))
-        helpers = [text for name, text in _HELPERS.items() if f"{name}(" in body]
+        helpers = [text for name, text in _HELPERS.items() if name in body]
         realize = f"pipeline.realize({'outputs' if self.supplies_buffers else 'sizes'})"
         ending = f"{realize}" if self.supplies_buffers else f"outputs = {realize}"
         imports = "import numpy as np\n\n" * bool(helpers) + "import pyhalide as hl\n"
@@ -195,5 +205,5 @@ def _requested(buffer: Any, sizes: list[int]) -> NDArray[Any]:
     return np.array(np.asarray(buffer)[index])
 
 
-_HELPERS = {"noise": _NOISE, "box_of": _BOX_OF}
-_COMPILED_HELPERS = compile(_NOISE + _BOX_OF, "<generated program>", "exec")
+_HELPERS = {"noise(": _NOISE, "box_of(": _BOX_OF, "(smear,": _SMEAR}
+_COMPILED_HELPERS = compile("".join(_HELPERS.values()), "<generated program>", "exec")

@@ -33,7 +33,10 @@ Argument = int | Symbol | Code | tuple["Argument", ...]
 
 @dataclass(frozen=True)
 class Directive:
-    """One call: `result = func.update(update).method(*args)`, less the parts that are None."""
+    """One call: `result = func.update(update).method(*args)`, less the parts that are None.
+
+    `func` is the variable of a Func, or of the Stage that `specialize` returned.
+    """
 
     func: str
     update: int | None
@@ -54,8 +57,8 @@ class Directive:
 class Schedule:
     """Directives that `str` prints as Python, in which each Func is a variable of its own name.
 
-    It refers to Funcs by name, so it also fits the same pipeline when that is built again. Two
-    Schedules are equal if they make the same calls in the same order.
+    It refers to Funcs and to their Params by name, so it also fits the same pipeline when that is
+    built again. Two Schedules are equal if they make the same calls in the same order.
     """
 
     directives: tuple[Directive, ...] = ()
@@ -102,7 +105,9 @@ class Schedule:
 
         def show(argument: Argument) -> str:
             if isinstance(argument, tuple):
-                is_pair = len(argument) == 2 and _kinds(argument) == ["RVar", "Var"]
+                is_pair = len(argument) == 2 and (
+                    _kinds(argument) == ["RVar", "Var"] or isinstance(argument[1], Code)
+                )
                 return ("({})" if is_pair else "[{}]").format(", ".join(map(show, argument)))
             if isinstance(argument, Symbol):
                 return variables[argument]
@@ -125,7 +130,7 @@ class Schedule:
         printer.text(repr(self))
 
     def without(self, index: int) -> Schedule:
-        """Less one directive, and those that name a Func that it made. That may not be legal."""
+        """Less one directive, and those that name what it returned. That may not be legal."""
         lost: set[str | None] = set()
         kept = []
         for at, each in enumerate(self.directives):
@@ -151,9 +156,9 @@ def identifier(name: str, taken: Container[str]) -> str:
 
 
 def derived_name(directive: Directive, taken: Container[str]) -> str:
-    """The variable for the Func that `in_` or `rfactor` returns."""
-    suffix = "intm" if directive.method == "rfactor" else "wrapper"
-    return identifier(f"{directive.func}_{suffix}", taken)
+    """The variable for the Func or Stage that a directive returns."""
+    suffixes = {"rfactor": "intm", "in_": "wrapper", "clone_in": "clone", "specialize": "case"}
+    return identifier(f"{directive.func}_{suffixes[directive.method]}", taken)
 
 
 def execute(source: str, variables: dict[str, Any]) -> None:
