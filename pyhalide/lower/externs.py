@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from functools import reduce
 
 from pyhalide import graph, ir
 from pyhalide.analysis import index
@@ -95,7 +96,9 @@ def call_extern(plan: Plan, nest: Nest) -> Stmt:
     body, array = nest.body, nest.production.array
     assert body.func.extern is not None
     tile = nest.iteration.box(loops_around_call(nest), stores=True)
-    region = tuple(tile[var].intersection(nest.iteration.domain[var]) for var in body.pure.values())
+    # Beyond what its producers cover lie only consumers' tails, where it would be given garbage.
+    sides = zip((tile[var] for var in body.pure.values()), *nest.production.covered, strict=True)
+    region = tuple(reduce(Interval.intersection, side) for side in sides)
     checks: list[Stmt] = []
     args: list[Expr] = []
     for position, argument in enumerate(body.extern_arguments):

@@ -137,6 +137,8 @@ class Production:
     computed: Box = ()
     allocated: Box = ()
 
+    covered: list[Box] = field(default_factory=list)  # by its producers, at each scope around it
+
     slides: list[Slide] = field(default_factory=list)  # innermost loop first
     why_not_sliding: str = ""
     warms_up: bool = False

@@ -54,6 +54,8 @@ def _infer_at(plan: Plan, scope: Scope) -> None:
         _note_range(plan, scope)
         demands = _propagate(plan, scope, members, domains, sliding.fresh_part(scope))
 
+    for production in members:
+        production.covered.append(demands[production].region)
     for production in scope.productions:
         production.needed, production.required, _, own = demands[production]
         domains |= own

@@ -139,3 +139,16 @@ def test_cplusplus_names_refer_back_to_repeated_types():
     signature = Signature(pair, (ir.HANDLE, ir.FLOAT32, ir.HANDLE, ir.BOOL))
     assert _mangled("f", signature) == "_Z1fPvfS_bP15halide_buffer_tS1_"
     assert _mangled("a::bc::f", signature) == "_ZN1a2bc1fEPvfS1_bP15halide_buffer_tS3_"
+
+
+@every_engine
+def test_a_consumers_tail_never_gives_it_garbage(engine):
+    def copy(region, values):
+        assert region[1].stop <= 5
+        return values
+
+    f, g, out = stage(copy, [ramp()]), hl.Func("g"), hl.Func("out")
+    g[x, y] = f[x, y]
+    out[x, y] = g[x, y]
+    f.compute_at(g.compute_root().split(y, y, yi, 4, hl.TailStrategy.RoundUp), y)
+    assert np.asarray(out.realize([2, 5], engine=engine))[:, 1].tolist() == [1, 11, 21, 31, 41]
