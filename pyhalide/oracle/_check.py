@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import sys
+from bisect import bisect_right
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Any
 
 from pyhalide import graph, ir
@@ -29,7 +31,7 @@ from pyhalide.oracle._subject import Subject
 from pyhalide.oracle._tolerance import Tolerance
 from pyhalide.oracle._trial import BACKWARDS, BOUNDS, REFERENCE, Trial, crash
 
-_QUICK = 0.5  # seconds of the reference, shared among sizes, up to which it runs the final code too
+_QUICK = 0.5  # seconds of the reference, spent on the smallest sizes, for each engine's final code
 
 
 def check(
@@ -133,7 +135,9 @@ class _Checker:
         if made_up := [array.name for array in cases.unbound] + [var.name for var in cases.unset]:
             report.notes.append(f"Values were made up for {', '.join(made_up)}.")
         plans = [plan for case in cases.make(self.build.first) if (plan := self._plan(case))]
-        self.quick = _QUICK / max(len(plans), 1)
+        costs = sorted(cost.reference for _, cost in plans)
+        affordable = bisect_right([*accumulate(costs)], _QUICK)
+        self.quick = costs[affordable - 1] if affordable else -1.0
         slow = sum(cost.reference * len(self._on_reference(cost)) for _, cost in plans)
         total = slow + sum(cost.algorithm for _, cost in plans)
         with closing(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ from pyhalide.oracle._report import Fault
 from pyhalide.oracle._trial import REFERENCE, Trial
 from pyhalide.reference import faults
 from pyhalide.reference.array_ops import numbers_in
-from pyhalide.reference.array_tables import overlap
+from pyhalide.reference.array_tables import Box, overlap
 from pyhalide.reference.interpreter import Machine
 from pyhalide.reference.poison import Poison
 from pyhalide.reference.scalars import to_bits
@@ -42,6 +43,9 @@ class _Store(NamedTuple):
     def when(self) -> str:
         counters = ", ".join(f"{var.name} = {at}" for var, at in self.position)
         return f", at {counters}" if counters else ""
+
+
+_Read = tuple[Part, _Store]  # the store that a read saw
 
 
 class Trace:
@@ -68,12 +72,17 @@ class _Tracer(Machine):
         self._trace, self._location = trace, ir.NOWHERE
         self._latest: dict[tuple[Part, Address], _Store] = {}
         self._parts: dict[Storage, Part] = {}
+        self._read: list[_Read] = []  # by the statement that is running
+        self._sources: dict[str, dict[Address, list[_Read]]] = {}  # in each latest production
         for buffer in program.buffers:
             for key in (buffer.memory, (buffer.array, buffer.component)):
                 self._parts[self.storage[key]] = buffer.array.name, buffer.component
 
     def run(self, stmt: ir.Stmt) -> None:
-        if isinstance(stmt, ir.Provide):
+        self._read = []
+        if isinstance(stmt, ir.ProducerConsumer):
+            self._sources[stmt.array.name] = defaultdict(list)
+        elif isinstance(stmt, ir.Provide):
             self._location = stmt.location
         elif isinstance(stmt, ir.Invoke) and isinstance(stmt.action, Compute):
             self._location = stmt.action.array.location
@@ -106,6 +115,12 @@ class _Tracer(Machine):
         if layout and len(storage.box[0]) <= math.prod(map(len, layout.box)):
             storage.layout = layout
 
+    def read(self, storage: Storage, address: tuple[Any, ...], mask: Any) -> Any:
+        part = self._parts.get(storage)
+        if mask and part and (store := self._latest.get((part, address))):
+            self._read.append((part, store))
+        return super().read(storage, address, mask)
+
     def write(self, storage: Storage, address: tuple[Any, ...], value: Any, mask: Any) -> None:
         super().write(storage, address, value, mask)
         part = self._parts.get(storage)
@@ -117,6 +132,8 @@ class _Tracer(Machine):
             place = None
         store = _Store(cell, stored, self._location, tuple(self.position.items()))
         self._latest[part, cell] = store
+        if part[0] in self._sources:
+            self._sources[part[0]][cell] += self._read
         text = _GARBAGE if isinstance(stored, Poison) else repr(stored)
         self._trace.stores[part].setdefault(place, {}).setdefault(text, store)
 
@@ -136,28 +153,47 @@ class _Tracer(Machine):
             box = overlap(overlap(whole.box, tuple(produced)), tuple(storage.box))
             if isinstance(storage, Buffer) and array in self._trace.answer.outputs:
                 box = overlap(box, self._trace.answer.outputs[array][component].box)
-            if not all(box):
-                continue
-            table, mins = whole.crop(box), tuple(span.start for span in box)
-            actual, type_ = table.data.copy(), array.types[component]
-            for offsets in np.ndindex(*actual.shape):
-                value = storage.read(tuple(map(sum, zip(mins, offsets, strict=True))))
-                if not isinstance(value, Poison):
-                    actual[offsets] = to_bits(type_, value) if type_ is ir.BFLOAT16 else value
-            wrong = self._trace.answer.wrong(array, component, table, actual)
-            if wrong.any():
-                cell = first_cell(wrong, mins)
-                offsets = tuple(at - low for at, low in zip(cell, mins, strict=True))
-                store = self._latest.get(((name, component), cell))
-                right, found = (numbers_in(type_, data)[offsets] for data in (table.data, actual))
-                explanation = (
-                    f"{label(array, component)}{list(cell)} should be {right!s}, but "
-                    f"is left as {found!s}{store.when if store else ''}."
-                )
-                location = store.location if store else array.location
-                fault = Fault("wrong_value", name, cell, location, explanation)
+            if fault := self._wrong_in((name, component), box, storage.read):
                 self._trace.unlike_algorithm[name] = fault
+                self._compare_sources(name, fault.coordinates)
                 return
+
+    def _compare_sources(self, name: str, cell: Address) -> None:
+        """A cell that was right when it was produced may have been overwritten since, by a tail."""
+        for part, store in self._sources[name][cell]:
+            if part[0] in self._trace.needed and part[0] not in self._trace.unlike_algorithm:
+                whole = self._trace.needed[part[0]][1][part[1]]
+                box = overlap(whole.box, tuple(range(at, at + 1) for at in store.cell))
+                if fault := self._wrong_in(part, box, {store.cell: store.value}.get, store):
+                    self._trace.unlike_algorithm[part[0]] = fault
+
+    def _wrong_in(
+        self, part: Part, box: Box, value_at: Callable[[Address], Any], store: _Store | None = None
+    ) -> Fault | None:
+        """The first cell whose value is defined, and not the algorithm's."""
+        if not all(box):
+            return None
+        name, component = part
+        array, tables = self._trace.needed[name]
+        table, mins = tables[component].crop(box), tuple(span.start for span in box)
+        actual, type_ = table.data.copy(), array.types[component]
+        for offsets in np.ndindex(*actual.shape):
+            value = value_at(tuple(map(sum, zip(mins, offsets, strict=True))))
+            if not isinstance(value, Poison):
+                actual[offsets] = to_bits(type_, value) if type_ is ir.BFLOAT16 else value
+        wrong = self._trace.answer.wrong(array, component, table, actual)
+        if not wrong.any():
+            return None
+        cell = first_cell(wrong, mins)
+        offsets = tuple(at - low for at, low in zip(cell, mins, strict=True))
+        store = store or self._latest.get((part, cell))
+        right, found = (numbers_in(type_, data)[offsets] for data in (table.data, actual))
+        explanation = (
+            f"{label(array, component)}{list(cell)} should be {right!s}, but "
+            f"is left as {found!s}{store.when if store else ''}."
+        )
+        location = store.location if store else array.location
+        return Fault("wrong_value", name, cell, location, explanation)
 
 
 def traced_fault(trial: Trial, probe: Probe) -> Fault | None:

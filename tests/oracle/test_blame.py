@@ -281,6 +281,20 @@ def test_without_the_reference_blame_says_what_it_cannot_tell(monkeypatch):
     assert "any pass before that" in str(fault)
 
 
+def test_a_tail_that_overwrites_what_was_right_is_to_blame_and_not_its_reader(monkeypatch):
+    x, xo, xi = hl.vars("x xo xi")
+    window, total = hl.Func("window"), hl.Func("total")
+    window[x] = x * x
+    window[x] += 100
+    total[x] = window[x - 1] + window[x]
+    total.split(x, xo, xi, 2)
+    window.store_root().compute_at(total, xo).split(x, xo, xi, 3, hl.TailStrategy.ShiftInwards)
+    assert hl.check(total, [8], engines=[]).ok
+    monkeypatch.setattr(sliding, "_tails", lambda *_: (1, True))  # as if none were shifted
+    (fault,) = hl.check(total, [8], engines=[]).faults
+    assert (fault.kind, fault.func) == ("wrong_value", window.name())
+
+
 def test_a_tail_that_spoils_a_window_is_to_blame_and_not_what_it_read(monkeypatch):
     x, xo, xi = hl.vars("x xo xi")
     source, window, total = hl.Func("source"), hl.Func("window"), hl.Func("total")
