@@ -35,6 +35,7 @@ def check(hl, line, outcome):
             (7, False, True)
         ),
         "(b.defined(), hl.Buffer().defined())": (True, False),
+        "shape(hl.Buffer(np.zeros(3)[:, None]))": [(0, 1, 1), (0, 3, 1)],
         "b.set_name('other'); b.name()": "other",
         "np.asarray(hl.Buffer(np.array([True, False]))).dtype": np.dtype(bool),
         "hl.Buffer(bytearray(b'ab')).type() == hl.UInt(8)": True,
@@ -89,6 +90,9 @@ def test_changing_the_shape_moves_no_element(hl, change, view, arguments, expect
 @table(
     {
         "b.crop([(11, 2), (22, 1)]); listed(b)": [[[9, 10]], [[21, 22]]],
+        "b.fill(2.5)": Raises("Unable to cast", RuntimeError),
+        "b[10, 20, 0] = 2**15": Raises("Unable to cast", RuntimeError),
+        "b.fill(2.0) or b[10, 20, 0]": Differs(Raises("Unable to cast", RuntimeError), 2),
         "b.add_dimension(); shape(b)[3]": (0, 1, 24),
         "c = b.reverse_axes(); (c[1, 22, 13], np.asarray(c).shape)": (23, (4, 3, 2)),
         "b.crop(0, 12, 3)": Differs(NOT_RUN, Raises("Can't crop")),

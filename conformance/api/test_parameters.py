@@ -25,6 +25,8 @@ def check(hl, line, outcome):
         "gain.set_min_value(4); reader.realize([1, 1])": Raises("at least 4"),
         "gain.set_max_value(2); reader.realize([1, 1])": Raises("at most 2"),
         "gain.set_max_value(2); gain.set_max_value(hl.Expr()); reader.realize([1, 1])[0, 0]": 4,
+        "value(hl.Param(hl.Float(64), 'p', 0.1) * 1)": Differs(0.10000000149011612, 0.1),
+        "gain.set(2**31)": Differs(None, Raises("losslessly")),
         "value(hl.Param(hl.UInt(8), 200) + 100, hl.Param(hl.Float(32), 'p', 0.5) * 1)": (44, 0.5),
     }
 )

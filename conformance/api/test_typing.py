@@ -140,6 +140,8 @@ def test_names(hl, request):
     assert hl.Var("x").same_as(hl.Var("x")) and not hl.Var("x").same_as(hl.Var("y"))
     name = f"named_on_{request.node.callspec.id}"
     assert [hl.Func(name).name() for _ in range(3)] == [name, f"{name}$1", f"{name}$2"]
+    first, _, second = hl.Func(), hl.Func("f"), hl.Func()
+    assert int(second.name()[1:]) == int(first.name()[1:]) + 1
     made = hl.Var(), hl.Func(), hl.Param(hl.Int(32)), hl.Buffer(hl.Int(32), [1])
     assert re.fullmatch(r"v\d+ f\d+ p\d+ b\d+", " ".join(thing.name() for thing in made))
     assert hl.RDom([(0, 1)], "r").x.name() == "r$x"
@@ -158,6 +160,7 @@ def test_names(hl, request):
         "repr(hl.ImageParam(hl.Int(8), 2, 'i'))": "<halide.ImageParam 'i', dims: 2, type: int8>",
         "repr(hl.ImageParam())": "<halide.ImageParam ImageParam()>",
         "repr(hl.OutputImageParam())": "<halide.OutputImageParam OutputImageParam()>",
+        "repr(hl.Pipeline())": "<halide.Pipeline Pipeline()>",
         "repr(hl.Target('arm-32-ios'))": "<halide.Target arm-32-ios>",
         "repr(hl.Pipeline([f, g])) == f\"<halide.Pipeline ['{f.name()}','{g.name()}']>\"": True,
         "repr(hl.RDom([(0, 2)], 'r').x)": "<halide.RVar r$x(0, 2)>",

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from pyhalide import graph, ir
+from pyhalide.api.arithmetic import exactly
 from pyhalide.api.buffer_device import Mirrored
 from pyhalide.api.buffer_shape import check_permutation, ints
 from pyhalide.api.context import checked_name, default_name, expect, refuse
@@ -40,6 +41,8 @@ def _over_array(buffer: Any, name: str = "", reverse_axes: bool = True) -> Stora
                 ) from None
         data = np.asarray(buffer)
         type_ = type_of(data)
+        if 1 in data.shape:  # such an axis has any stride, until the array is exported
+            data = np.asarray(data.data).view(data.dtype)
     if max(data.shape, default=0) > ir.INT32.max:
         raise ValueError(f"Out of range arguments to make_dim_vec. {data.shape} is beyond int32.")
     view = graph.View(data.T if reverse_axes else data.view(), (0,) * data.ndim)
@@ -196,13 +199,15 @@ class Buffer(Mirrored):
 
     def _element(self, value: object) -> float:
         number, type_ = number_of(value), self._storage.type
-        if number is None:
-            raise TypeError(f"An element of a Buffer is a number, not {type(value).__name__}.")
+        if number is None or not (type_.is_float or type_.is_bool or exactly(type_, number)):
+            raise RuntimeError(
+                f"Unable to cast {value!r} to {type_}, the type of Buffer {self.name()}."
+            )
         if type_ is ir.BFLOAT16:
             return int(np.float32(type_.round(number)).view(np.uint32)) >> 16
         if type_.is_float:
             return type_.round(number)
-        return bool(number) if type_.is_bool else type_.wrap(int(number))
+        return bool(number) if type_.is_bool else int(number)
 
     def fill(self, value: Number) -> None:
         """Sets every element."""

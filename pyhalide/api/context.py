@@ -19,6 +19,7 @@ T = TypeVar("T")
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _OUR_FOLDERS = tuple(os.path.join(_PACKAGE, folder, "") for folder in ("api", "oracle"))
 _uses_of_name: dict[str, Iterator[int]] = {}
+_uses_of_prefix: dict[str, Iterator[int]] = {}
 
 
 def _user_frame() -> tuple[FrameType, int]:
@@ -54,18 +55,14 @@ def warn(text: str) -> None:
     print(f"Warning: {text}")
 
 
-def _count_use(name: str) -> int:
-    return next(_uses_of_name.setdefault(name, itertools.count()))
-
-
 def default_name(prefix: str) -> str:
     """v0, v1, ..."""
-    return f"{prefix}{_count_use(prefix)}"
+    return f"{prefix}{next(_uses_of_prefix.setdefault(prefix, itertools.count()))}"
 
 
 def unique_name(name: str) -> str:
     """f, f$1, f$2, ..."""
-    uses = _count_use(checked_name(name))
+    uses = next(_uses_of_name.setdefault(checked_name(name), itertools.count()))
     return f"{name}${uses}" if uses else name
 
 

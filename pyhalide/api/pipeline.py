@@ -72,5 +72,7 @@ class Pipeline(Realizable):
         self._runner.latest = None
 
     def __repr__(self) -> str:
-        names = [state.name for state in self._held.outputs] if self._held else []
+        if self._held is None:
+            return "<halide.Pipeline Pipeline()>"
+        names = [state.name for state in self._held.outputs]
         return f"<halide.Pipeline [{','.join(map(repr, names))}]>"
