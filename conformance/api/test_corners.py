@@ -52,7 +52,7 @@ def test_float32_functions_are_as_accurate_as_halides(hl):
     f[x] = (*functions, hl.pow(data[x], 2.5), hl.fast_inverse(data[x]))
     truths = [getattr(math, name.removeprefix("fast_")) for name in WORST_ULPS]
     truths += [lambda v: v**2.5, lambda v: 1 / v]
-    limits = [*WORST_ULPS.values(), 14, 4742]
+    limits = [*WORST_ULPS.values(), 14, 8192]  # the last depends on the CPU
     for got, truth, limit in zip(f.realize([200]), truths, limits, strict=True):
         wanted = np.array([truth(float(v)) for v in points], f32)
         assert (abs(np.asarray(got) - wanted) <= limit * np.spacing(abs(wanted))).all(), truth
