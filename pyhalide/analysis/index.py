@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from math import gcd
 
-from pyhalide.analysis.linear import Linear, difference, linear, seniority
+from pyhalide.analysis.linear import Linear, difference, linear, remembered, seniority
 from pyhalide.analysis.ranges import QUICK, greatest, never_positive
 from pyhalide.analysis.ranges import value_range as value_range
 from pyhalide.ir import (
@@ -47,6 +47,7 @@ _LARGEST_MOVED = 1 << 31  # moving more across a clamp could bring back an overf
 _MOST_OPERANDS = 8  # of nested minima that are compared in pairs
 
 
+@remembered
 def constant(value: int) -> Expr:
     return Const(INDEX, value)
 
@@ -58,14 +59,17 @@ def as_int(index: Expr) -> int | None:
     return index.value if isinstance(index, Const) else None
 
 
+@remembered
 def add(first: Index, *rest: Index) -> Expr:
     return reduce(Linear.plus, map(linear, rest), linear(first)).expr()
 
 
+@remembered
 def subtract(a: Index, b: Index) -> Expr:
     return difference(a, b).expr()
 
 
+@remembered
 def multiply(a: Index, b: Index) -> Expr:
     left, right = linear(a), linear(b)
     if not left.terms:
@@ -89,6 +93,7 @@ def _shrunk(total: Linear, factor: int) -> Linear:
     return Linear({a: k // factor for a, k in total.terms.items()}, total.constant // factor)
 
 
+@remembered
 def divide(a: Index, b: Index) -> Expr:
     """The Euclidean quotient, and 0 if b is 0."""
     numerator, denominator = linear(a), linear(b)
@@ -140,6 +145,7 @@ def _largest_exact_factor(total: Linear, divisor: int) -> int:
     return 1
 
 
+@remembered
 def modulo(a: Index, b: Index) -> Expr:
     """The Euclidean remainder, and 0 if b is 0."""
     numerator, denominator = linear(a), linear(b)
@@ -169,10 +175,12 @@ def round_up(a: Index, multiple: Index) -> Expr:
     return multiply(divide_up(a, multiple), multiple)
 
 
+@remembered
 def minimum(first: Index, *rest: Index) -> Expr:
     return reduce(lambda a, b: _extremum(Min, a, b), map(linear, rest), linear(first)).expr()
 
 
+@remembered
 def maximum(first: Index, *rest: Index) -> Expr:
     return reduce(lambda a, b: _extremum(Max, a, b), map(linear, rest), linear(first)).expr()
 
@@ -242,6 +250,7 @@ def _between(choose: Callable[[Expr, Expr], Expr], a: Linear, b: Linear) -> Line
     return common.plus(linear(choose(_shrunk(a, factor).expr(), _shrunk(b, factor).expr())), factor)
 
 
+@remembered
 def select(condition: Expr, a: Index, b: Index) -> Expr:
     if isinstance(condition, Const):
         return add(a if condition.value else b)
@@ -254,6 +263,7 @@ def select(condition: Expr, a: Index, b: Index) -> Expr:
     return _between(lambda x, y: Select(condition, x, y), linear(a), linear(b)).expr()
 
 
+@remembered
 def less_equal(a: Index, b: Index) -> Expr:
     excess = difference(a, b)
     if never_positive(excess):
@@ -268,6 +278,7 @@ def less(a: Index, b: Index) -> Expr:
     return less_equal(add(a, 1), b)
 
 
+@remembered
 def equal(a: Index, b: Index) -> Expr:
     gap = difference(a, b)
     if not gap.terms:

@@ -2,9 +2,27 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeVar, cast
 
 from pyhalide.ir import INDEX, Const, Expr, Sum, noted
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_caches: list[Any] = []
+_new: Callable[..., Linear] = tuple.__new__  # a NamedTuple's own is written in Python
+
+
+def remembered(function: F) -> F:
+    """Keeps the latest results of a pure function of nodes. About half of all calls are repeats."""
+    _caches.append(lru_cache(maxsize=1 << 12)(function))
+    return cast(F, _caches[-1])
+
+
+def forget_results() -> None:
+    for cache in _caches:
+        cache.cache_clear()
 
 
 class Linear(NamedTuple):
@@ -15,23 +33,27 @@ class Linear(NamedTuple):
 
     def plus(self, other: Linear, factor: int = 1) -> Linear:
         """self + factor * other."""
-        terms = self.terms.copy()
-        for atom, coefficient in other.terms.items():
-            if total := terms.get(atom, 0) + factor * coefficient:
-                terms[atom] = total
-            else:
-                terms.pop(atom, None)
-        return Linear(terms, self.constant + factor * other.constant)
+        terms = self.terms
+        if other.terms:
+            terms = terms.copy()
+            for atom, coefficient in other.terms.items():
+                if total := terms.get(atom, 0) + factor * coefficient:
+                    terms[atom] = total
+                else:
+                    terms.pop(atom, None)
+        return _new(Linear, (terms, self.constant + factor * other.constant))
 
     def times(self, factor: int) -> Linear:
         terms = {atom: factor * k for atom, k in self.terms.items()} if factor else {}
-        return Linear(terms, factor * self.constant)
+        return _new(Linear, (terms, factor * self.constant))
 
     def shifted(self, offset: int) -> Linear:
-        return Linear(self.terms, self.constant + offset)
+        return _new(Linear, (self.terms, self.constant + offset))
 
     def without(self, atom: Expr) -> Linear:
-        return Linear({a: k for a, k in self.terms.items() if a is not atom}, self.constant)
+        terms = self.terms.copy()
+        terms.pop(atom, None)
+        return _new(Linear, (terms, self.constant))
 
     def expr(self) -> Expr:
         """The node for this sum."""
@@ -46,18 +68,14 @@ class Linear(NamedTuple):
         return Sum(atoms, tuple(map(self.terms.__getitem__, atoms)), self.constant)
 
 
+@remembered
 def linear(index: Expr | int) -> Linear:
     if type(index) is Sum:
-        total: Linear | None = index.notes.get("linear")
-        if total is None:
-            terms = dict(zip(index.terms, index.coefficients, strict=True))
-            total = index.notes["linear"] = Linear(terms, index.constant)
-        return total
+        terms = dict(zip(index.terms, index.coefficients, strict=True))
+        return _new(Linear, (terms, index.constant))
     if type(index) is Const:
-        return Linear({}, index.value)
-    if isinstance(index, int):
-        return Linear({}, index)
-    return Linear({index: 1}, 0)
+        return _new(Linear, ({}, index.value))
+    return _new(Linear, ({}, int(index)) if isinstance(index, int) else ({index: 1}, 0))
 
 
 def difference(a: Expr | int, b: Expr | int) -> Linear:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from operator import add, floordiv, sub
 from typing import TypeGuard
 
-from pyhalide.analysis.linear import Linear, difference, linear, seniority
+from pyhalide.analysis.linear import Linear, difference, linear, remembered, seniority
 from pyhalide.ir import (
     INDEX,
     INT32,
@@ -187,11 +187,13 @@ def never_positive(total: Linear, effort: int = QUICK) -> bool:
     return greatest(total, effort, 0) <= 0
 
 
+@remembered
 def at_most(a: Expr | int, b: Expr | int) -> bool:
     """Whether a <= b can be proved."""
     return never_positive(difference(a, b), THOROUGH)
 
 
+@remembered
 def upper_bound(index: Expr) -> int:
     """A tighter, costlier bound than `value_range` gives."""
     return greatest(linear(index))

@@ -19,7 +19,7 @@ from pyhalide.engines.outputs import crop, new_output
 from pyhalide.engines.settings import AUTO, requested_engine
 from pyhalide.errors import RunError
 from pyhalide.graph import Arguments, Pipeline, Region, View
-from pyhalide.ir import Array, Type, Var, postorder
+from pyhalide.ir import Array, Var
 
 Views = Mapping[Array, tuple[View, ...]]
 
@@ -127,12 +127,7 @@ class Executable:
 
     def _compile(self, name: str) -> _Compiled:
         if name not in self._compiled:
-            from pyhalide.codegen.types import UnsupportedType
-
-            try:
-                self._compiled[name] = self._compile_afresh(name)
-            except UnsupportedType as error:
-                raise UnsupportedType(error.type, _user_of(error.type, self.pipeline)) from None
+            self._compiled[name] = self._compile_afresh(name)
         return self._compiled[name]
 
     def _compile_afresh(self, name: str) -> _Compiled:
@@ -153,9 +148,11 @@ class Executable:
             from pyhalide.engines import vm
             from pyhalide.lower import STRIP_PASSES, lower
             from pyhalide.lower.passes import with_probes
+            from pyhalide.lower.workspace import workspace
 
-            program = lower(self.pipeline, with_probes(self.pipeline, STRIP_PASSES))
-            kernel = vm.compile_program(program)
+            with workspace():
+                program = lower(self.pipeline, with_probes(self.pipeline, STRIP_PASSES))
+                kernel = vm.compile_program(program)
         else:
             from pyhalide.engines import native
 
@@ -190,15 +187,6 @@ class Executable:
         from pyhalide.engines import native
 
         return native.is_cached(self._digest)
-
-
-def _user_of(type_: Type, pipeline: Pipeline) -> str | None:
-    """The line and the Func of the first definition that has a value of this type."""
-    for func in pipeline.funcs:
-        for definition in (stage.written for stage in func.stages):
-            if any(node.type is type_ for node in postorder(*definition.expressions)):
-                return f"{definition.location}: {func.name}"
-    return None
 
 
 def _run_in_python(

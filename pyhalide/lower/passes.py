@@ -24,6 +24,7 @@ from pyhalide.lower.strips import form_strips, keep_short_loops_whole
 from pyhalide.lower.trim import trim_loops
 from pyhalide.lower.unroll import unroll_loops
 from pyhalide.lower.vectorize import vectorize_loops
+from pyhalide.lower.workspace import workspace
 
 
 @dataclass(frozen=True)
@@ -91,5 +92,6 @@ def lowering_steps(
 
 
 def lower(pipeline: graph.Pipeline, passes: Sequence[Pass] = VECTOR_PASSES) -> Program:
-    *_, (_, program) = lowering_steps(pipeline, passes)
+    with workspace():
+        *_, (_, program) = lowering_steps(pipeline, passes)
     return program
