@@ -94,8 +94,8 @@ class Describer:
                     return f"hl.cast({type_text(type_)}, {operands[0]})"
             if type(node) not in _OPERATORS:
                 raise ValueError(f"A Schedule holds only operators on Params and sizes: {root}")
-            if isinstance(node, (ir.LT, ir.LE, ir.EQ, ir.NE)) and isinstance(node.a, ir.Const):
-                operands[0] = f"hl.Expr({operands[0]})"  # or Python would turn it round
+            if isinstance(node, (ir.LT, ir.LE)) and isinstance(node.a, ir.Const):
+                return f"({operands[1]} >{'=' * isinstance(node, ir.LE)} {operands[0]})"
             return _OPERATORS[type(node)].format(*operands)
 
         return Code(ir.fold(root, show), params=params)

@@ -66,7 +66,8 @@ def read_directives(pipeline: hl.Func | hl.Pipeline) -> tuple[Directive, ...]:
     cases: dict[tuple[Any, ...], str] = {}  # the variable for each specialization
     for entry, array in sorted(entries, key=lambda pair: pair[0].serial):
         keywords = (describe.keyword(key, value) for key, value in entry.keywords.items())
-        args = (*map(describe, entry.arguments), *keywords)
+        is_global = entry.name == "in_" and any(one is None for one in entry.arguments)
+        args = () if is_global else (*map(describe, entry.arguments), *keywords)
         stage = (array, entry.stage, *map(node_of, entry.conditions))
         if entry.conditions:
             directive = Directive(cases[stage], None, entry.name, args)

@@ -79,7 +79,7 @@ def test_the_rest_of_the_directives_are_read_printed_and_applied():
     schedule = Schedule.of(s.out)
     assert str(schedule).splitlines()[-6:] == [
         "right.compute_with(left.update(0), y, [(y, hl.LoopAlignStrategy.AlignEnd)])",
-        "out_case = out.specialize((hl.cast(hl.Float(32), hl.f64(1.5)) < gain))",
+        "out_case = out.specialize((gain > hl.cast(hl.Float(32), hl.f64(1.5))))",
         "out_case_case = out_case.specialize((image.dim(0).extent() == 20))",
         "out_case_case.vectorize(x, 2)",
         "out_case.unroll(x, 2)",
@@ -92,7 +92,7 @@ def test_the_rest_of_the_directives_are_read_printed_and_applied():
     assert Schedule.of(again.out) == schedule
     assert np.array_equal(again.out.realize([4, 5]), expected)
     again.gain.set(1)  # the condition is on its own Param, not the one that was read
-    with pytest.raises(hl.HalideError, match="{gain}"):
+    with pytest.raises(hl.HalideError, match=r"\{gain\}"):
         again.out.realize([4, 5])
 
 
