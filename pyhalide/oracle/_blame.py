@@ -5,18 +5,19 @@ from __future__ import annotations
 import re
 import time
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import chain
 
 from pyhalide import graph, ir
 from pyhalide.errors import HalideError
-from pyhalide.oracle._build import FAST_ENGINES, Build, PassCrashed, Probe
+from pyhalide.oracle._build import FAST_ENGINES, Build, PassCrashed, Probe, apply_pass
 from pyhalide.oracle._cases import Case
 from pyhalide.oracle._graphs import ending_at, is_inlined, scheduled_funcs
 from pyhalide.oracle._report import Blame, Fault
 from pyhalide.oracle._subject import Subject
 from pyhalide.oracle._traces import stops_in_a_tail, traced_fault
-from pyhalide.oracle._trial import BOUNDS, REFERENCE, Trial, crash
+from pyhalide.oracle._trial import BOUNDS, REFERENCE, Trial, crash, without
 from pyhalide.reference.array_tables import region_of
 from pyhalide.strategies import Schedule
 
@@ -29,8 +30,9 @@ def blame_for_algorithm(fault: Fault) -> Fault:
     return replace(fault, blame=Blame(fault.func, "algorithm", Schedule()))
 
 
-def blame_for_lowering(subject: Subject, pipeline: graph.Pipeline, error: PassCrashed) -> Fault:
+def blame_for_lowering(subject: Subject, build: Build, error: PassCrashed) -> Fault:
     """For a pass that fails, which takes no data to show."""
+    pipeline = build.pipeline
     fault, probe = crash(pipeline, "", error), Probe("reference", error.passes)
 
     def shows(other: graph.Pipeline) -> bool:
@@ -42,12 +44,39 @@ def blame_for_lowering(subject: Subject, pipeline: graph.Pipeline, error: PassCr
             pass
         return False
 
-    for func in _with_loops(pipeline):
-        if shows(ending_at(pipeline, func.array)):
-            fault = replace(fault, func=func.name, location=func.array.location)
-            break
+    funcs = _with_loops(pipeline)
+    suspects = chain(
+        _failing_alone(build, error, funcs),
+        (func for func in funcs if shows(ending_at(pipeline, func.array))),
+    )
+    if func := next(suspects, None):
+        fault = replace(fault, func=func.name, location=func.array.location)
     schedule, caveat = _fewest_directives(subject, pipeline, shows)
     return replace(fault, blame=Blame(fault.func, probe.last_pass, schedule, caveat))
+
+
+def _failing_alone(
+    build: Build, error: PassCrashed, funcs: list[graph.Func]
+) -> Iterator[graph.Func]:
+    """Those whose stores are enough to make a pass fail, if it takes a store to do that."""
+
+    def fails(name: str | None) -> bool:
+        program = without(build.program(error.passes[:-1]), lambda s: _stored(s) not in ("", name))
+        try:
+            ir.validate(apply_pass(error.passes[-1], program))
+        except Exception as again:
+            return type(again) is type(error.__cause__)
+        return False
+
+    if error.passes and not fails(None):
+        yield from (func for func in funcs if fails(func.name))
+
+
+def _stored(stmt: ir.Stmt) -> str:
+    """The name of the Func that a statement stores to, if it is a store."""
+    if isinstance(stmt, ir.Store):
+        return (stmt.memory.array or stmt.memory).name
+    return stmt.array.name if isinstance(stmt, ir.Provide) else ""
 
 
 def blame_for_run(
@@ -89,6 +118,13 @@ def _culprit(trial: Trial, probe: Probe, fault: Fault) -> str:
         return reader
     if fault.kind == "out_of_bounds" and not probe.passes and stops_in_a_tail(trial):
         return fault.func
+    if fault.kind == "out_of_bounds" and probe.passes:
+        before, after = (
+            {one.size for one in ir.find(body, ir.Allocate) if str(one.memory.array) == fault.func}
+            for body in (trial.build.program(p).body for p in (probe.passes[:-1], probe.passes))
+        )
+        if before and before == after:  # the storage was enough until this pass moved the read
+            return reader
     # In flat memory, a folded dimension has slots for coordinates.
     realizes = ir.find(trial.build.first.body, ir.Realize) if probe.passes else []
     folded = {

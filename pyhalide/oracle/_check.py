@@ -127,7 +127,7 @@ class _Checker:
         except PassCrashed as error:
             fault = crash(pipeline, "", error)
             report.faults.append(
-                blame_for_lowering(self.subject, pipeline, error) if self.blames else fault
+                blame_for_lowering(self.subject, self.build, error) if self.blames else fault
             )
             return
         report.branches = {branch.name: 0 for branch in cases.branches}

@@ -142,7 +142,7 @@ class Trial:
         return replace(fault, func=fault.func or output.name, location=location)
 
     def _screen(self) -> Fault | None:
-        checks = _without(self.build.first, lambda stmt: isinstance(stmt, ir.ProducerConsumer))
+        checks = without(self.build.first, lambda stmt: isinstance(stmt, ir.ProducerConsumer))
         try:
             Machine(checks, self.arguments).run_to_end()
         except faults.Fault as fault:
@@ -159,7 +159,7 @@ class Trial:
         guards = _is_of_an_input if is_of_input else _is_of_a_fold
         if guards(refusal.assertion):
             try:
-                self._run(REFERENCE, _without(self.build.first, guards), "", machine)
+                self._run(REFERENCE, without(self.build.first, guards), "", machine)
             except faults.Fault as raised:
                 fault = fault_of(raised)
                 if is_of_input and fault.func == (foreseen := self._too_small(refusal)).func:
@@ -217,7 +217,7 @@ def _longest_phrase(message: ir.Message) -> str:
     return max((text for text, *_ in Formatter().parse(message.template)), key=len)
 
 
-def _without(program: ir.Program, is_dropped: Callable[[ir.Stmt], bool]) -> ir.Program:
+def without(program: ir.Program, is_dropped: Callable[[ir.Stmt], bool]) -> ir.Program:
     def drop(stmt: ir.Stmt, children: list[Any]) -> Any:
         return ir.NOTHING if is_dropped(stmt) else ir.rebuild(stmt, children)
 

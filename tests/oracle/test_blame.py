@@ -141,6 +141,33 @@ def test_a_stray_read_is_blamed_on_the_reader(monkeypatch):
     assert fault.blame.func == p.second.name()
 
 
+def test_a_read_that_a_late_pass_moves_out_of_storage_is_blamed_on_the_reader(monkeypatch):
+    def stray(node):
+        if isinstance(node, ir.Load) and node.memory.name == p.second.name():
+            return node.replace(index=index.add(node.index, 1000))
+        return node
+
+    p = chain()
+    plant(monkeypatch, "drop_hints", lambda body: ir.rewrite(body, stray))
+    fault = blamed(p)
+    assert (fault.kind, fault.func) == ("out_of_bounds", p.second.name())
+    assert fault.blame.func == p.third.name()
+
+
+def test_a_pass_that_fails_on_a_func_only_where_it_is_placed(monkeypatch):
+    def fussy(body):
+        for loop in ir.find(body, ir.For):
+            is_shared = loop.var.name == f"{p.third.name()}.y"
+            if is_shared and any(stores_to(stmt, p.second) for stmt in ir.substatements(loop)):
+                raise KeyError("not here")
+        return body
+
+    p = chain()
+    plant(monkeypatch, "drop_hints", fussy)
+    fault = blamed(p)
+    assert (fault.kind, fault.func) == ("crash", p.second.name())
+
+
 def test_the_fewest_directives_reproduce_it(monkeypatch):
     p = chain()
     plant(monkeypatch, "vectorize_loops", lanes_reversed(p.first))
