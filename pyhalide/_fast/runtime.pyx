@@ -141,7 +141,9 @@ cdef long long perform(
     idle_team = None
     if team is None or team.run.threads != threads:
         team = Team(threads)
-    cdef long long peak_bytes = team.perform(<Entry>entry, <const void*>code, arguments, host, profiler)
+    cdef long long peak_bytes = team.perform(
+        <Entry>entry, <const void*>code, arguments, host, profiler
+    )
     idle_team = team
     return peak_bytes
 

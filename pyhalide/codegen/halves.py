@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pyhalide import ir
-from pyhalide.codegen.types import UnsupportedType
+from pyhalide.codegen.types import not_emulated
 from pyhalide.ir import UINT16, Expr, Memory, Stmt, Type, Var
 
 Symbol = Var | Memory
@@ -51,7 +51,7 @@ def as_bits(body: Stmt, arguments: Sequence[Symbol]) -> tuple[Stmt, Sequence[Sym
         if not isinstance(node, _MOVES):
             for part in (node, *node.children):
                 if isinstance(part, Expr) and part.type.is_half:
-                    raise UnsupportedType(part.type)
+                    raise not_emulated(part.type)
         node = ir.rebuild(node, children)
         if isinstance(symbol := node.fields[0], Symbol) and symbol in twins:
             return type(node)(twins[symbol], *node.fields[1:])

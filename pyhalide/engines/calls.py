@@ -52,7 +52,7 @@ class Caller:
                 loan = runtime.lend_scratch(address)
             steps = [stride * dtype.itemsize for stride in strides]
             start = loan.origin + offset * dtype.itemsize
-            data = np.ndarray(shape, dtype, np.frombuffer(loan, np.uint8), start, steps)
+            data = np.ndarray(shape, dtype, memoryview(loan), start, steps)
         else:
             data = np.empty(shape, dtype)
         data.flags.writeable = span.writes

@@ -100,7 +100,7 @@ def _within(side: Interval, held: Interval) -> Interval:
 def _each_line(array: Array, component: int, box: Box, order: Sequence[int]) -> Stmt:
     """Loops over a box, a cache line at a time. `order` lists the dimensions innermost first."""
     cell: list[Expr] = [side.low for side in box]
-    loops = []
+    loops: list[tuple[ir.Var, Expr]] = []
     for dimension in order:
         step = 1 if loops else CACHE_LINE // array.types[component].bytes
         count = index.divide_up(box[dimension].extent, step)

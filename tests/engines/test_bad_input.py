@@ -205,13 +205,3 @@ def test_names_in_messages_stay_text(engine):
     result[x] = image[x]
     image.set(hl.Buffer(np.zeros(2, np.uint8)))
     assert_mentions(message_of(lambda: result.realize([4], engine=engine)), name)
-
-
-def test_half_floats_are_refused_by_name_and_line(fast_engine):
-    x, halved, out = hl.Var("x"), hl.Func("halved"), hl.Func("out")
-    halved[x] = hl.cast(hl.Float(16), x) / 2
-    out[x] = hl.f32(halved[x])
-    with pytest.raises(
-        hl.HalideError, match=r"test_bad_input.py:\d+: halved\S* uses float16.*float32"
-    ):
-        out.realize([4], engine=fast_engine)

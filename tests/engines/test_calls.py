@@ -8,10 +8,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import pyhalide as hl
 from pyhalide import ir
 from pyhalide._fast import runtime
 from pyhalide.analysis import index
-from pyhalide.engines import native, vm
+from pyhalide.api.internals import bound
+from pyhalide.engines import Executable, native, vm
 from pyhalide.engines.binding import Binding
 from pyhalide.engines.bounds import BoundsQuery
 from pyhalide.graph import Arguments, Region, View
@@ -222,3 +224,30 @@ def test_a_bounds_query_asks_each_query_once():
     arguments = Arguments({}, {OUT.array: Region((0,), (5,))}, {})
     assert query(arguments) == {SOURCE.array: Region((10,), (13,))}
     assert asked == [5, 11]
+
+
+def test_a_handle_moves_as_its_bits(fast_engine):
+    x, f, handle = hl.Var("x"), hl.Func(), hl.user_context_value()
+    f[x] = hl.reinterpret(hl.UInt(64), hl.select(x > 0, handle, handle)) + hl.u64(x)
+    assert np.asarray(f.vectorize(x, 2).realize([2], engine=fast_engine)).tolist() == [0, 1]
+
+
+def test_each_run_has_fresh_notes(scheduled_engine):
+    counts = []
+
+    class Count(ir.Action):
+        def __call__(self, arguments):
+            arguments.notes[self] = arguments.notes.get(self, 0) + 1
+            counts.append(arguments.notes[self])
+
+    x, f = hl.Var("x"), hl.Func()
+    f[x] = x
+    pipeline, arguments = bound(f, [2])
+    (func,) = pipeline.funcs
+    (stage,) = func.stages
+    counted = ir.Effect(stage.definition.values[0], ir.TRUE, Count(), ())
+    stage = replace(stage, definition=replace(stage.definition, values=(counted,)))
+    executable = Executable(replace(pipeline, funcs=(replace(func, stages=(stage,)),)))
+    for _ in range(2):
+        executable.run(arguments, scheduled_engine)
+    assert counts == [1, 2, 1, 2]
