@@ -39,11 +39,13 @@ def fused_groups(
 ) -> list[list[Array]]:
     """The Funcs of `bodies`, consumers first, with those that share loops together."""
     links = [(a, fusion) for a in bodies for fusion in _fusions(pipeline.func_of[a])]
+    for array, fusion in links:
+        _check_levels(pipeline, pipeline.func_of[array], fusion)
+    links = [link for link in links if link[1].func in bodies]  # its reads may have simplified away
     if not links:
         return [[array] for array in bodies]
     group_of: dict[Array, tuple[Array, ...]] = {array: (array,) for array in bodies}
     for array, fusion in links:
-        _check_levels(pipeline, bodies, pipeline.func_of[array], fusion)
         joined = tuple(dict.fromkeys((*group_of[fusion.func], *group_of[array])))
         group_of |= dict.fromkeys(joined, joined)
     sorter: TopologicalSorter[tuple[Array, ...]] = TopologicalSorter()
@@ -58,15 +60,13 @@ def fused_groups(
         _refuse(fusion, problem, "Use compute_at() for a producer and its consumer.")
 
 
-def _check_levels(
-    pipeline: graph.Pipeline, bodies: Mapping[Array, object], child: graph.Func, fusion: Fusion
-) -> None:
+def _check_levels(pipeline: graph.Pipeline, child: graph.Func, fusion: Fusion) -> None:
     parent = pipeline.func_of.get(fusion.func)
     for func in filter(None, (child, parent)):
         if not (func.schedule.compute or func.array in pipeline.outputs):
             problem = f"{func.name} is scheduled inline, so it has no loops to share."
             _refuse(fusion, problem, f"Call {func.name}.compute_root() or compute_at().")
-    if parent is None or parent.array not in bodies:
+    if parent is None:
         problem = (
             f'Illegal compute_with: "{child.name}" is scheduled to be computed with '
             f'"{fusion.func}" which is not used anywhere.'
@@ -75,6 +75,19 @@ def _check_levels(
     if len({func.schedule.compute or graph.Level() for func in (child, parent)}) > 1:
         problem = f"the compute levels of {child.name} and {parent.name} do not match."
         _refuse(fusion, problem, "Compute both at the same level.")
+
+
+def stages_in(pipeline: graph.Pipeline, scope: Scope) -> Iterator[_Stage]:
+    """The stages whose name a loop goes by. One that is not computed here still lends its own."""
+    for nest in scope.nests:
+        stages, schedule = [_stage_of(nest)], nest.body.stage.schedule
+        while (fusion := schedule.fusion) and (fusion.func, fusion.stage) not in stages:
+            if fusion.loop not in (loop.axis.name for loop in schedule.loops[::-1][scope.level :]):
+                break
+            stages.append((fusion.func, fusion.stage))
+            parent = pipeline.func_of.get(fusion.func)
+            schedule = parent.stages[fusion.stage].schedule if parent else schedule
+        yield from stages
 
 
 def leaders_first(group: Sequence[Production]) -> list[_Stage]:

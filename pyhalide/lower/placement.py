@@ -133,9 +133,10 @@ def _find(plan: Plan, level: graph.Level, start: Scope) -> Scope | None:
     if level.func is None:
         return plan.root
     for scope in start.outwards():
-        for body in (nest.body for nest in scope.nests if scope.loop.axis.name == level.loop):
-            if body.func.array is level.func and level.stage in (None, body.number):
-                return scope
+        if scope.loop.axis.name == level.loop:
+            for array, number in fusion.stages_in(plan.pipeline, scope):
+                if array is level.func and level.stage in (None, number):
+                    return scope
     return None
 
 

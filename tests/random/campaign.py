@@ -29,7 +29,7 @@ from tests.random.reach import fault_checks_reached
 from tests.random.shrink import shrink
 
 VERSION = 2
-PATIENCE = {"reference": 1, "passes": 4, "optional": 4}  # seconds of processor time
+PATIENCE = {"reference": 1, "passes": 4, "optional": 4, "vm": 2, "native": 4}  # processor seconds
 SHARES = {
     "reference": (0.5, "on the reference"),
     "native": (0.2, "on native"),
@@ -122,14 +122,18 @@ class _TooSlow(BaseException):
 
 
 def examine(program, check, answers=None):
-    """A word for the outcome, and any Failure. A slow run of the reference is given up."""
+    """A word for the outcome, and any Failure.
+
+    A slow run of the reference is given up. Some schedules recompute a great deal, so one on a
+    fast engine is repeated at a small size, where only a hang can take long.
+    """
 
     def give_up(*_):
         raise _TooSlow
 
     signal.signal(signal.SIGVTALRM, give_up)
     try:
-        signal.setitimer(signal.ITIMER_VIRTUAL, PATIENCE.get(check, 0))
+        signal.setitimer(signal.ITIMER_VIRTUAL, PATIENCE[check], 0.5)  # it may go unheard
         if check == "passes":
             failure = checks.passes_keep_the_result(program)
         elif check == "optional":
@@ -138,7 +142,12 @@ def examine(program, check, answers=None):
             failure = checks.engines_agree(program, [check], other_sizes(program, check), answers)
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
     except _TooSlow:
-        return "too slow", None
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        if check not in ("vm", "native"):
+            return "too slow", None
+        if not program.supplies_buffers:
+            program = program.with_sizes([min(n, 5) for n in program.outputs[0].region.extents])
+        failure = checks.engines_agree(program, [check])
     return "failed" if failure else "agreed", failure
 
 
