@@ -81,3 +81,13 @@ def test_what_is_refused_at_once(hl, line, words):
 @pytest.mark.scheduled
 def test_the_consumer_must_read_it(hl):
     check_refused(blur(hl), "source.clone_in(g); g.realize([5, 4])", "does not call")
+
+
+@pytest.mark.scheduled
+def test_a_wrapper_may_serve_only_a_value_that_nothing_reads(hl):
+    x, (source, pair, out) = hl.Var("x"), hl.funcs("source pair out")
+    source[x] = x * 5
+    pair[x] = (x, source[x])
+    out[x] = pair[x][0]
+    source.in_(pair)
+    assert out.realize([3])[2] == 2

@@ -67,11 +67,20 @@ class Converter:
         """Once all is converted, refuses a wrapper for a consumer that had no use for it."""
         for func in self._pipeline.funcs:
             for entry in func.schedule.wrappers:
-                if entry.consumer in self._converted and entry not in self._wrappers_used:
+                if entry.consumer in self._converted and not self._is_used(entry):
                     f, g = f'"{func.name}"', f'"{entry.consumer}"'
                     problem = f"Cannot wrap {f} in {g} because {g} does not call {f}."
                     remedy = f"Name a Func whose own definition reads {func.name}."
                     raise ScheduleError(entry.explain(problem, remedy))
+
+    def _is_used(self, entry: graph.Wrapper) -> bool:
+        """A read counts even in a Tuple's value, or a specialization, that is never computed."""
+        if entry not in self._wrappers_used and entry.consumer:
+            consumer = self._pipeline.func_of[entry.consumer]
+            for stage in (variant for one in consumer.stages for variant in one.variants):
+                for call in stage.definition.calls:
+                    self.through_wrappers(call.array, consumer)
+        return entry in self._wrappers_used
 
 
 def _is_expanded_later(node: Intrinsic) -> bool:
