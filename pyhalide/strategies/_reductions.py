@@ -240,7 +240,7 @@ def _recur(old: Value, other: Value, term: Value) -> Value:
     if other != old:
         # Earlier steps may have changed that cell, so its bound no longer holds.
         other = value(other.text, other.type, max(other.bound, 8 * LARGE))
-        if other.type.is_float:  # with `%`, Halide would read the value that it has just stored
+        if other.type.is_float:  # with `%`, Halide would nearly always get the Tuple wrong
             other = value(f"hl.fract({other} / 1024) * 1024", other.type, 1024)
         text += f" + {within(convert(other, type_), SMALL)} * {0.25 if type_.is_float else 5}"
     if type_.is_float:

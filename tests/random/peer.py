@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,18 +13,19 @@ from tests.random.child import Crashed
 from tests.random.tolerance import are_close, is_approximate
 
 _HAS_FLOATS = re.compile(r'f32|f64|Float|noise\("[fd]|\d\.\d')
+_TUPLE_UPDATE = re.compile(r"(?m)^((\w+)\[.*?\]) = (?=.*\b\2\[.*\]\[1\])(\(.*\))$")
 
 
 def compare_with_halide(halide, program, call=lambda function, *args: function(*args)):
     """A word for the outcome, and a Failure if it is our fault. `call` runs our own side.
 
     Halide is to blame only if it gives our result for a program that means the same: one with no
-    schedule, or one whose casts it cannot merge.
+    schedule, or one that is written around two faults that it has under any schedule.
     """
     theirs, boxes = _ask(halide, program)
     if theirs is None:
         return boxes, None
-    ours = call(run_algorithm, program)
+    ours, plain = call(run_algorithm, program), program.with_schedule(Schedule())
 
     def is_close(found):
         return is_approximate(program) and call(are_close, program, ours, found)
@@ -37,8 +39,8 @@ def compare_with_halide(halide, program, call=lambda function, *args: function(*
     elif is_close(theirs):
         outcome = "agreed within tolerance"
     elif _HAS_FLOATS.search(program.definitions) and agrees(program, True):
-        return "was wrong: it merged two casts", None
-    elif agrees(program.with_schedule(Schedule()), True):
+        return "was wrong: about casts or a Tuple", None
+    elif agrees(plain, True) or agrees(plain.with_input_boxes(boxes), True):  # inferring can crash
         return "was wrong: under its schedule", None
     else:
         return "failed", Failure("Halide", "other values", f"ours: {ours}\nHalide's: {theirs}")
@@ -52,8 +54,8 @@ def run_algorithm(program):
     return answer_of(program.build())
 
 
-class _KeepingCasts:
-    """Stands in for Halide, which takes `u16(i32(a))` of a float for `u16(a)`."""
+class _Careful:
+    """Stands in for Halide, and steers it past two faults with a Param that is always zero."""
 
     def __init__(self, halide):
         self._halide, self._zero = halide, halide.Param(halide.Int(32), "zero", 0)
@@ -62,18 +64,30 @@ class _KeepingCasts:
         return getattr(self._halide, name)
 
     def i32(self, value):
+        """Halide takes `u16(i32(a))` of a float for `u16(a)`."""
         cast = self._halide.i32(value)
         is_float = not isinstance(value, int) and (value * value).type().is_float()
         return cast + self._zero if is_float else cast
 
+    def at_once(self, cell, values):
+        """It stores a Tuple's components in turn if they read each other only in strict floats."""
+        hl, holds = self._halide, self._zero == 0
+        olds = [hl.Expr(cell[k]) for k in range(len(values))]
+        for old in olds:
+            holds |= hl.reinterpret(hl.UInt(old.type().bits()), old) == 0
+        return tuple(hl.select(holds, new, old) for new, old in zip(values, olds, strict=True))
 
-def run_on_halide(program, keep_casts=False):
+
+def run_on_halide(program, is_careful=False):
     """The outputs and the input sizes that Halide inferred, or None and why it gave none."""
     os.environ["HL_JIT_TARGET"] = "host-strict_float"
     import halide
 
+    if is_careful:
+        definitions = _TUPLE_UPDATE.sub(r"\1 = hl.at_once(\1, \3)", program.definitions)
+        program = replace(program, definitions=definitions)
     try:
-        instance = _built(program, _KeepingCasts(halide) if keep_casts else halide)
+        instance = _built(program, _Careful(halide) if is_careful else halide)
         return instance.run(), instance.input_boxes()
     except (halide.HalideError, ValueError, RuntimeError) as error:
         if place := re.search(r"Internal error at \S*?(\w+\.\w+:\d+)", str(error), re.I):

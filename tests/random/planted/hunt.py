@@ -90,18 +90,22 @@ def _score(bug, buggy, case, engine, failure, victims):
         with suppress(Crashed):
             victims = buggy.call(trials.victims_in, case.program)
     victim = None
-    for candidate in sorted(victims or (), key=len):
+    for candidate in sorted(filter(None, victims or ()), key=len):
         if again := _attempt(buggy, case, engine, candidate)[0]:
             victim, failure = candidate, again
             break
-    program = case.program.with_sizes(failure.sizes) if failure.sizes else case.program
-    # The inputs are a user's, so they are not sized by the lowering that has the bug.
-    with redirect_stdout(None):
-        program = program.with_input_boxes(program.build().input_boxes())
-    try:
-        found = buggy.call(trials.diagnose, program, victim, not case.is_large)
-    except Crashed as crash:
-        found = {"report": f"crashed: {crash}"}
+    # A crash does not say which of the sizes it came at.
+    for sizes in case.answers if "exit status" in failure.kind else [failure.sizes]:
+        program = case.program.with_sizes(sizes) if sizes else case.program
+        # The inputs are a user's, so they are not sized by the lowering that has the bug.
+        with redirect_stdout(None):
+            program = program.with_input_boxes(program.build().input_boxes())
+        try:
+            found = buggy.call(trials.diagnose, program, victim, not case.is_large)
+        except Crashed as crash:
+            found = {"report": f"crashed: {crash}"}
+        if "kind" in found:
+            break
     if bug.after:
         found["victim"] = victim
         found["is_blamed"] = found.get("after") == bug.after and any(

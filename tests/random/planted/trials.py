@@ -50,6 +50,8 @@ def diagnose(program, victim, reference):
     outputs = instance.variables["outputs" if program.supplies_buffers else "sizes"]
     try:
         report = hl.check(instance.pipeline, outputs, reference=reference, progress=False)
+    except hl.HalideError as error:  # what lowering refuses, check raises
+        return {"report": f"raised {error!r}", "kind": "its error", "after": "", "blamed": []}
     except Exception as error:
         return {"report": f"raised {error!r}"}
     found = {"report": str(report)}
