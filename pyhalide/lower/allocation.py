@@ -7,7 +7,6 @@ from pyhalide.analysis import index
 from pyhalide.analysis.intervals import Interval, box_hull, box_is_empty, hull
 from pyhalide.analysis.ranges import upper_bound
 from pyhalide.ir import Expr, LoopKind
-from pyhalide.lower.cases import hull_of_cases
 from pyhalide.lower.messages import FoldTooSmall
 from pyhalide.lower.plan import Plan, Production
 from pyhalide.lower.touches import Touches
@@ -17,8 +16,10 @@ _LONGEST_AUTOMATIC_FOLD = 1024
 
 def allocate(plan: Plan, touches: Touches) -> None:
     for production in plan.productions:
-        touched = touches.of(production, production.store)
-        production.allocated = hull_of_cases((nest.reached, box) for nest, box in touched)
+        production.allocated = touches.hull(production, production.store)
+        if production.hoist is not production.store:  # so that no part is wider than the whole
+            whole = touches.hull(production, production.hoist)
+            production.allocated = tuple(map(Interval.intersection, production.allocated, whole))
         is_cropped = any(n.body.func.extern for n in (*production.stages, *production.consumers))
         if production.store is not production.compute and not is_cropped:
             for entry in production.func.schedule.storage:

@@ -57,10 +57,8 @@ def _slots(plan: Plan, production: Production, touches: Touches) -> tuple[Expr, 
         if math.prod(most) * _cell_bytes(production.array) <= _SMALL_BYTES:
             slots = [slots[d] if d in fixed else index.constant(n) for d, n in enumerate(most)]
         elif production.hoist is not production.store:
-            slots = [
-                slots[d] if d in fixed else index.minimum(_widest(production, d, touches), n)
-                for d, n in enumerate(most)
-            ]
+            widest = enumerate(_widest(production, touches))
+            slots = [slots[d] if d in fixed else index.minimum(n, most[d]) for d, n in widest]
     for entry in storage:
         if entry.alignment is not None and entry.dimension not in production.folds:
             alignment = index.maximum(plan.interface.index(entry.alignment), 1)
@@ -68,11 +66,12 @@ def _slots(plan: Plan, production: Production, touches: Touches) -> tuple[Expr, 
     return tuple(slots)
 
 
-def _widest(production: Production, dimension: int, touches: Touches) -> Expr:
-    """At least the extent of each realization that takes its memory from one Reserve."""
-    side = production.allocated[dimension]
-    extents, whole = touches.over((Interval.point(side.extent), side), production, production.hoist)
-    return index.maximum(index.minimum(extents.high, whole.extent), 0)
+def _widest(production: Production, touches: Touches) -> Iterator[Expr]:
+    """At least the extents of each realization that takes its memory from one Reserve."""
+    points = tuple(Interval.point(side.extent) for side in production.allocated)
+    extents = touches.over(points, production, production.hoist)
+    for each, whole in zip(extents, touches.hull(production, production.hoist), strict=True):
+        yield index.maximum(index.minimum(each.high, whole.extent), 0)
 
 
 def _turn(plan: Plan, production: Production) -> tuple[Expr, Expr]:

@@ -120,7 +120,7 @@ def _propagate(
             boxes.append((TRUE, plan.interface.wanted(array)))
         required = hull_of_cases(boxes)
         if any(consumer.accesses.wild for consumer in consumers):
-            stores = {other.store for other in plan.productions}
+            stores = {one for other in plan.productions for one in (other.store, other.hoist)}
             required = tuple(
                 Interval(*(_confined(end, scope, stores) for end in side)) for side in required
             )

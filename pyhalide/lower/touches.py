@@ -12,6 +12,7 @@ from pyhalide.analysis import index
 from pyhalide.analysis.bounds import IndexBounds
 from pyhalide.analysis.intervals import Box, Interval
 from pyhalide.ir import Array
+from pyhalide.lower.cases import hull_of_cases
 from pyhalide.lower.footprints import Footprint
 from pyhalide.lower.plan import Nest, Production, Scope
 
@@ -53,6 +54,9 @@ class Touches:
         for nest in (*production.stages, *production.consumers):
             if array in nest.body.calls:
                 yield nest, self.reads(nest, array, scope)
+
+    def hull(self, production: Production, scope: Scope) -> Box:
+        return hull_of_cases((nest.reached, box) for nest, box in self.of(production, scope))
 
     def over(self, box: Box, production: Production, stop: Scope) -> Box:
         """The hull of a box that is touched at each of a Func's productions within `stop`."""

@@ -182,3 +182,11 @@ def test_a_float_cast_to_64_bits_is_not_taken_to_be_small():
     wide = hl.i64(hl.f64(x) * hl.f64(2.0**42))
     out[x] = source.compute_root()[hl.clamp(hl.i32(wide >> 40), 0, 99)]
     assert np.asarray(out.realize([4], engine="vm")).tolist() == [0, 4, 8, 12]
+
+
+def test_hoisted_storage_is_as_small_as_a_float_coordinate_allows():
+    x, y, source, out = hl.Var("x"), hl.Var("y"), hl.Func("source"), hl.Func("out")
+    source[x, y] = x + y * 3
+    out[x, y] = source[x, hl.i32(hl.round(hl.clamp(y * -0.75, -3, 3)))]
+    source.compute_at(out, y).hoist_storage_root()
+    assert stores(out, [2, 5])[source.name()] == 10
