@@ -120,6 +120,7 @@ class _Placer:
             return
         levels = func.levels()
         inline, root, inside = self.level_weights
+        inline += 3 * (len(func.stages) > 1)  # where users most often leave a reduction
         if func.is_extern:  # it can run neither in a vector's lanes nor on a GPU
             barred = {LoopKind.VECTORIZED, *GPU_KINDS}
             inline *= not kinds_in(func.uses) & barred

@@ -97,7 +97,10 @@ def draw_update(
     choices: Choices, palette: Palette, name: str, func: Source, args: Sequence[str]
 ) -> Update:
     """An update of `func`, whose Vars are `args`. Its domain, if it has one, is called `name`."""
-    if args and choices.chance(10):
+    form = choices.weighted({"general": 15, "iteration": 3, "histogram": 2 * bool(args)})
+    if form == "iteration":
+        return _draw_iteration(choices, palette, func, args)
+    if form == "histogram":
         return _draw_histogram(choices, palette, name, func, args)
     domain = draw_domain(choices, name) if choices.chance(80) else None
     rvars, rvar_names = (domain.rvars, domain.names) if domain else ((), [])
@@ -160,6 +163,18 @@ def draw_implicit_start(
     lines = [domain.declaration, f"{func.name}[{subscript(target)}] += {term}"]
     started = func._replace(bounds=(term.bound * domain.points,))
     return Update(lines, started, {0: range(site.low, site.high + 1)})
+
+
+def _draw_iteration(
+    choices: Choices, palette: Palette, func: Source, args: Sequence[str]
+) -> Update:
+    """One step at each point, taken twice. Equal expressions then have different values."""
+    formula, values = Formula(choices, palette, args), []
+    for component, type_ in enumerate(func.types):
+        old, term = func.read(args, component), convert(formula.datum(), type_)
+        values.append(_recur(old, old, within(term, LARGE // 128)))
+    line = f"{func.name}[{subscript(args)}] = {', '.join(map(str, values))}"
+    return Update([line, line], func._replace(bounds=tuple(each.bound for each in values)), {})
 
 
 def _draw_histogram(

@@ -257,8 +257,8 @@ _ALL = (
     _lowering(
         "lanes_share_storage",
         "vectorize",
-        "not body.has & Has.ALLOCATION",
-        "True",
+        "index.subtract(loop.var, loop.min)",
+        "index.ZERO",
         "vectorize_loops",
         "loop",
     ),

@@ -35,9 +35,10 @@ class Corpus:
         path = self._folder / f"{seed}.pickle"
         if not path.exists():
             scope = campaign.scope_for(campaign.chosen_for(seed, _SHARES))
-            program = draw_program(Recorded(seed), scope)
+            with redirect_stdout(None):  # odd programs print warnings
+                program = draw_program(Recorded(seed), scope)
             answers = None  # if it fails with no bug planted, which is the campaign's business
-            with redirect_stdout(None), suppress(HalideError):  # odd schedules print warnings
+            with redirect_stdout(None), suppress(HalideError):
                 answers = checks.answers_of(program, campaign.other_sizes(program, "vm"))
             draft = path.with_suffix(".partial")
             draft.write_bytes(pickle.dumps(Case(program, answers, scope.large)))
