@@ -78,6 +78,46 @@ def test_garbage_from_a_consumers_tail_is_no_hit(engine):
     assert [values(out, n) for n in (5, 8)] == [[*range(100, 100 + n)] for n in (5, 8)]
 
 
+def test_garbage_from_a_producer_skipped_further_out_is_no_hit(engine):
+    source, f, g, out = hl.funcs("source f g out")
+    source[x] = x + 100
+    f[x] = source[x]
+    g[x, y] = hl.select(x + y >= 5, f[x], 0)
+    out[x, y] = g[x, y]
+    source.compute_at(out, y)
+    g.compute_at(out, y).split(x, x, xi, 4, hl.TailStrategy.RoundUp)
+    f.compute_at(g, x).memoize()
+    assert values(out, 5, 2) == [[0, 0, 0, 0, 0], [0, 0, 0, 0, 104]]
+
+
+def test_garbage_from_a_producer_skipped_for_a_whole_run_is_no_hit(engine):
+    source, chosen, f, g, out = hl.funcs("source chosen f g out")
+    source[x] = x + 100
+    chosen[x] = hl.select(x >= 5, source[x], 0)
+    f[x] = chosen[x]
+    g[x] = f[x]
+    out[x] = g[x]
+    g.compute_root().split(x, x, xi, 4, hl.TailStrategy.RoundUp)
+    f.compute_at(g, x).memoize()
+    chosen.compute_at(g, x)
+    source.compute_at(chosen, x)
+    assert [values(out, 5), values(out, 8)] == [[0] * 5, [0] * 5 + [105, 106, 107]]
+
+
+def test_cells_that_an_extern_stage_was_not_asked_for_are_no_hit(engine):
+    source, f, g, out = hl.funcs("source f g out")
+    source[x] = x + 100
+    f.define_extern(
+        lambda region, row: row[region], [source], hl.Int(32), 1, reads=lambda _: [(range(10),)]
+    )
+    g[x] = f[x]
+    out[x] = g[x]
+    source.compute_root()
+    g.compute_root().split(x, x, xi, 4, hl.TailStrategy.RoundUp)
+    f.compute_at(g, x).memoize()
+    assert [values(out, n) for n in (5, 8)] == [[*range(100, 100 + n)] for n in (5, 8)]
+
+
 def test_garbage_from_a_widened_extent_is_no_hit(engine):
     source, f, out = hl.funcs("source f out")
     source[x] = x + 100
