@@ -177,12 +177,13 @@ class Probe(Stmt):
 class Async(Stmt):
     """Runs `body`, which is free to overlap in time with statements that it does not depend on.
 
-    If `runs_ahead` holds, it leaves alone all that the previous iteration of the loop around it
+    If `runs_ahead` holds, it leaves alone all that the previous iteration of `counter`'s loop
     reads, so it may overlap with the rest of that iteration too.
     """
 
     runs_ahead: Expr
     body: Stmt
+    counter: Var | None = None
 
     def _derive(self) -> None:
         self.has |= Has.ASYNC

@@ -94,10 +94,8 @@ def runs_ahead(plan: Plan, production: Production, touches: Touches) -> Expr:
     scope, ring = production.compute, production.func.schedule.ring
     if scope.stage is None or (var := scope.counter.var) is None or production.group[1:]:
         return ir.FALSE
-    is_later = index.less(scope.counter.start, var)  # and so false, should the loop be removed
     if production.store is scope:
-        turns = plan.interface.index(ring.buffers) if ring else index.ONE
-        return index.all_of((is_later, index.less(1, turns)))
+        return index.less(1, plan.interface.index(ring.buffers)) if ring else ir.FALSE
     array, previous = production.func.array, {var: index.add(var, -1)}
     written = box_hull(touches.writes(nest, scope) for nest in production.stages)
     read = box_hull(touches.reads(nest, array, scope) for nest in production.consumers)
@@ -107,4 +105,4 @@ def runs_ahead(plan: Plan, production: Production, touches: Touches) -> Expr:
         span, fold = hull((new, old)).extent, production.folds.get(dimension)
         is_apart = index.any_of((index.less(old.high, new.low), index.less(new.high, old.low)))
         ways.append(index.all_of((is_apart, index.less_equal(span, fold or span))))
-    return index.all_of((is_later, index.any_of(ways)))
+    return index.any_of(ways)

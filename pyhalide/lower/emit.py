@@ -90,7 +90,8 @@ class _Emitter:
             stmt = _block(*refusals, *production.checks, stmt)
         stmt = _when(group[0].needed, stmt)
         if group[0].is_async:
-            stmt = make(ir.Async(runs_ahead(plan, group[0], self.touches), stmt))
+            counter = group[0].compute.counter.var if group[0].compute.stage else None
+            stmt = make(ir.Async(runs_ahead(plan, group[0], self.touches), stmt, counter))
         return _block(*(one for member in group for one in self.declarations.get(member, ())), stmt)
 
     def stage(self, cases: list[Nest]) -> Stmt:

@@ -65,7 +65,8 @@ def _tasks(count: Expr, bodies: Sequence[Stmt]) -> Stmt:
 def _rotated(loop: For) -> Stmt | None:
     """One more iteration, in which the head of the body runs a step ahead of the tail."""
     stmts = ir.statements(loop.body)
-    ahead = [s for s in stmts if isinstance(s, Async) and s.runs_ahead is not ir.FALSE]
+    ahead = [s for s in stmts if isinstance(s, Async) and s.counter is loop.var]
+    ahead = [one for one in ahead if one.runs_ahead is not ir.FALSE]
     if not ahead or loop.has & Has.PARALLEL_LOOP:
         return None
     cut = stmts.index(ahead[-1]) + 1

@@ -10,7 +10,7 @@ from pyhalide import graph
 from pyhalide.analysis import index
 from pyhalide.analysis.intervals import Box, Interval
 from pyhalide.ir import TRUE, Array, Expr, Stmt, Var
-from pyhalide.lower.footprints import Accesses
+from pyhalide.lower.footprints import Accesses, Domain
 from pyhalide.lower.inlining import Body
 from pyhalide.lower.interface import Interface
 from pyhalide.lower.iteration import Counter, Iteration
@@ -64,6 +64,7 @@ class Nest:
     scopes: list[Scope] = field(default_factory=list)  # outermost first
     sources: dict[Array, Production] = field(default_factory=dict)  # for each Func that it reads
     parent: Nest | None = None  # the stage that it is computed with
+    covered: list[Domain] = field(default_factory=list)  # as for a Production
     iteration: Iteration = field(init=False)
 
     @property

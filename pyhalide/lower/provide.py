@@ -57,10 +57,9 @@ def _effect(nest: Nest, point: _Point, effect: ir.Effect, holds: Expr) -> Stmt:
     """A tail may print its garbage, but that must not fail a requirement."""
     gates = [holds, _mask(nest, Spare.MASK, Spare.MASK_LOADS, Spare.MASK_STORES, Spare.BLEND)]
     if isinstance(effect.action, ir.Message):
-        iteration = nest.iteration
+        point_at = nest.iteration.point.items()
         gates += (
-            iteration.domain[var].contains(Interval.point(at))
-            for var, at in iteration.point.items()
+            box[var].contains(Interval.point(at)) for box in nest.covered for var, at in point_at
         )
     condition = index.all_of((*gates, point.value(effect.condition)))
     return perform(effect, condition, tuple(map(point.value, effect.args)))

@@ -37,6 +37,7 @@ def infer_regions(plan: Plan) -> None:
         overall = _propagate(plan, plan.root, plan.productions, {}, when=skipping.when_wanted)
         for production, demand in overall.items():
             production.wanted = demand.needed
+            _note_cover(production, demand)
     _infer_at(plan, plan.root)
 
 
@@ -55,14 +56,22 @@ def _infer_at(plan: Plan, scope: Scope) -> None:
         demands = _propagate(plan, scope, members, domains, sliding.fresh_part(scope))
 
     for production in members:
-        production.covered.append(demands[production].region)
+        # Where only a tail needs it, its producers further out may have been skipped.
+        production.needed = index.all_of((production.needed, demands[production].needed))
+        _note_cover(production, demands[production])
     for production in scope.productions:
-        production.needed, production.required, _, own = demands[production]
+        _, production.required, _, own = demands[production]
         domains |= own
         first = production.stages[0]
         production.computed = tuple(own[first][var] for var in first.body.pure.values())
         production.checks += bounds_checks(plan.interface, production)
     _infer_inside(plan, [nest for one in scope.productions for nest in one.stages], domains)
+
+
+def _note_cover(production: Production, demand: _Demand) -> None:
+    production.covered.append(demand.region)
+    for nest, domain in demand.domains.items():
+        nest.covered.append(domain)
 
 
 def _infer_inside(plan: Plan, nests: list[Nest], domains: Mapping[Nest, Domain]) -> None:

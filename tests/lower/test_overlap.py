@@ -95,3 +95,14 @@ def test_parallel_loops_keep_their_threads():
     _, rows, out = blur()
     rows.store_root().compute_at(out, y).parallel(x).async_()
     assert forks(out) == 0
+
+
+def test_it_runs_ahead_in_no_loop_but_its_own():
+    source, _, _ = blur()
+    out, r = hl.Func("out"), hl.RDom([(0, 100)])
+    r.where(r.x >= 3)
+    r.where(r.x <= 3)
+    out[x, y] = 0
+    out[x, y] += source[x + r.x, y]
+    source.compute_at(out, r.x).hoist_storage_root().ring_buffer(2).async_()
+    assert forks(out) == 0

@@ -80,3 +80,23 @@ def test_a_promise_is_never_given_garbage():
     out[x, y] = hl.select(toggle, table[hl.unsafe_promise_clamped(a[x, y], 0, 7)], 0)
     a.compute_root()
     assert stores(out, [4, 3])[a.name()] == 12
+
+
+def test_what_only_a_tail_needs_is_skipped_with_its_producer():
+    (a, _), doubled, picked, out = two_sources(), hl.Func(), hl.Func(), hl.Func()
+    doubled.define_extern(lambda region, values: values * 2, [a], hl.Int(32), 2)
+    picked[x, y] = hl.select(x + y >= 5, doubled[x, y], 0)
+    out[x, y] = picked[x, y]
+    a.compute_at(out, y)
+    picked.compute_at(out, y).split(x, x, c, 4, hl.TailStrategy.RoundUp)
+    doubled.compute_at(picked, x)
+    assert stores(out, [5, 2])[doubled.name()] == 1
+
+
+def test_padding_fails_no_requirement():
+    (a, _), checked, out = two_sources(), hl.Func(), hl.Func()
+    checked[x, y] = hl.require(a[x, y] >= 0, a[x, y], "negative")
+    out[x, y] = checked[x, y]
+    a.compute_root()
+    checked.compute_at(out, x).bound_extent(x, 3)
+    assert stores(out, [5, 1])[checked.name()] == 15
