@@ -121,8 +121,6 @@ cdef class Team:
             scratch.peak_bytes = 0
         if self.exceptions:
             raise self.exceptions[0]
-        if self.run.state == FAILED:
-            raise Failure(self.run.site, (<char*>self.run.values)[:self.run.count * sizeof(Slot)])
         if self.run.state == ABANDONED:
             raise SystemError("A kernel stopped without saying why.")
         return peak_bytes

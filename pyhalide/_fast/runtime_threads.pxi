@@ -1,17 +1,14 @@
 # What running code sees: each thread's Context, parallel loops, failures and calls to Python.
 
 from cython.parallel cimport prange
-from libc.string cimport memcpy
 
 cdef enum:
-    MOST_VALUES = 256  # in the report of a failure
     MOST_THREADS = 256
     IDLE = -1  # the activity of a thread that has no work
     SIGNAL_PERIOD = 50_000_000  # nanoseconds
 
 cdef enum:
     RUNNING
-    FAILED
     RAISED
     ABANDONED  # the code gave up without calling `fail`
 
@@ -20,13 +17,10 @@ cdef struct Run:
     int threads
     Worker* workers  # the caller's comes first
     void* host  # a function of a site and its packed Slots, which calls the site's Action
-    void* exceptions  # a list, for what Actions and signal handlers raise
+    void* exceptions  # a list, for a Failure and what Actions and signal handlers raise
     Profile* profile
     int forked_in  # the activity of the latest parallel loop
     long long next_signal_check
-    int site
-    int count
-    Slot[MOST_VALUES] values
 
 cdef struct Worker:
     Context context  # first, so that a pointer to one is a pointer to the other
@@ -71,13 +65,13 @@ cdef void release(Context* context, void* memory) noexcept nogil:
     scratch_release(&(<Worker*>context).scratch, memory)
 
 
-cdef int fail(Context* context, int site, int count, const Slot* values) noexcept nogil:
+cdef int fail(Context* context, int site, int count, const Slot* values) noexcept with gil:
     cdef Run* run = (<Worker*>context).run
-    if atomic_replace(&run.state, RUNNING, FAILED):
-        run.site = site
-        run.count = min(count, <int>MOST_VALUES)
-        if count:
-            memcpy(run.values, values, run.count * sizeof(Slot))
+    if atomic_replace(&run.state, RUNNING, RAISED):
+        try:
+            raise Failure(site, (<const char*>values)[:count * sizeof(Slot)])
+        except BaseException as error:  # even that may find no memory
+            (<list>run.exceptions).append(error)
     return 1
 
 

@@ -86,3 +86,10 @@ def test_the_memory_of_a_stopped_run_is_freed(engine):
     g = trapped(trap, True, slots)
     before = pages_after(2)
     assert (pages_after(10) - before) * 4096 < 4 * 4 * slots
+
+
+def test_a_failed_requirement_reports_any_number_of_values(engine):
+    f = hl.Func("f")
+    f[x] = hl.require(x < 0, x, *(x + n for n in range(300)))
+    with pytest.raises(hl.RunError, match=" ".join(map(str, range(300)))):
+        f.realize([1])
