@@ -35,7 +35,10 @@ if TYPE_CHECKING:
 _SIGNATURE_BYTES = hashlib.sha256().digest_size
 
 # The parts of the package that decide what code a snapshot gets.
-_COMPILER_SOURCES = ("ir", "graph", "analysis", "lower", "codegen", "codegen/c", "engines")
+_COMPILER_SOURCES = (
+    *("ir", "graph", "graph/directives", "analysis"),
+    *("lower", "codegen", "codegen/c", "engines"),
+)
 
 
 def is_available() -> bool:
