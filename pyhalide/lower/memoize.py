@@ -1,7 +1,7 @@
 """`memoize`: a production asks the cache first, and runs only if that misses.
 
 A stale hit is a wrong answer, so the key has all that the cells depend on: the Funcs that are
-reached, the Params and Shapes that those use, the contents of the inputs, and which are garbage.
+reached, the Params and Shapes that those use, the contents of the inputs, and the boxes.
 """
 
 from __future__ import annotations
@@ -60,7 +60,9 @@ def through_cache(plan: Plan, production: Production, body: Stmt) -> Stmt:
         return body
     funcs, inputs, scalars = _dependencies(plan.pipeline, production.func)
     eviction = [] if memo.eviction_key is None else [ir.Cast(ir.UINT64, memo.eviction_key)]
-    key = (*map(plan.interface.value, (*eviction, *scalars)), *_soundness(plan, production))
+    # Outside any box that its producers cover, bounds and consumers' tails make it compute garbage.
+    covered = (end for box in production.covered for side in box for end in side)
+    key = (*map(plan.interface.value, (*eviction, *scalars)), *covered)
     memoized = Memoized(array, (funcs, plan.pipeline.relaxed_floats), inputs, bool(eviction))
     mins = tuple(side.low for side in production.computed)
     extents = tuple(index.maximum(side.extent, 0) for side in production.computed)
@@ -141,22 +143,6 @@ def _parts(
         yield from definition.expressions
         yield from (bound for rvar in definition.domain for bound in (rvar.min, rvar.extent))
         yield from (entry.condition for entry in stage.specializations)
-
-
-def _soundness(plan: Plan, production: Production) -> Iterator[Expr]:
-    """What decides which of its cells are right. Bounds and consumers' tails add ones that are not.
-
-    Its producers provide only for the boxes that it `covered`, and are skipped if no cell in
-    those needs them.
-    """
-
-    def sources(one: Production) -> list[Production]:
-        return [p for nest in one.stages for p in nest.sources.values() if p is not one]
-
-    yield from (end for box in production.covered for side in box for end in side)
-    around = {plan.root, *production.compute.outwards()}
-    for feeder in ir.postorder(*sources(production), beneath=sources):
-        yield feeder.needed if feeder.compute in around else feeder.wanted
 
 
 def skip_producers_on_hits(stmt: Stmt) -> Stmt:

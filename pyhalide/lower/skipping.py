@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import partial
 
 from pyhalide.analysis import index
 from pyhalide.analysis.bounds import IndexBounds
-from pyhalide.ir import TRUE, Expr, LoopKind, Var
+from pyhalide.ir import TRUE, Expr, LoopKind
 from pyhalide.lower.cases import either, given
 from pyhalide.lower.footprints import Domain
 from pyhalide.lower.plan import Nest, Plan, Production, Scope
-from pyhalide.lower.uses import weakened
 
 Runs = Mapping[Nest, tuple[Expr, Domain]]  # when each stage may run, and over what
 
@@ -46,15 +44,9 @@ def _when_used(production: Production, runs: Runs) -> Expr:
     ways = []
     for nest in production.consumers:
         (condition, domain), use = runs[nest], nest.body.uses.get(production.func.array, TRUE)
-        if nest.body.func.schedule.memo:  # what it caches must be right, whoever asks later
-            use = weakened(use, partial(_is_free_of, nest.accesses.vars))
         possible = use if use is TRUE else IndexBounds(domain).of(use).high
         ways.append(index.all_of((condition, possible)))
     return either(ways)
-
-
-def _is_free_of(variables: frozenset[Var], test: Expr) -> bool:
-    return variables.isdisjoint(test.vars)
 
 
 def _may_skip_iterations(production: Production) -> bool:
