@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pyhalide import graph, ir
 from pyhalide.analysis import index
+from pyhalide.analysis.simplify import make
 from pyhalide.errors import ScheduleError
 from pyhalide.host.dumps import Dump, why_not_dumpable
-from pyhalide.ir import Array, Stmt
+from pyhalide.ir import Stmt
+from pyhalide.lower.plan import Plan
 
 
-def inject_dumps(body: Stmt, owners: Mapping[Array, graph.Func], outputs: Sequence[Array]) -> Stmt:
+def inject_dumps(plan: Plan, body: Stmt) -> Stmt:
     """An output has no Realize, so it is written after its production."""
-    paths = {array: func.debug_file for array, func in owners.items() if func.debug_file}
+    productions = {one.array: one for one in plan.productions}
+    paths = {one.array: one.func.debug_file for one in plan.productions if one.func.debug_file}
     if not paths:
         return body
 
@@ -26,12 +28,14 @@ def inject_dumps(body: Stmt, owners: Mapping[Array, graph.Func], outputs: Sequen
             problem = f"Can't debug_to_file {array}, since its storage is folded."
             raise ScheduleError(entry.explain(problem, "Leave out fold_storage() to see it whole."))
         extents = tuple(index.maximum(extent, 0) for extent in box.extents)
-        return ir.Invoke(Dump(array, paths[array]), (ir.Crop(array, 0, box.mins, extents),))
+        write = ir.Invoke(Dump(array, paths[array]), (ir.Crop(array, 0, box.mins, extents),))
+        one = productions[array]  # if that is skipped, its storage has what was there before
+        return make(ir.IfThenElse(one.needed if one.store is one.compute else one.wanted, write))
 
     def with_dumps(stmt: Any, children: list[Any]) -> Any:
         stmt = ir.rebuild(stmt, children)
         match stmt:
-            case ir.ProducerConsumer(array) if array in paths and array in outputs:
+            case ir.ProducerConsumer(array) if array in paths and array in plan.pipeline.outputs:
                 return ir.block(stmt, dump(stmt))
             case ir.Block(stmts):
                 ending = (s for s in stmts if isinstance(s, ir.Realize) and s.array in paths)

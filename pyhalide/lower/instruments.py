@@ -14,8 +14,8 @@ from pyhalide.lower.tracing import inject_tracing
 def instrumented(plan: Plan, program: ir.Program) -> ir.Program:
     pipeline = plan.pipeline
     owners = {production.array: production.func for production in plan.productions}
-    # Dumps come first, so that a Func that is dumped is not skipped.
-    body = inject_dumps(program.body, owners, pipeline.outputs)
+    # Dumps come first, so that a hit does not skip a Func that is dumped.
+    body = inject_dumps(plan, program.body)
     if any(func.schedule.memo for func in pipeline.funcs):
         check_memoized(plan)
         body = skip_producers_on_hits(body)

@@ -24,6 +24,22 @@ def test_a_sliding_window_is_dumped_whole_and_in_order(engine, tmp_path):
     assert np.load(tmp_path / "f.npy").tolist() == [[0, 1], [10, 11], [20, 21], [30, 31]]
 
 
+def test_a_realization_that_is_skipped_is_not_dumped(engine, tmp_path):
+    f, g, rows, path = hl.Func("f"), hl.Func("g"), hl.Param(hl.Int(32), 0), tmp_path / "f.npy"
+    f[x, y] = x + 10 * y
+    g[x, y] = hl.select(y < rows, f[x, y], 0)
+    f.compute_at(g, y).debug_to_file(str(path))
+    g.realize([2, 4])
+    assert not path.exists()
+    rows.set(3)
+    g.realize([2, 4])
+    assert np.load(path).tolist() == [[20, 21]]
+    f.store_root()
+    rows.set(0)
+    g.realize([2, 4])
+    assert np.load(path).tolist() == [[20, 21]]
+
+
 def test_what_cannot_be_dumped(tmp_path):
     f, g = stencil()
     f.store_root().compute_at(g, y).fold_storage(y, 2).debug_to_file(str(tmp_path / "f.npy"))
