@@ -193,9 +193,13 @@ def _extremum(kind: type[Extremum], a: Linear, b: Linear) -> Linear:
     def beats(winner: Linear, loser: Linear) -> bool:
         return never_positive(winner.plus(loser, -1) if kind is Min else loser.plus(winner, -1))
 
-    if beats(a, b):
+    def is_no_limit(one: Linear) -> bool:
+        """A proof may give a bound that no index can pass, and that no engine could hold."""
+        return not one.terms and (one.constant if kind is Min else -one.constant) > INDEX.max
+
+    if (a.terms and is_no_limit(b)) or beats(a, b):
         return a
-    if beats(b, a):
+    if is_no_limit(a) or beats(b, a):
         return b
     ours, theirs = _operands(kind, a), _operands(kind, b)
     if 2 < (count := len(ours) + len(theirs)) <= _MOST_OPERANDS:

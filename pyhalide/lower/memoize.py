@@ -187,6 +187,7 @@ def _take_producers(stmts: list[Stmt], position: int) -> list[Stmt]:
     """Blanks and returns the earlier statements whose arrays only the one at `position` needs."""
     local = {stmt.array for stmt in stmts[:position] if isinstance(stmt, ir.Realize)}
     wanted, shared = _mentioned(stmts[position]), _mentioned(*stmts[position + 1 :])
+    shared |= _produced(stmts[position])  # even if no reader of it is left
     taken: list[Stmt] = []
     for earlier in reversed(range(position)):
         stmt = stmts[earlier]

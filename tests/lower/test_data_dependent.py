@@ -190,3 +190,12 @@ def test_hoisted_storage_is_as_small_as_a_float_coordinate_allows():
     out[x, y] = source[x, hl.i32(hl.round(hl.clamp(y * -0.75, -3, 3)))]
     source.compute_at(out, y).hoist_storage_root()
     assert stores(out, [2, 5])[source.name()] == 10
+
+
+def test_a_bound_on_hoisted_storage_that_is_past_int64_is_no_bound():
+    x, y, source, out = hl.Var("x"), hl.Var("y"), hl.Func("source"), hl.Func("out")
+    n = hl.Param(hl.Int(32), "n", 3)
+    source[x, y] = x + y
+    out[x, y] = source[x * y, y] + source[x - y * n, y + 1]
+    source.compute_at(out, x).store_at(out, y).hoist_storage_root().ring_buffer(n)
+    assert stores(out, [3, 3])[out.name()] == 9

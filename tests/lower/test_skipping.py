@@ -100,3 +100,11 @@ def test_padding_fails_no_requirement():
     a.compute_root()
     checked.compute_at(out, x).bound_extent(x, 3)
     assert stores(out, [5, 1])[checked.name()] == 15
+
+
+def test_a_memoized_func_keeps_its_storage_where_its_reader_has_no_iterations():
+    (a, _), out, count = two_sources(), hl.Func("out"), hl.Param(hl.Int(32), "count", 1)
+    out[x, y] = a[x, y]
+    out.specialize(count == 0).split(x, x, c, count, hl.TailStrategy.GuardWithIf)
+    a.compute_at(out, hl.Var.outermost()).memoize()
+    assert stores(out, [4, 3])[out.name()] == 12

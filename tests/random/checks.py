@@ -14,6 +14,7 @@ from pyhalide.api import internals
 from pyhalide.engines.bounds import BoundsQuery
 from pyhalide.engines.outputs import crop, new_output
 from pyhalide.errors import HalideError
+from pyhalide.ir import validate
 from pyhalide.lower import STRIP_PASSES, VECTOR_PASSES, lower, lowering_steps
 from pyhalide.reference import run_program
 from pyhalide.reference.faults import Fault
@@ -50,7 +51,7 @@ def answers_of(program, other_sizes=()):
     return answers | {size: answer_of(instance.resized(size)) for size in other_sizes}
 
 
-def answer_of(instance, margin=24):
+def answer_of(instance):
     """Inferred inputs leave out reads that cannot matter, which the algorithm still makes.
 
     Their values depend on coordinates alone, so it gets wider ones. The other engines do not.
@@ -60,6 +61,7 @@ def answer_of(instance, margin=24):
     except Fault as fault:
         if fault.kind != "out_of_bounds" or all(image.box for image in instance.program.unbound):
             raise
+    margin = 24 + 3 * max(instance.program.outputs[0].region.extents, default=0)
     boxes = {
         name: tuple((first - margin, extent + 2 * margin) for first, extent in box)
         for name, box in instance.input_boxes().items()
@@ -165,6 +167,7 @@ def _inputs(instance):
 
 def _run(instance, snapshot, inputs, lowered):
     evict_memoized()
+    validate(lowered)
     is_exact = instance.program.supplies_buffers
     touched = {} if is_exact else BoundsQuery(lowered, snapshot.outputs)(inputs)
     outputs = {a: new_output(snapshot, a, touched.get(a), inputs) for a in snapshot.outputs}
