@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from pyhalide import graph
 from pyhalide.api.freezing import Snapshot
+from pyhalide.api.printing import text_of
 from pyhalide.api.state import FuncState
 
 
@@ -16,6 +17,7 @@ def advice_on(snapshot: Snapshot) -> Iterator[str]:
             yield from _forgotten_updates(state)
         elif not is_placed:
             yield from _steps_without_loops(func)
+            yield from _bounds_without_a_region(func)
 
 
 def _forgotten_updates(func: FuncState) -> Iterator[str]:
@@ -43,3 +45,12 @@ def _steps_without_loops(func: graph.Func) -> Iterator[str]:
             f"{axis.name} of function {func.name} because {func.name} is scheduled inline. "
             "Give it loops with compute_at or compute_root."
         )
+
+
+def _bounds_without_a_region(func: graph.Func) -> Iterator[str]:
+    for bound in func.schedule.bounds:
+        subject = f"dimension {func.args[bound.dimension].name} of function {func.name}"
+        action = f"{'bound the extent' if bound.extent else 'align the bounds'} of {subject}"
+        if bound.min and bound.extent:
+            action = f"bound {subject} to be within [{text_of(bound.min)}, {text_of(bound.extent)}]"
+        yield f"It is meaningless to {action} because the function is scheduled inline."

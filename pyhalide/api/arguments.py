@@ -12,6 +12,7 @@ from pyhalide.api.context import refuse
 from pyhalide.api.enums import Enum
 from pyhalide.api.expr import Expr, wrap
 from pyhalide.api.freezing import Snapshot
+from pyhalide.api.lists import unpacked
 from pyhalide.api.parameters import ImageParam, ImageSource, OutputImageParam, Param
 from pyhalide.api.sources import ArraySource, ParamSource, Source
 from pyhalide.api.storage import Storage
@@ -111,7 +112,8 @@ def needed_by(snapshot: Snapshot) -> list[Argument]:
 
 
 def checked_arguments(given: Any) -> list[Argument]:
-    if not isinstance(given, Sequence) or isinstance(given, str) or any(a is None for a in given):
+    given = unpacked(given)
+    if not isinstance(given, list) or any(a is None for a in given):
         raise TypeError(f"The arguments are a list of Params and ImageParams, not {given!r}.")
     arguments = [item if isinstance(item, Argument) else Argument(item) for item in given]
     for position, argument in enumerate(arguments):

@@ -15,7 +15,8 @@ from pyhalide.api.buffer_device import Mirrored
 from pyhalide.api.buffer_shape import check_permutation, ints
 from pyhalide.api.context import checked_name, default_name, expect, refuse
 from pyhalide.api.expr import Expr, ExprLike, Number, Operand, number_of
-from pyhalide.api.references import read_input, subscripts_of
+from pyhalide.api.lists import items_of
+from pyhalide.api.references import read_input
 from pyhalide.api.storage import Storage, dense_strides, new_query, type_of
 from pyhalide.api.types import Type, public_type, value_type
 
@@ -182,7 +183,7 @@ class Buffer(Mirrored):
     def __getitem__(self, key: ExprLike | Sequence[ExprLike]) -> Expr: ...
     def __getitem__(self, key: Any) -> Any:
         """Ints give the element's value, and Exprs an Expr that reads it when the pipeline runs."""
-        subscripts = subscripts_of(key)
+        subscripts = items_of(key)
         if any(isinstance(subscript, Operand) for subscript in subscripts):
             return read_input(self._storage, subscripts, "Buffer")
         element = self._storage.elements[self._index(subscripts)]
@@ -191,7 +192,7 @@ class Buffer(Mirrored):
         return element.item()
 
     def __setitem__(self, key: int | Sequence[int], value: Number) -> None:
-        self._write(self._index(subscripts_of(key)), self._element(value))
+        self._write(self._index(items_of(key)), self._element(value))
 
     def _write(self, where: Any, values: Any) -> None:
         self._storage.elements[where] = values

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, overload
 import numpy as np
 
 from pyhalide.api.context import default_name, refuse
+from pyhalide.api.lists import unpacked
 from pyhalide.api.storage import Storage
 from pyhalide.api.variables import Range
 
@@ -46,6 +47,8 @@ class BufferDimension:
 
 
 def ints(values: Sequence[int]) -> tuple[int, ...]:
+    if isinstance(values, (int, np.integer)):
+        raise TypeError(f"Expected a list of ints, x first, not {values}. Put them in brackets.")
     return tuple(map(operator.index, values))
 
 
@@ -58,9 +61,9 @@ def _list_form(method: str, first: Any, rest: Sequence[int | None], keyword: Any
     """The one list that a method was given, or None if it was given all of its ints."""
     if keyword is None and first is not None and None not in rest:
         return None
-    given = first if keyword is None else keyword
+    given = unpacked(first if keyword is None else keyword)
     is_alone = all(value is None for value in rest) and (first is None or keyword is None)
-    if not is_alone or not isinstance(given, (Sequence, np.ndarray)):
+    if not is_alone or not isinstance(given, (list, np.ndarray)):
         raise TypeError(f"{method}() takes {len(rest) + 1} ints, or one list.")
     return given
 
@@ -139,16 +142,17 @@ class Shaped:
 
     def contains(self, coords: Sequence[int]) -> bool:
         """Whether these coordinates lie within its first dimensions."""
+        coords = ints(coords)
         if len(coords) > self.dimensions():
             raise ValueError("Too many arguments")
         return all(self.dim(d).min() <= at <= self.dim(d).max() for d, at in enumerate(coords))
 
     def set_min(self, mins: Sequence[int]) -> None:
         """Moves its first element to these coordinates."""
-        storage = self._storage
+        storage, mins = self._storage, ints(mins)
         if len(mins) > storage.rank:
             raise ValueError("Too many arguments")
-        storage.reshape(storage.data, ints(mins) + storage.mins[len(mins) :], storage.strides)
+        storage.reshape(storage.data, mins + storage.mins[len(mins) :], storage.strides)
 
     @overload
     def translate(self, dimension: int, dx: int) -> None: ...

@@ -10,6 +10,7 @@ from pyhalide.api import arithmetic
 from pyhalide.api.arithmetic import describe
 from pyhalide.api.context import refuse
 from pyhalide.api.expr import Expr, ExprLike, node_of, wrap
+from pyhalide.api.lists import items_of
 from pyhalide.api.references import Tuple, components_of, is_tuple
 from pyhalide.api.types import Type, value_type
 
@@ -108,10 +109,15 @@ def select(*args: Any) -> Any:
         raise ValueError("select() must have at least 3 arguments")
     if len(args) % 2 == 0:
         raise ValueError("select() must have an odd number of arguments")
+    if len({is_tuple(condition) for condition in args[:-1:2]}) > 1:
+        refuse(
+            "select() on Tuples may not mix Expr and Tuple for the condition elements.",
+            "Make every condition a Tuple, or none.",
+        )
     result = args[-1]
     for at in reversed(range(0, len(args) - 1, 2)):
         condition, value = args[at : at + 2]
-        if is_tuple(value) or is_tuple(result):
+        if any(map(is_tuple, (condition, value, result))):
             if not is_tuple(condition):
                 condition = (condition,) * len(components_of(value))
             rows = _columns("select", (condition, value, result))
@@ -123,7 +129,7 @@ def select(*args: Any) -> Any:
 
 def mux(index: ExprLike, values: Any) -> Any:
     """values[index], or the last of them if the index is out of range."""
-    values = components_of(values)
+    values = components_of(values) if is_tuple(values) else items_of(values)
     if not values:
         refuse("mux() requires a non-empty list of values.", "Give it at least one.")
     if any(map(is_tuple, values)):
@@ -171,7 +177,8 @@ def memoize_tag(result: ExprLike, *args: ExprLike) -> Expr:
 
 
 def _simultaneous(function: str, values: Sequence[ExprLike]) -> Expr:
-    if len(values) == 0:
+    values = components_of(values) if is_tuple(values) else items_of(values)
+    if not values:
         refuse(f"{function}() requires a non-empty list of values.", "Give it at least one.")
     nodes = [node_of(value) for value in values]
     type_ = next((n.type for n in nodes if not isinstance(n, ir.Const)), nodes[0].type)

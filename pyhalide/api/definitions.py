@@ -10,7 +10,8 @@ from pyhalide import graph, ir
 from pyhalide.analysis.races import ordered_rvars
 from pyhalide.api import arithmetic
 from pyhalide.api.context import caller, default_name, refuse, warn
-from pyhalide.api.expr import is_undefined, node_of, sources_of, wrap
+from pyhalide.api.expr import is_undefined, node_of, number_of, sources_of, wrap
+from pyhalide.api.lists import items_of
 from pyhalide.api.randomness import with_hashes
 from pyhalide.api.references import (
     FuncRef,
@@ -19,7 +20,6 @@ from pyhalide.api.references import (
     coordinates_of,
     fill_placeholder,
     site_in,
-    subscripts_of,
 )
 from pyhalide.api.sources import DomainSource, Sources, by_symbol, params_in
 from pyhalide.api.state import FuncState
@@ -30,7 +30,7 @@ from pyhalide.graph.editing import rewrite_reads
 
 def define(func: FuncState, key: Any, value: Any) -> None:
     """Adds a pure definition, or if there is one, an update. A refused one changes nothing."""
-    subscripts = subscripts_of(key)
+    subscripts = items_of(key)
     args = coordinates_of(func.name, subscripts)
     if isinstance(value, PendingUpdate) and value.reference._func is func and not func.cells:
         _start_and_update(func, subscripts, value)
@@ -40,7 +40,7 @@ def define(func: FuncState, key: Any, value: Any) -> None:
         if value is None:
             raise TypeError(f'The value of "{func.name}" must be an Expr or a tuple, not None.')
         refuse(f'A value in the definition of "{func.name}" is undefined.', "Give it an Expr.")
-    values = tuple(map(node_of, components))
+    values = _values_of(components, () if func.cells else func.required_types or ())
     if any(value.type is arithmetic.HANDLE for value in values):
         refuse(f'Func "{func.name}" cannot hold a handle.', "Take its bits with hl.reinterpret.")
     sources = sources_of(*subscripts, *components)
@@ -110,7 +110,7 @@ def _define_pure(
             "Use the RDom in an update, or in an inline reduction such as hl.sum.",
         )
     if func.required_types:
-        values = _with_required_types(func, values)
+        _check_required_types(func, values)
     if func.required_dimensions not in (None, len(args)):
         refuse(
             f'Func "{func.name}" is constrained to have exactly {func.required_dimensions} '
@@ -128,15 +128,20 @@ def _define_pure(
     _add(func, definition, schedule, sources)
 
 
-def _with_required_types(func: FuncState, values: tuple[ir.Expr, ...]) -> tuple[ir.Expr, ...]:
-    """Constants adapt to the declared types, where they fit."""
-    required = func.required_types or ()
-    if len(values) == len(required):
-        values = tuple(
-            (isinstance(value, ir.Const) and arithmetic.exactly(type_, value.value)) or value
-            for type_, value in zip(required, values, strict=True)
+def _values_of(components: Sequence[Any], declared: Sequence[ir.Type]) -> tuple[ir.Expr, ...]:
+    """A Python number takes the declared type where it fits. An Expr already has its own."""
+    if len(components) != len(declared):
+        return tuple(map(node_of, components))
+    return tuple(
+        (number is not None and arithmetic.exactly(type_, number)) or node_of(value)
+        for type_, value, number in zip(
+            declared, components, map(number_of, components), strict=True
         )
-    actual = tuple(value.type for value in values)
+    )
+
+
+def _check_required_types(func: FuncState, values: tuple[ir.Expr, ...]) -> None:
+    required, actual = func.required_types or (), tuple(value.type for value in values)
     if actual != required:
         texts = [str(types[0] if len(types) == 1 else types) for types in (required, actual)]
         refuse(
@@ -144,7 +149,6 @@ def _with_required_types(func: FuncState, values: tuple[ir.Expr, ...]) -> tuple[
             f"defined with values of type {texts[1]}.",
             "Cast the values.",
         )
-    return values
 
 
 def _define_update(

@@ -23,6 +23,8 @@ Builder = Callable[[ir.Expr, ir.Expr], ir.Expr]
 
 def number_of(value: object) -> float | None:
     """The Python bool, int or float that `value` is. A NumPy scalar's dtype is ignored."""
+    if isinstance(value, np.ndarray) and not value.ndim:
+        value = value[()]
     if isinstance(value, (bool, np.bool_)):
         return bool(value)
     if isinstance(value, (int, np.integer)):
@@ -104,7 +106,7 @@ def _is_small_int(value: object) -> bool:
 def _apply(build: Builder, a: Any, b: Any) -> Any:
     """A binary operator. A Python int that fits int32 takes the other operand's type."""
     if not all(isinstance(side, Operand) or number_of(side) is not None for side in (a, b)):
-        return NotImplemented
+        return _apply_to_each(build, a, b)
     if _is_small_int(b):
         node = build(a._node, arithmetic.adapt(int(b), a._node.type))
     elif _is_small_int(a):
@@ -112,6 +114,19 @@ def _apply(build: Builder, a: Any, b: Any) -> Any:
     else:
         node = build(node_of(a), node_of(b))
     return wrap(node, a, b)
+
+
+def _apply_to_each(build: Builder, a: Any, b: Any) -> Any:
+    """An operator with a NumPy array on one side gives an array of Exprs."""
+    array = a if isinstance(a, np.ndarray) else b
+    if not isinstance(array, np.ndarray):
+        return NotImplemented
+    result = np.empty(array.shape, object)
+    for at, item in np.ndenumerate(array):
+        if not isinstance(item, Operand) and number_of(item) is None:
+            return NotImplemented
+        result[at] = _apply(build, item, b) if array is a else _apply(build, a, item)
+    return result
 
 
 def _operators(build: Builder) -> tuple[Callable[[Operand, ExprLike], Expr], ...]:

@@ -12,6 +12,7 @@ from pyhalide.api.context import caller, expect, refuse
 from pyhalide.api.enums import DeviceAPI, Enum
 from pyhalide.api.expr import Operand, invariant, number_of, sources_of
 from pyhalide.api.layout import pure_var
+from pyhalide.api.lists import items_of, unpacked
 from pyhalide.api.parameters import OutputImageParam
 from pyhalide.api.sources import NO_SOURCES, ArraySource, ParamSource, Sources, by_symbol
 from pyhalide.api.state import FuncState
@@ -138,12 +139,12 @@ class ExternDefinable:
 
 
 def _types(given: Any) -> tuple[ir.Type, ...]:
-    types = tuple(map(value_type, given if isinstance(given, Sequence) else [given]))
+    types = tuple(map(value_type, items_of(given)))
     return types or refuse("An extern stage has no types.", "Give it at least one.")
 
 
 def _vars(given: Any) -> tuple[ir.Var, ...]:
-    if isinstance(given, Sequence):
+    if isinstance(given := unpacked(given), list):
         return tuple(map(pure_var, given))
     if operator.index(given) < 0:
         refuse(f"An extern stage can't have {given} dimensions.", "Give it zero or more.")

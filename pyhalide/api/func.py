@@ -140,6 +140,10 @@ class Func(PlacementDirectives, ExternDefinable, Realizable):
 
     def values(self) -> tuple[Expr, ...]:
         """The right-hand side of its pure definition, an Expr for each element."""
+        if not self.defined():
+            refuse(
+                f'Func "{self.name()}" has no values, since it is undefined.', "Define it first."
+            )
         return tuple(self._exprs(self._stage.written.values))
 
     def value(self) -> Expr:

@@ -66,12 +66,14 @@ def answer(queries: Sequence[Query], executable: Executable, known: graph.Argume
 def answer_until_stable(
     queries: Sequence[Query], executable: Executable, known: graph.Arguments
 ) -> None:
-    """What is read of an input may depend on its own shape, or on that of another."""
+    """What is read of an input may depend on its own shape, or on that of another buffer."""
     for _ in range(_MOST_ROUNDS):
         before = [(storage.region, storage.strides) for _, _, storage in queries]
         answer(queries, executable, known)
         if before == [(storage.region, storage.strides) for _, _, storage in queries]:
             return
+        grown = {array: storage.region for array, _, storage in queries if array in known.requests}
+        known = replace(known, requests={**known.requests, **grown})
     names = ", ".join(array.name for array, _, _ in queries)
     problem = (
         f"Inferring input bounds on Pipeline didn't converge after {_MOST_ROUNDS} iterations: what "

@@ -10,14 +10,11 @@ from pyhalide import ir
 from pyhalide.api import arithmetic
 from pyhalide.api.context import refuse
 from pyhalide.api.expr import Expr, ExprLike, Operand, node_of, number_of, sources_of, wrap
+from pyhalide.api.lists import is_collection, items_of
 from pyhalide.api.sources import ArraySource, Sources
 from pyhalide.api.state import FuncState
 from pyhalide.api.types import holds
 from pyhalide.api.variables import PLACEHOLDER, var_named
-
-
-def subscripts_of(key: Any) -> Sequence[Any]:
-    return key if isinstance(key, (tuple, list)) else (key,)
 
 
 def coordinates_of(name: str, subscripts: Sequence[Any]) -> tuple[ir.Expr, ...]:
@@ -57,7 +54,7 @@ def site_in(array: ir.Array, coordinates: tuple[ir.Expr, ...], kind: str) -> tup
 
 
 def read_input(source: ArraySource, key: Any, kind: str) -> Expr:
-    subscripts = subscripts_of(key)
+    subscripts = items_of(key)
     site = site_in(source.array, coordinates_of(source.name, subscripts), kind)
     return wrap(ir.Call(source.array, site), *subscripts, sources=frozenset((source,)))
 
@@ -93,7 +90,7 @@ class FuncRef(Operand):
     __slots__ = ("_coordinates", "_func")
 
     def __init__(self, func: FuncState, key: Any) -> None:
-        subscripts = subscripts_of(key)
+        subscripts = items_of(key)
         self._func, self._sources = func, sources_of(*subscripts) | {func}
         self._coordinates = coordinates_of(func.name, subscripts)
         if func.cells:
@@ -172,7 +169,7 @@ class Tuple(tuple[Expr, ...]):
     __slots__ = ()
 
     def __new__(cls, values: Sequence[ExprLike] | FuncRef) -> Tuple:
-        if not isinstance(values, (tuple, list, FuncRef)):
+        if not (is_collection(values) or isinstance(values, FuncRef)):
             raise TypeError(f"A Tuple is made from a tuple, a list or a FuncRef, not {values!r}.")
         if not (components := components_of(values)):
             refuse("Tuples must have at least one element.", "Give it an Expr.")
@@ -185,7 +182,7 @@ class Tuple(tuple[Expr, ...]):
 def is_tuple(value: object) -> bool:
     if isinstance(value, FuncRef):
         return value.size() > 1
-    return isinstance(value, (tuple, list))
+    return is_collection(value)
 
 
 def components_of(value: Any) -> tuple[Any, ...]:

@@ -17,6 +17,7 @@ from pyhalide.api.callables import Compilable
 from pyhalide.api.cells import bind_cells
 from pyhalide.api.context import default_name, explain, warn
 from pyhalide.api.freezing import Snapshot, freeze
+from pyhalide.api.lists import unpacked
 from pyhalide.api.observing import Observable, traced_for
 from pyhalide.api.parameters import ImageSource
 from pyhalide.api.profiling import is_profiled
@@ -300,7 +301,7 @@ class Realizable(Compilable, Observable):
         If an input or a given Buffer is from `make_bounds_query`, nothing runs, and each such
         Buffer gets the shape that a run needs.
         """
-        given = sizes if dst is None else dst
+        given = unpacked(sizes if dst is None else dst)
         storages, frozen = destinations_in(given), self._runner.frozen()
         if queries := frozen.queries(storages or ()):
             answer(queries, *frozen.bind_shapes(storages, given, target))
@@ -328,7 +329,11 @@ class Realizable(Compilable, Observable):
         frozen.executable((strided, *options_of(target))).compile(engine)
 
     def infer_input_bounds(self, dst: Any, target: Target | None = None) -> None:
-        """Binds each unbound ImageParam to zeros over the region that realizing `dst` reads."""
+        """Binds each unbound ImageParam to zeros over the region that realizing `dst` reads.
+
+        If there is one, a `dst` from `make_bounds_query` grows to a shape that a run accepts.
+        """
+        dst = unpacked(dst)
         storages, frozen = destinations_in(dst), self._runner.frozen()
         executable, known = frozen.bind_shapes(storages, dst, target)
         unbound = {
@@ -337,6 +342,8 @@ class Realizable(Compilable, Observable):
             if isinstance(source, ImageSource) and source.storage is None
         }
         queries = [Query(image.array, blank.type, blank) for image, blank in unbound.items()]
+        if queries:
+            queries += [q for q in frozen.queries(storages or ()) if q.array in frozen.outputs]
         answer_until_stable(queries, executable, known)
         for image, blank in unbound.items():
             blank.allocate(image.alignments.get(0, 1))

@@ -13,6 +13,7 @@ from pyhalide.analysis.associativity import commutes
 from pyhalide.api.context import caller, default_name, explain
 from pyhalide.api.enums import Enum
 from pyhalide.api.expr import Expr, ExprLike, invariant_int32, sources_of
+from pyhalide.api.lists import items_of, unpacked
 from pyhalide.api.state import Directive, FuncState, StageKey
 from pyhalide.api.variables import RVar, Var, VarOrRVar, loop_name
 from pyhalide.errors import ScheduleError
@@ -53,13 +54,14 @@ def directive(method: Method) -> Method:
     def logged(self: LoopDirectives, *arguments: Any, **keywords: Any) -> Any:
         func = self._func
         before = func.plan
+        arguments = tuple(map(_kept, arguments))
+        keywords = {name: _kept(value) for name, value in keywords.items()}
         try:
             result = method(self, *arguments, **keywords)
         except BaseException:
             func.plan = before
             raise
         made = None if result is None or result._func is func else result._func
-        arguments = tuple(list(a) if isinstance(a, list) else a for a in arguments)
         call = self._index or None, method.__name__, arguments, keywords
         entry = Directive(next(_serials), *call, made, self._conditions, location=caller())
         func.revise(log=(*before.log, entry))
@@ -70,8 +72,12 @@ def directive(method: Method) -> Method:
 
 def listed(arguments: Sequence[Any]) -> Sequence[Any]:
     """The items of `f(a, b)` or of `f([a, b])`."""
-    is_packed = len(arguments) == 1 and isinstance(arguments[0], (list, tuple))
-    return list(arguments[0]) if is_packed else arguments
+    return items_of(arguments[0]) if len(arguments) == 1 else arguments
+
+
+def _kept(argument: Any) -> Any:
+    """What the log keeps of an argument: a list may change later, and an iterator is used up."""
+    return argument if isinstance(argument, tuple) else unpacked(argument)
 
 
 def _new_name(var: VarOrRVar) -> directives.Name:
@@ -289,12 +295,12 @@ class LoopDirectives:
     @directive
     def never_partition(self: Self, vars: Sequence[VarOrRVar]) -> Self:
         """Gives each of these loops `Partition.Never`."""
-        return self._partition([loop_name(var) for var in vars], ir.Partition.NEVER)
+        return self._partition([loop_name(var) for var in items_of(vars)], ir.Partition.NEVER)
 
     @directive
     def always_partition(self: Self, vars: Sequence[VarOrRVar]) -> Self:
         """Gives each of these loops `Partition.Always`."""
-        return self._partition([loop_name(var) for var in vars], ir.Partition.ALWAYS)
+        return self._partition([loop_name(var) for var in items_of(vars)], ir.Partition.ALWAYS)
 
     @directive
     def never_partition_all(self: Self) -> Self:

@@ -115,7 +115,7 @@ class FuncState(ArraySource):
     @property
     def array(self) -> ir.Array:
         return self.cells or refuse(
-            f'Func "{self.name}" has not yet been defined.',
+            f'Can\'t use Func "{self.name}" because it is undefined: it has not yet been defined.',
             f"Give it a definition first, as in {self.name}[x] = ...",
         )
 

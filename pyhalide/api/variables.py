@@ -13,6 +13,7 @@ from pyhalide.api.arithmetic import describe
 from pyhalide.api.cells import with_cells_as_params
 from pyhalide.api.context import checked_name, default_name, expect, refuse
 from pyhalide.api.expr import Expr, ExprLike, Operand, invariant_int32, node_of, sources_of, wrap
+from pyhalide.api.lists import unpacked
 from pyhalide.api.printing import text_of
 from pyhalide.api.sources import NO_SOURCES, DomainSource
 
@@ -204,7 +205,7 @@ class RDom(Operand):
         if hasattr(region, "_ranges"):
             is_buffer = hasattr(region, "_storage")  # Halide lends only an ImageParam's name
             name, region = name or ("" if is_buffer else region.name()), region._ranges()
-        elif not isinstance(region, Iterable):
+        elif not isinstance(region := unpacked(region), Iterable):
             raise TypeError("An RDom takes a list of (min, extent) pairs, as in RDom([(0, 10)]).")
         name = checked_name(name) or default_name("r")
         bounds = ((side.min, side.extent) for side in ranges_of(region))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import pyhalide as hl
+from pyhalide.strategies import Schedule
 
 x = hl.Var("x")
 
@@ -28,3 +29,13 @@ def test_a_limit_of_clamp_may_be_wider_if_its_range_fits():
     for limit in (level + 1, level - 1):
         with pytest.raises(hl.DefinitionError, match="Type mismatch"):
             hl.clamp(hl.u8(x), 0, limit)
+
+
+def test_a_directive_remembers_the_items_of_an_iterator():
+    y, f = hl.Var("y"), hl.Func()
+    f[x, y] = x + y
+    f.reorder(reversed([x, y])).never_partition(x)
+    schedule = Schedule.of(f)
+    Schedule.reset(f)
+    schedule.apply(f)
+    assert [dim.var for dim in f.get_schedule().dims()][:2] == ["y", "x"]
