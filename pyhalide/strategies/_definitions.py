@@ -224,7 +224,10 @@ class _Author:
         args, palette = _VARS[: self._rank(choices)], self.palette
         count = choices.weighted({1: 14, 2: 2 * self.variety, 3: self.variety})
         func = Source(name, len(args), tuple(self._type(choices) for _ in range(count)), ())
-        may_start_at_zero = args and count == 1 and not func.types[0].is_bool
+        is_number = count == 1 and not func.types[0].is_bool
+        may_start_at_zero = (
+            args and is_number and not self.scope.portable
+        )  # Halide ignores the RDom
         if may_start_at_zero and choices.part("start").chance(self.update_percent // 10):
             stages = [draw_implicit_start(choices.part("start"), palette, f"r_{name}", func, args)]
         else:

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from pyhalide import ir
 from pyhalide.strategies._choices import Choices
-from pyhalide.strategies._loops import Draft, LoopEditor
+from pyhalide.strategies._draft import Draft
+from pyhalide.strategies._loops import LoopEditor
 from pyhalide.strategies._model import USUAL_EXTENT, Func, Model, Read, Stage
 from pyhalide.strategies._nests import Loop
 from pyhalide.strategies._schedule import Argument, Symbol

@@ -11,9 +11,9 @@ from pyhalide.graph import Region
 from pyhalide.strategies._choices import Choices
 from pyhalide.strategies._definitions import Scope, draw_definitions
 from pyhalide.strategies._describe import Describer
+from pyhalide.strategies._draft import Draft
 from pyhalide.strategies._levels import draw_schedule
 from pyhalide.strategies._live import Unscheduled
-from pyhalide.strategies._loops import Draft
 from pyhalide.strategies._model import Model
 from pyhalide.strategies._program import Program
 from pyhalide.strategies._schedule import Schedule

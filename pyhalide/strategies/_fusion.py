@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from pyhalide.ir import LoopKind
 from pyhalide.strategies._choices import Choices
-from pyhalide.strategies._loops import Draft
+from pyhalide.strategies._draft import Draft
 from pyhalide.strategies._model import Func, Model, Stage
 from pyhalide.strategies._nests import GPU_KINDS, Loop, down_to, kinds_in
 from pyhalide.strategies._schedule import Argument, Code, Symbol

@@ -15,9 +15,9 @@ from hypothesis.extra import numpy as numpy_strategies
 import pyhalide as hl
 from pyhalide.strategies._choices import Choices
 from pyhalide.strategies._definitions import Scope, draw_definitions
+from pyhalide.strategies._draft import Draft
 from pyhalide.strategies._draw import draw_program, schedule_pipeline, schedule_program
 from pyhalide.strategies._live import Unscheduled
-from pyhalide.strategies._loops import Draft
 from pyhalide.strategies._program import Program
 from pyhalide.strategies._schedule import Schedule
 from pyhalide.strategies._values import TYPE_WEIGHTS
@@ -37,7 +37,8 @@ def pipelines(
     legal schedule. Without `approximate_math` it leaves out the functions, such as `sin`, whose
     last bits differ between implementations. Outputs have tens of points, or if `large`, thousands.
 
-    A scheduled one may have an extern stage in Python, unless it is `portable`: see `schedules`.
+    Unless it is `portable`, a scheduled one may have what Halide refuses or gets wrong: an extern
+    stage in Python, a first definition at an RVar, and the directives that `schedules` lists.
     """
     if max_funcs < 1:
         raise ValueError(f"A pipeline needs a Func, but max_funcs is {max_funcs}.")
@@ -61,8 +62,8 @@ def schedules(
     nothing outside them, and may rely on them in `bound`. Tails and aligned bounds can still need
     more of an input than the algorithm does; `overcompute=False` leaves those out.
 
-    If `portable`, it leaves out what Halide refuses on a CPU: GPU loops, `Partition.Always`, and
-    `memoize` with an eviction key or of a Func that depends on an input.
+    If `portable`, it leaves out what Halide refuses on a CPU: GPU loops, `Partition.Always`, a
+    LoopLevel of one stage, and `memoize` with an eviction key or of a Func that reads an input.
     """
     settings = Draft(overcompute, portable)
     if isinstance(pipeline, Program):

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from pyhalide.ir import LoopKind
 from pyhalide.strategies._choices import Choices, Recorded
 from pyhalide.strategies._derived import draw_clone, draw_rfactor, draw_wrapper
+from pyhalide.strategies._draft import Draft
 from pyhalide.strategies._fusion import draw_fusions, partners_for
-from pyhalide.strategies._loops import Draft, LoopEditor
+from pyhalide.strategies._loops import LoopEditor
 from pyhalide.strategies._model import USUAL_EXTENT, Func, Model
 from pyhalide.strategies._nests import (
     GPU_KINDS,
@@ -142,7 +143,7 @@ class _Placer:
             )
             for loop in levels[start::-1]:
                 if self._is_cheap(func, sites := _sites_at(func, loop)):
-                    self.latest, level = loop, draw_level(choices, loop, sites)
+                    self.latest, level = loop, draw_level(choices, loop, sites, self.draft.portable)
                     self._put(func, func.directive("compute_at", *level), loop)
                     return
         if choices.chance(5):

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import pairwise, takewhile
 
 from pyhalide.ir import LoopKind
 from pyhalide.strategies._choices import Choices
+from pyhalide.strategies._draft import Draft
 from pyhalide.strategies._model import Stage
 from pyhalide.strategies._nests import GPU_KINDS, Loop, kinds_in
-from pyhalide.strategies._schedule import Argument, Code, Directive, derived_name
+from pyhalide.strategies._schedule import Argument, Code
 
 _MAX_LANES = 64
 _WARP = 32
@@ -20,31 +20,6 @@ _MAX_COPIES = 16  # of a loop body, by unrolling
 _GUARDS = ("GuardWithIf", "Predicate")
 _SHIFTS = ("ShiftInwards", "ShiftInwardsAndBlend")
 _BLENDS = ("RoundUpAndBlend", "ShiftInwardsAndBlend")
-
-
-@dataclass
-class Draft:
-    """A schedule being drawn. `params` has the values of Params that could serve as factors."""
-
-    overcompute: bool = True
-    portable: bool = False
-    slides: bool = False  # favour sliding windows, and several on one loop
-    factors: tuple[int, ...] = (2, 4, 3, 2, 4, 3, 5, 8, 1)
-    params: Mapping[str, int] = field(default_factory=dict)
-    conditions: list[Argument] = field(default_factory=list)  # each is followed by its opposite
-    directives: list[Directive] = field(default_factory=list)
-    taken: set[str] = field(default_factory=set)  # the variables of the printed schedule
-
-    def begun(self, conditions: list[Argument]) -> Draft:
-        """An empty one with the same settings."""
-        return replace(self, conditions=conditions, directives=[], taken=set())
-
-    def derive(self, directive: Directive) -> str:
-        """Adds a directive that returns a Func or a Stage, and gives the variable for that."""
-        name = derived_name(directive, self.taken)
-        self.taken.add(name)
-        self.directives.append(replace(directive, result=name))
-        return name
 
 
 class LoopEditor:

@@ -67,11 +67,14 @@ def points_in(nests: list[Nest]) -> float:
     return sum(math.prod(loop.size for loop in nest) for nest in nests)
 
 
-def draw_level(choices: Choices, level: Loop, nests: list[Nest]) -> tuple[Argument, ...]:
+def draw_level(
+    choices: Choices, level: Loop, nests: list[Nest], portable: bool
+) -> tuple[Argument, ...]:
     """Arguments that name a level which all of `nests` have: a Func and a Var, or a LoopLevel."""
     func = Symbol("Func", level.func)
     if not choices.chance(12):
         return func, level.symbol
     stages = {down_to(nest, level)[-1].stage for nest in nests}
-    stage = choices.pick((level.stage, -1)) if len(stages) == 1 and level.name != OUTERMOST else -1
+    may_name_stage = len(stages) == 1 and level.name != OUTERMOST and not portable
+    stage = choices.pick((level.stage, -1)) if may_name_stage else -1
     return (Code("hl.LoopLevel({}, {}, {})", (func, Symbol("Var", level.name), stage)),)

@@ -8,7 +8,8 @@ from pyhalide import graph, ir
 from pyhalide.ir import LoopKind
 from pyhalide.strategies._choices import Choices
 from pyhalide.strategies._describe import Describer
-from pyhalide.strategies._loops import Draft, LoopEditor
+from pyhalide.strategies._draft import Draft
+from pyhalide.strategies._loops import LoopEditor
 from pyhalide.strategies._model import Func, Model
 from pyhalide.strategies._nests import GPU_KINDS, OUTERMOST, kinds_in
 from pyhalide.strategies._schedule import Argument, Code, Symbol

@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from pyhalide.ir import LoopKind
 from pyhalide.strategies._choices import Choices
-from pyhalide.strategies._loops import Draft
+from pyhalide.strategies._draft import Draft
 from pyhalide.strategies._model import Func, Model
 from pyhalide.strategies._nests import (
     GPU_KINDS,
@@ -141,7 +141,7 @@ class StorageEditor:
 
     def _place(self, choices: Choices, at: str, root: str, level: Loop | None) -> None:
         if level:
-            self._add(at, *draw_level(choices, level, self.sites))
+            self._add(at, *draw_level(choices, level, self.sites, self.draft.portable))
         else:
             self._add(root)
 

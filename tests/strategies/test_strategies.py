@@ -12,9 +12,9 @@ import pyhalide as hl
 from pyhalide.strategies import Schedule, buffers, pipelines, schedules
 from pyhalide.strategies._choices import Recorded
 from pyhalide.strategies._definitions import Scope
+from pyhalide.strategies._draft import Draft
 from pyhalide.strategies._draw import draw_program, schedule_pipeline
 from pyhalide.strategies._live import Unscheduled
-from pyhalide.strategies._loops import Draft
 from tests.random.campaign import features
 
 TAILS = [name for name in hl.TailStrategy.__members__ if name != "Auto"]

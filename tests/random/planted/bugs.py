@@ -56,8 +56,8 @@ _ALL = (
     _lowering(
         "storage_omits_reads_by_tails",
         "allocation",
-        "touches.of(production, production.store)",
-        "[(n, touches.writes(n, production.store)) for n in production.stages]",
+        "touches.hull(production, production.store)",
+        "box_hull(touches.writes(n, production.store) for n in production.stages)",
         "build_loop_nest",
         "production.func",
     ),
