@@ -205,6 +205,10 @@ class _Checker:
         checks.append("algorithm")
         progress.advance(cost.algorithm)
         if meaningless := trial.answer.fault:
+            # A scan that starts at 0 says nothing of other origins, which nobody asked about.
+            is_moved = any(trial.case.region.mins) and not trial.case.is_given
+            if meaningless.kind == "uninitialized" and is_moved and self.report.runs:
+                raise RuledOut(f"The definitions leave {meaningless.func} undefined there.")
             self._explain(trial, meaningless, checks)
             return
         for probe in self._on_reference(cost):

@@ -256,3 +256,19 @@ def test_a_tap_of_zero_outside_a_made_up_input_is_no_fault(taps):
     x, image, out = hl.Var("x"), hl.ImageParam(hl.UInt(8), 1), hl.Func()
     out[x] = sum(tap * image[x + offset] for offset, tap in enumerate(taps))
     assert hl.check(out, [4], engines=["vm"]).ok
+
+
+def test_a_scan_from_zero_rules_out_the_origins_that_it_does_not_define():
+    x, scan, out, r = hl.Var("x"), hl.Func("scan"), hl.Func("out"), hl.RDom([(1, 99)])
+    scan[x] = hl.undef(hl.Int(32))
+    scan[0] = 1
+    scan[r.x] = scan[r.x - 1] + 2
+    out[x] = scan.compute_root()[x]
+    report = hl.check(out, engines=["vm"])
+    assert report.ok
+    assert ["undefined there" in one.reason for one in report.skipped] == [True]
+    below = hl.Buffer(hl.Int(32), [4])
+    below.set_min([-2])
+    assert [fault.kind for fault in hl.check(out, below, engines=["vm"]).faults] == [
+        "uninitialized"
+    ]
