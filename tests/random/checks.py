@@ -61,12 +61,13 @@ def answer_of(instance):
     except Fault as fault:
         if fault.kind != "out_of_bounds" or all(image.box for image in instance.program.unbound):
             raise
+    module = instance.variables["hl"]
     margin = 24 + 3 * max(instance.program.outputs[0].region.extents, default=0)
     boxes = {
         name: tuple((first - margin, extent + 2 * margin) for first, extent in box)
         for name, box in instance.input_boxes().items()
     }
-    return instance.program.with_input_boxes(boxes).build().run(engine="algorithm")
+    return instance.program.with_input_boxes(boxes).build(module).run(engine="algorithm")
 
 
 def passes_keep_the_result(program):

@@ -10,6 +10,7 @@ import numpy as np
 
 import pyhalide as hl
 from pyhalide.strategies import Schedule
+from tests.random.checks import answer_of
 
 _PRECISE = "sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh exp log pow erf hypot"
 # By how many of its last bits each may be off.
@@ -51,7 +52,7 @@ class _Nudging:
 def are_close(program, ours, theirs):
     """Whether each cell of `theirs` is at most twice as far from `ours` as nudging takes it."""
     plain = program.with_schedule(Schedule())
-    nudged = [plain.build(_Nudging(run)).run(engine="algorithm") for run in range(_RUNS)]
+    nudged = [answer_of(plain.build(_Nudging(run))) for run in range(_RUNS)]
     for want, have, *others in zip(ours, theirs, *nudged, strict=True):
         reach = np.max([_distance(want, other) for other in others], axis=0)
         if want.dtype != have.dtype or not np.all(_distance(want, have) / 2 <= reach):
