@@ -53,6 +53,7 @@ def _infer_at(plan: Plan, scope: Scope) -> None:
     if any(production.slides for production in scope.productions):
         domains[scope.owner] = sliding.plan_warm_up(scope, members, domains[scope.owner])
         _note_range(plan, scope)
+        _note_windows(scope, demands)
         demands = _propagate(plan, scope, members, domains, sliding.fresh_part(scope))
 
     for production in members:
@@ -68,10 +69,21 @@ def _infer_at(plan: Plan, scope: Scope) -> None:
     _infer_inside(plan, [nest for one in scope.productions for nest in one.stages], domains)
 
 
-def _note_cover(production: Production, demand: _Demand) -> None:
-    production.covered.append(demand.region)
+def _note_cover(
+    production: Production, demand: _Demand, moved: Callable[[Interval], Interval] = lambda s: s
+) -> None:
+    production.covered.append(tuple(map(moved, demand.region)))
     for nest, domain in demand.domains.items():
-        nest.covered.append(domain)
+        nest.covered.append({var: moved(side) for var, side in domain.items()})
+
+
+def _note_windows(scope: Scope, demands: Mapping[Production, _Demand]) -> None:
+    """Windows hold what these ask for. In a warm-up, only what the first iteration asks for too."""
+    var, start = scope.counter.var, scope.counter.start
+    for production, demand in demands.items():
+        _note_cover(production, demand)
+        if var and scope.warm_up is not index.ZERO:
+            _note_cover(production, demand, lambda s: s.where({var: index.maximum(var, start)}))
 
 
 def _infer_inside(plan: Plan, nests: list[Nest], domains: Mapping[Nest, Domain]) -> None:

@@ -118,6 +118,21 @@ def test_cells_that_an_extern_stage_was_not_asked_for_are_no_hit(engine):
     assert [values(out, n) for n in (5, 8)] == [[*range(100, 100 + n)] for n in (5, 8)]
 
 
+@pytest.mark.parametrize("is_memoized", [True, False], ids=["memoize", "require"])
+def test_garbage_from_a_window_that_is_still_filling_has_no_effect(engine, is_memoized):
+    source, f, window, out = hl.funcs("source f window out")
+    source[x] = x + 100
+    f[x] = source[x] if is_memoized else hl.require(source[x] == x + 100, source[x])
+    window[x] = f[x]
+    out[x] = window[x - 4] + window[x] + f[x - 4] + f[x]
+    for func in (source, window):
+        func.store_root().compute_at(out, x)
+    f.compute_at(out, x)
+    if is_memoized:
+        f.memoize()
+    assert values(out, 4) == [392, 396, 400, 404]
+
+
 def test_garbage_from_a_widened_extent_is_no_hit(engine):
     source, f, out = hl.funcs("source f out")
     source[x] = x + 100
