@@ -146,12 +146,14 @@ class StageDirectives(DeviceDirectives):
                 "Name a stage of another Func.",
             )
         directives.check_fusible(context, func.plan.stages[self._index], place.func.array)
-        pairs = [(loop_name(v), _align(a)) for v, a in align] if isinstance(align, Sequence) else []
+        if isinstance(align, Sequence):
+            pairs = [(loop_name(var), _align(one)) for var, one in align]
+        else:
+            pairs = [(place.loop, _align(align))]
         fusion = graph.Fusion(
             place.func.array,
             place.stage,
             place.loop,
-            graph.Align.AUTO if isinstance(align, Sequence) else _align(align),
             tuple(dict(reversed(pairs)).items()),
             location=context.location,
         )

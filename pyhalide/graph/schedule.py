@@ -115,13 +115,12 @@ class Align(enum.Enum):
 class Fusion(Entry):
     """This stage shares the loops of a stage of `func`, from the outermost down to `loop`.
 
-    `alignments` has an entry for some of those loops, and the rest take `alignment`.
+    `alignments` has an entry for some of those loops, and the rest take AUTO.
     """
 
     func: Array
     stage: int
     loop: str
-    alignment: Align = Align.AUTO
     alignments: tuple[tuple[str, Align], ...] = ()
 
 

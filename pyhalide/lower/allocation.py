@@ -9,6 +9,7 @@ from pyhalide.analysis.ranges import upper_bound
 from pyhalide.ir import Expr, LoopKind
 from pyhalide.lower.messages import FoldTooSmall
 from pyhalide.lower.plan import Plan, Production
+from pyhalide.lower.sliding import held_back
 from pyhalide.lower.touches import Touches
 
 _LONGEST_AUTOMATIC_FOLD = 1024
@@ -73,7 +74,7 @@ def _live_interval(production: Production, dimension: int, touches: Touches) -> 
     oldest = (production.required if is_lean else production.window)[dimension]
     if not is_lean and slide.scope is production.compute and production.warms_up:
         # Early iterations keep nothing older than the first real one needs.
-        oldest = oldest.where({slide.var: index.maximum(slide.var, slide.scope.counter.start)})
+        oldest = held_back(slide.scope, oldest)
     if slide.is_forward:
         return Interval(index.minimum(oldest.low, written[dimension].low), written[dimension].high)
     return Interval(written[dimension].low, index.maximum(oldest.high, written[dimension].high))

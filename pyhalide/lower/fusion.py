@@ -231,7 +231,7 @@ def _firsts(scope: Scope) -> dict[Nest, Expr]:
         fusion, parent = nest.body.stage.schedule.fusion, nest.parent
         assert fusion is not None and parent is not None
         own, theirs = (one.iteration.counters[scope.level] for one in (nest, parent))
-        alignment = dict(fusion.alignments).get(scope.loop.axis.name, fusion.alignment)
+        alignment = dict(fusion.alignments).get(scope.loop.axis.name, Align.AUTO)
         if alignment is Align.START or scope.loop.kind in (LoopKind.VECTORIZED, LoopKind.UNROLLED):
             shift = index.ZERO
         elif alignment is Align.END:

@@ -5,9 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 from pyhalide import graph
+from pyhalide.analysis import index
 from pyhalide.errors import ScheduleError
-from pyhalide.ir import TRUE, Array
+from pyhalide.ir import FALSE, TRUE, Array, Const
 from pyhalide.lower import fusion, skipping
+from pyhalide.lower.cases import given
 from pyhalide.lower.externs import ExternAccesses
 from pyhalide.lower.footprints import Accesses, FuncContents
 from pyhalide.lower.inlining import Body, Inliner
@@ -25,7 +27,7 @@ def place_funcs(pipeline: graph.Pipeline) -> Plan:
 class _Placer:
     def __init__(self, pipeline: graph.Pipeline) -> None:
         self.plan = plan = Plan(pipeline, Interface(pipeline), Scope(), [])
-        inliner = Inliner(pipeline, plan.interface)
+        self.inliner = inliner = Inliner(pipeline, plan.interface)
         self.bodies = inliner.all_bodies()
         self.contents = FuncContents(
             body if body.condition is TRUE else inliner.body(body.func, 0, body.stage, TRUE)
@@ -64,7 +66,7 @@ class _Placer:
             production.group = group
             production.reached = production.wanted = skipping.when_reached(self.plan, production)
         for array, number in fusion.leaders_first(group):
-            for body in (body for body in self.bodies[array] if body.number == number):
+            for body in self.cases(members[array], number):
                 joined = body.stage.schedule.fusion
                 # The other Func may be absent, where a consumer's stages each compute their own.
                 if joined and joined.func in members:
@@ -76,6 +78,19 @@ class _Placer:
                     self.add_nest(members[array], body)
         for production in group:
             production.stages.sort(key=lambda nest: nest.body.number)
+
+    def cases(self, production: Production, number: int) -> list[Body]:
+        """The bodies of one stage, given the specializations that it is computed inside."""
+        bodies = [body for body in self.bodies[production.func.array] if body.number == number]
+        around = production.compute.owner.body.condition if production.compute.stage else TRUE
+        if isinstance(around, Const):
+            return bodies
+        rests = {body: given(around, body.condition) for body in bodies}
+        return [
+            self.inliner.body(body.func, number, body.stage, index.all_of((around, rest)))
+            for body, rest in rests.items()
+            if rest is not FALSE
+        ] or bodies
 
     def add_nest(self, production: Production, body: Body, parent: Nest | None = None) -> None:
         accesses = (

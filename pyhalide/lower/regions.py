@@ -7,6 +7,7 @@ further in will add, so those tails compute garbage, from cells that `allocation
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Mapping, Sequence
+from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
@@ -51,7 +52,9 @@ def _infer_at(plan: Plan, scope: Scope) -> None:
         production.window = demands[production].region
         sliding.choose_slides(plan, production)
     if any(production.slides for production in scope.productions):
-        domains[scope.owner] = sliding.plan_warm_up(scope, members, domains[scope.owner])
+        sliding.plan_warm_up(scope, members)
+        for nest, domain in domains.items():
+            domains[nest] = {var: sliding.held_back(scope, side) for var, side in domain.items()}
         _note_range(plan, scope)
         _note_windows(scope, demands)
         demands = _propagate(plan, scope, members, domains, sliding.fresh_part(scope))
@@ -79,11 +82,10 @@ def _note_cover(
 
 def _note_windows(scope: Scope, demands: Mapping[Production, _Demand]) -> None:
     """Windows hold what these ask for. In a warm-up, only what the first iteration asks for too."""
-    var, start = scope.counter.var, scope.counter.start
     for production, demand in demands.items():
         _note_cover(production, demand)
-        if var and scope.warm_up is not index.ZERO:
-            _note_cover(production, demand, lambda s: s.where({var: index.maximum(var, start)}))
+        if scope.warm_up is not index.ZERO:
+            _note_cover(production, demand, partial(sliding.held_back, scope))
 
 
 def _infer_inside(plan: Plan, nests: list[Nest], domains: Mapping[Nest, Domain]) -> None:

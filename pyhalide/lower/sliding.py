@@ -19,7 +19,6 @@ from pyhalide.analysis.monotonic import Motion
 from pyhalide.analysis.ranges import at_most, upper_bound
 from pyhalide.analysis.simplify import is_index_bound, replace
 from pyhalide.ir import INDEX, INT32, Expr, LoopKind, Var
-from pyhalide.lower.footprints import Domain
 from pyhalide.lower.iteration import LONGEST_WARM_UP, Iteration
 from pyhalide.lower.plan import Nest, Plan, Production, Scope, Slide
 
@@ -126,36 +125,39 @@ def _stores_over(
     return domain[var], iteration.box(0, stores=True)[var]
 
 
-def plan_warm_up(scope: Scope, members: list[Production], domain: Domain) -> Domain:
+def plan_warm_up(scope: Scope, members: list[Production]) -> None:
     """Starts the loop early if one window feeds another, so that both fill a step at a time.
 
     Otherwise the first iteration would need all of each at once, and a long chain could not be
-    folded. Any number of early iterations is right. Returns what the scope's own stage needs.
+    folded. Any number of early iterations is right.
     """
     slides = {p: p.slides[0] for p in scope.productions if p.slides and p.slides[0].scope is scope}
     feeding: set[Production] = set()
+    early = {mate for production in slides for mate in production.group}
     for production in members:
-        if any(c.production in feeding or c.production in slides for c in production.consumers):
+        if any(consumer.production in early for consumer in production.consumers):
             feeding.add(production)
+            early.update(production.group)
     slides_only_further_out = any(
-        p.slides and p not in slides for p in feeding & {*scope.productions}
+        p.slides and p not in slides for p in early & {*scope.productions}
     )
     # Shifted tails do real work in each early iteration, which only a fold that needs it justifies.
     is_free = all(slide.least_extent == 1 for slide in slides.values())
     is_folded = any(entry.fold for p in slides for entry in p.func.schedule.storage)
-    if scope.riders or any(len(p.group) > 1 or p.is_async for p in scope.productions):
-        return domain
     if feeding.isdisjoint(slides) or slides_only_further_out or not (is_free or is_folded):
-        return domain
-    var, start = next(iter(slides.values())).var, scope.counter.start
-    motion = Motion(var)
+        return
+    motion = Motion(next(iter(slides.values())).var)
     leads = (_lead(production, slide, motion) for production, slide in slides.items())
     scope.warm_up = index.maximum(0, *leads)
-    if scope.warm_up is index.ZERO:
-        return domain
     for production in scope.productions:
-        production.warms_up = production in slides or production in feeding
-    return {one: side.where({var: index.maximum(var, start)}) for one, side in domain.items()}
+        production.warms_up = production in early and scope.warm_up is not index.ZERO
+
+
+def held_back(scope: Scope, side: Interval) -> Interval:
+    """During a warm-up, the loop's own stages ask for what their first iteration will need."""
+    if not scope.counter.var or scope.warm_up is index.ZERO:
+        return side
+    return side.where({scope.counter.var: index.maximum(scope.counter.var, scope.counter.start)})
 
 
 def _lead(production: Production, slide: Slide, motion: Motion) -> Expr:

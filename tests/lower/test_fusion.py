@@ -54,3 +54,13 @@ def test_two_stages_of_a_func_do_not_share_a_loop_that_revisits_points():
     g.update().compute_with(f, y)
     with pytest.raises(hl.HalideError, match=r"s1 could run on a point before .*s0 has finished"):
         out.realize([3, 6])
+
+
+def test_a_chain_through_a_shared_loop_warms_up_and_so_fits_its_folds():
+    (source, f, g), out = two_readers(), hl.Func("out")
+    out[x, y] = f[x, y - 1] + f[x, y] + g[x, y - 1] + g[x, y]
+    g.compute_with(f, x)
+    for func in (source, f, g):
+        func.store_root().compute_at(out, y).fold_storage(y, 2)
+    counts = stores(out, [3, 8])
+    assert [counts[func.name()] for func in (source, f, g)] == [30, 27, 27]

@@ -108,3 +108,17 @@ def test_a_memoized_func_keeps_its_storage_where_its_reader_has_no_iterations():
     out.specialize(count == 0).split(x, x, c, count, hl.TailStrategy.GuardWithIf)
     a.compute_at(out, hl.Var.outermost()).memoize()
     assert stores(out, [4, 3])[out.name()] == 12
+
+
+@pytest.mark.parametrize("engine", ["reference", "vm"])
+def test_a_func_inside_a_specialization_is_simplified_by_its_condition(engine):
+    image, step = hl.Buffer(np.arange(8, dtype=np.int32)), hl.Param(hl.Int(32), "step", 1)
+    copy, middle, out = hl.Func("copy"), hl.Func("middle"), hl.Func("out")
+    copy[x] = image[x]
+    middle[x] = copy[x / step]
+    out[x] = middle[x]
+    out.split(x, x, c, 4, hl.TailStrategy.RoundUp).specialize(step == 1)
+    out.specialize_fail("only 1")
+    middle.compute_at(out, x)
+    copy.compute_at(middle, hl.Var.outermost()).unroll(x)  # which needs a constant extent
+    assert np.asarray(out.realize([8], engine=engine)).tolist() == list(range(8))
