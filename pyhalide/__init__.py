@@ -179,6 +179,7 @@ from pyhalide.host.memo import evict_memoized, set_memoize_limit
 
 if _TYPE_CHECKING:
     from pyhalide import imageio as imageio
+    from pyhalide.formats import deserialize_parameters, deserialize_pipeline, serialize_pipeline
     from pyhalide.oracle import check, count_work, values_of
 else:
 
@@ -190,6 +191,8 @@ else:
             return import_module(f"pyhalide.{name}")
         if name in ("check", "count_work", "values_of"):
             return getattr(import_module("pyhalide.oracle"), name)
+        if name in ("deserialize_parameters", "deserialize_pipeline", "serialize_pipeline"):
+            return getattr(import_module("pyhalide.formats"), name)
         raise AttributeError(f"module 'pyhalide' has no attribute {name!r}")
 
 
@@ -303,6 +306,8 @@ __all__ = [
     "count_trailing_zeros",
     "count_work",
     "create_callable_from_generator",
+    "deserialize_parameters",
+    "deserialize_pipeline",
     "div_round_to_zero",
     "erf",
     "evaluate",
@@ -376,6 +381,7 @@ __all__ = [
     "saturating_sub",
     "scatter",
     "select",
+    "serialize_pipeline",
     "set_memoize_limit",
     "sin",
     "sinh",

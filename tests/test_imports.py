@@ -27,7 +27,7 @@ CORE = {
 CORE["engines"] = set(CORE)
 CORE["api"] = set(CORE)
 CORE["__init__"] = set(CORE)
-TOOLS = ["imageio", "strategies", "oracle"]  # each may import the core, and the tools before it
+TOOLS = ["imageio", "formats", "strategies", "oracle"]  # each may import the core and those before
 MAY_IMPORT = {**CORE, **{tool: {*CORE, *TOOLS[:n]} for n, tool in enumerate(TOOLS)}}
 MAY_IMPORT["__init__"] = {*CORE, *TOOLS}  # lazily, which a test below holds it to
 
@@ -94,7 +94,7 @@ def test_importing_the_package_leaves_the_heavy_parts_for_later():
     loaded = set(python("-c", "import sys, pyhalide; print(*sys.modules)").stdout.split())
     assert "pyhalide" in loaded
     heavy = {f"pyhalide.{layer}" for layer in ("lower", "codegen", "_fast", *TOOLS)}
-    assert not loaded & {*heavy, "hypothesis", "imageio", "halide"}
+    assert not loaded & {*heavy, "flatbuffers", "hypothesis", "imageio", "halide"}
 
 
 def test_source_that_is_not_installed_says_so(tmp_path):

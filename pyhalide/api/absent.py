@@ -53,11 +53,6 @@ ABSENCES = (
         _USE_A_CALLABLE,
     ),
     Absence(
-        ["serialize_pipeline", "deserialize_pipeline", "deserialize_parameters"],
-        "this version of pyhalide does not serialize pipelines",
-        "Build the pipeline in Python where it is needed.",
-    ),
-    Absence(
         ["propagate_adjoints", "Derivative"],
         "this version of pyhalide does not differentiate pipelines",
         "Define the gradient as Funcs of its own.",

@@ -17,7 +17,7 @@ from pyhalide.ir import Location
 T = TypeVar("T")
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
-_OUR_FOLDERS = tuple(os.path.join(_PACKAGE, folder, "") for folder in ("api", "oracle"))
+_OUR_FOLDERS = tuple(os.path.join(_PACKAGE, folder, "") for folder in ("api", "formats", "oracle"))
 _uses_of_name: dict[str, Iterator[int]] = {}
 _uses_of_prefix: dict[str, Iterator[int]] = {}
 

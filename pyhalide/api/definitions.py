@@ -28,8 +28,11 @@ from pyhalide.graph.directives import default_schedule
 from pyhalide.graph.editing import rewrite_reads
 
 
-def define(func: FuncState, key: Any, value: Any) -> None:
-    """Adds a pure definition, or if there is one, an update. A refused one changes nothing."""
+def define(func: FuncState, key: Any, value: Any, domain: DomainSource | None = None) -> None:
+    """Adds a pure definition, or if there is one, an update. A refused one changes nothing.
+
+    An update walks the domain that it mentions, or else `domain`.
+    """
     subscripts = items_of(key)
     args = coordinates_of(func.name, subscripts)
     if isinstance(value, PendingUpdate) and value.reference._func is func and not func.cells:
@@ -45,7 +48,7 @@ def define(func: FuncState, key: Any, value: Any) -> None:
         refuse(f'Func "{func.name}" cannot hold a handle.', "Take its bits with hl.reinterpret.")
     sources = sources_of(*subscripts, *components)
     if func.cells:
-        _define_update(func, site_in(func.cells, args, "Func"), values, sources)
+        _define_update(func, site_in(func.cells, args, "Func"), values, sources, domain)
     else:
         _define_pure(func, fill_placeholder(args, _implicit_count(values)), values, sources)
 
@@ -152,7 +155,11 @@ def _check_required_types(func: FuncState, values: tuple[ir.Expr, ...]) -> None:
 
 
 def _define_update(
-    func: FuncState, args: tuple[ir.Expr, ...], values: tuple[ir.Expr, ...], sources: Sources
+    func: FuncState,
+    args: tuple[ir.Expr, ...],
+    values: tuple[ir.Expr, ...],
+    sources: Sources,
+    unmentioned: DomainSource | None,
 ) -> None:
     if func.is_used:
         refuse(
@@ -165,6 +172,8 @@ def _define_update(
     if domains:
         sources |= domains[0].sources
         domains = _domains_of((*args, *values, domains[0].predicate), sources)
+    elif unmentioned:
+        domains = [unmentioned]
     if len(domains) > 1:
         refuse(
             f'Multiple reduction domains found in definition of Func "{func.name}": '

@@ -11,7 +11,7 @@ from pyhalide.api.expr import Expr, ExprLike, node_of, text_or_node, wrap
 from pyhalide.host.printing import Line, Print, RequirementFailure, constant_word
 
 
-def _line_of(parts: Sequence[object]) -> tuple[Line, tuple[ir.Expr, ...]]:
+def line_of(parts: Sequence[object]) -> tuple[Line, tuple[ir.Expr, ...]]:
     """The words, and the values that must be computed to fill them in."""
     words: list[str | ir.Type] = []
     values = []
@@ -29,7 +29,7 @@ def _line_of(parts: Sequence[object]) -> tuple[Line, tuple[ir.Expr, ...]]:
 
 def requirement_message(parts: Sequence[object]) -> tuple[ir.Message, tuple[ir.Expr, ...]]:
     """The error for a requirement on the caller's line, and the values that it shows."""
-    line, values = _line_of(parts)
+    line, values = line_of(parts)
     return RequirementFailure("{}: Requirement Failed: (false) {}", (caller(),), line), values
 
 
@@ -62,7 +62,7 @@ def _printing(function: str, condition: ExprLike, value: ExprLike, args: Sequenc
     if not test.type.is_bool:
         arithmetic.require_integers(function, test)
         test = ir.NE(test, ir.const(test.type, 0))
-    line, values = _line_of((value, *args))
+    line, values = line_of((value, *args))
     return wrap(ir.Effect(node, test, Print(line), values), condition, value, *args)
 
 

@@ -111,6 +111,7 @@ class FuncState(ArraySource):
         self.debug_file: DebugFile | None = None
         self.is_used = False  # read by another Func, or realized; no more updates are allowed
         self.runner: Runner | None = None
+        self.caveat = ""  # what a check of it cannot vouch for
 
     @property
     def array(self) -> ir.Array:

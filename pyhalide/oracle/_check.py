@@ -60,6 +60,7 @@ def check(
     """
     seen = Subject(subject, target)
     cases, report = Cases(seen, sizes), Report(seen.name)
+    report.notes += (state.caveat for state in seen.frozen.snapshot.funcs if state.caveat)
     passes = with_own_passes(passes_after or {})
     if not reference:
         report.left_out["reference"] = "reference=False, so races and folds went unwatched."

@@ -85,7 +85,11 @@ def halide_signatures(function):
         while removed:
             text, removed = re.subn(r"\[[^][]*\]|<[^<>]*>|\([^()]*\)", "", text)
         parts = [part.strip() for part in text.split(",") if part.strip()]
-        yield Signature(map(_parameter, parts), __validate_parameters__=False)
+        star = parts.index("*") if "*" in parts else len(parts)
+        named = (
+            _parameter(part).replace(kind=Parameter.KEYWORD_ONLY) for part in parts[star + 1 :]
+        )
+        yield Signature([*map(_parameter, parts[:star]), *named], __validate_parameters__=False)
 
 
 def _parameter(text):
@@ -108,6 +112,8 @@ def calls_to(signature):
         yield len(given) + is_variadic, ()
         if named:
             yield len(given) - len(named), tuple(named)
+    if only := [p.name for p in signature.parameters.values() if p.kind is p.KEYWORD_ONLY]:
+        yield len(plain) + is_variadic, tuple(only)
 
 
 def accepts(signature, count, keywords):
