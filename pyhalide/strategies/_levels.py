@@ -166,8 +166,18 @@ class _Placer:
                 part = Recorded(partner.stages[number].decisions)  # so that their loops match
             elif may_specialize and part.part("specialize").chance(self.special_percent):
                 draw_specializations(part.part("specialize"), editor, self.loop_percent)
+            if self.draft.slides and not partner and len(func.stages) == 1:
+                self._overshoot(part.part("overshoot"), editor, func)
             editor.draw(noted := Recorded(part), self.loop_percent)
             stage.decisions = noted.recording
+
+    def _overshoot(self, choices: Choices, editor: LoopEditor, func: Func) -> None:
+        """Where a window runs backwards, a rounded-up tail lands on the values that it keeps."""
+        if func.compute:
+            windows = Windows(self.model, func.compute.func)
+            loops = [o for d, o in enumerate(editor.loops) if windows.required(func, d).scale < 0]
+            if loops and choices.chance(40):
+                editor.split(choices, loops, choices.pick(("PredicateLoads", "RoundUp")))
 
     def _bound(self, choices: Choices, func: Func) -> None:
         if not func.args or not choices.chance(15 if self.draft.slides else 25):

@@ -61,12 +61,12 @@ class LoopEditor:
         editor.stage, editor.loops, editor._names = stage, stage.loops, set(self._names)
         return editor
 
-    def split(self, choices: Choices, among: list[Loop] | None = None) -> None:
+    def split(self, choices: Choices, among: list[Loop] | None = None, tail: str = "") -> None:
         if not (options := self._splittable(among or self.loops)):
             return
         loop = choices.pick(options)
         factor, written = self._factor(choices)
-        tail = choices.weighted(self._tails(loop, factor))
+        tail = tail or choices.weighted(self._tails(loop, factor))
         outer_name = loop.name if choices.chance(30) else self._fresh(loop.name + "o")
         inner, outer = self._divide(loop, outer_name, self._fresh(loop.name + "i"), factor, tail)
         if isinstance(written, Code):

@@ -95,12 +95,7 @@ def _score(bug, buggy, case, engine, failure, victims):
         if again := _attempt(buggy, case, engine, candidate)[0]:
             victim, failure = candidate, again
             break
-    # A crash does not say which of the sizes it came at.
-    for sizes in case.answers if "exit status" in failure.kind else [failure.sizes]:
-        program = case.program.with_sizes(sizes) if sizes else case.program
-        # The inputs are a user's, so they are not sized by the lowering that has the bug.
-        with redirect_stdout(None):
-            program = program.with_input_boxes(program.build().input_boxes())
+    for program in _suspects(case, failure):
         try:
             found = buggy.call(trials.diagnose, program, victim, not case.is_large)
         except Crashed as crash:
@@ -113,3 +108,15 @@ def _score(bug, buggy, case, engine, failure, victims):
             name in (victim or ()) for name in found["blamed"]
         )
     return found | {"script": str(program)}
+
+
+def _suspects(case, failure):
+    """The programs to give to `check`, until it finds a fault. A crash does not say its sizes."""
+    for sizes in case.answers if "exit status" in failure.kind else [failure.sizes]:
+        program = case.program.with_sizes(sizes) if sizes else case.program
+        with redirect_stdout(None):
+            boxes = program.build().input_boxes()
+        # A user's inputs are not sized by the lowering that has the bug, but it may lie just there.
+        yield program.with_input_boxes(boxes)
+        if boxes:
+            yield program
