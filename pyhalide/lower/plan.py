@@ -47,6 +47,12 @@ class Scope:
     def counter(self) -> Counter:
         return self.owner.iteration.counters[self.level]
 
+    @property
+    def travel(self) -> Interval:
+        """The range of the loop's counter, warm-up included."""
+        first, last = self.counter.interval
+        return Interval(index.subtract(first, self.warm_up), last)
+
     def outwards(self, stop: Scope | None = None) -> Iterator[Scope]:
         """This scope and those around it, up to but not including `stop` or the root."""
         scope = self

@@ -53,9 +53,11 @@ def _infer_at(plan: Plan, scope: Scope) -> None:
         sliding.choose_slides(plan, production)
     if any(production.slides for production in scope.productions):
         sliding.plan_warm_up(scope, members)
+        _note_range(plan, scope)
+        if scope.warm_up is not index.ZERO and any(map(_is_clamped_to_loops, members)):
+            demands = _propagate(plan, scope, members, domains)
         for nest, domain in domains.items():
             domains[nest] = {var: sliding.held_back(scope, side) for var, side in domain.items()}
-        _note_range(plan, scope)
         _note_windows(scope, demands)
         demands = _propagate(plan, scope, members, domains, sliding.fresh_part(scope))
 
@@ -70,6 +72,10 @@ def _infer_at(plan: Plan, scope: Scope) -> None:
         production.computed = tuple(own[first][var] for var in first.body.pure.values())
         production.checks += bounds_checks(plan.interface, production)
     _infer_inside(plan, [nest for one in scope.productions for nest in one.stages], domains)
+
+
+def _is_clamped_to_loops(production: Production) -> bool:
+    return any(nest.accesses.wild or nest.accesses.is_opaque for nest in production.consumers)
 
 
 def _note_cover(
@@ -109,8 +115,7 @@ def _infer_inside(plan: Plan, nests: list[Nest], domains: Mapping[Nest, Domain])
 
 def _note_range(plan: Plan, scope: Scope) -> None:
     if scope.counter.var and plan.has_externs:
-        first, last = scope.counter.interval
-        plan.loops[scope.counter.var] = Interval(index.subtract(first, scope.warm_up), last)
+        plan.loops[scope.counter.var] = scope.travel
 
 
 def _members(scope: Scope) -> list[Production]:
@@ -178,7 +183,7 @@ def _confined(end: Expr, scope: Scope, stores: Container[Scope]) -> Expr:
     travels = Interval.point(end)
     for loop in scope.outwards():
         if loop.counter.var:
-            bounds = ValueBounds({loop.counter.var: loop.counter.interval}, contents=lambda _: None)
+            bounds = ValueBounds({loop.counter.var: loop.travel}, contents=lambda _: None)
             travels = bounds.around(travels)
         if loop.parent in stores:
             break

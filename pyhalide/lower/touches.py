@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from pyhalide.analysis import index
 from pyhalide.analysis.bounds import IndexBounds
 from pyhalide.analysis.intervals import Box, Interval
 from pyhalide.ir import Array
@@ -75,8 +74,7 @@ class Touches:
 
     def _loop_bounds(self, scope: Scope, in_warm_up: bool) -> IndexBounds:
         if (scope, in_warm_up) not in self._bounds:
-            var, (first, last) = scope.counter.var, scope.counter.interval
-            assert var is not None
-            interval = Interval(index.subtract(first, scope.warm_up) if in_warm_up else first, last)
-            self._bounds[scope, in_warm_up] = IndexBounds({var: interval})
+            assert scope.counter.var is not None
+            interval = scope.travel if in_warm_up else scope.counter.interval
+            self._bounds[scope, in_warm_up] = IndexBounds({scope.counter.var: interval})
         return self._bounds[scope, in_warm_up]

@@ -199,3 +199,13 @@ def test_a_bound_on_hoisted_storage_that_is_past_int64_is_no_bound():
     out[x, y] = source[x * y, y] + source[x - y * n, y + 1]
     source.compute_at(out, x).store_at(out, y).hoist_storage_root().ring_buffer(n)
     assert stores(out, [3, 3])[out.name()] == 9
+
+
+def test_a_float_coordinate_is_followed_through_a_warm_up():
+    x, (scaled, plain, middle, out) = hl.Var("x"), hl.funcs("scaled plain middle out")
+    scaled[x], plain[x] = x * 7, x * x
+    middle[x] = plain[x] + plain[x + 1] + scaled[hl.i32(x * 0.75)]
+    out[x] = middle[x] + middle[x - 2] * 3
+    for func in (scaled, plain, middle):
+        func.store_root().compute_at(out, x)
+    assert stores(out, [4])[middle.name()] == 6
