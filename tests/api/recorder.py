@@ -47,6 +47,8 @@ def pytest_configure():
         owner, _, name = path.rpartition(".")
         holder = getattr(hl, owner) if owner else hl
         value = getattr(holder, name)
+        if not owner:
+            setattr(hl, name, value)  # a name that is imported lazily has no entry to spy on
         if inspect.isfunction(getattr(value, "__func__", value)):
             bases = getattr(holder, "__mro__", [holder])
             holder = next((base for base in bases if name in vars(base)), holder)
