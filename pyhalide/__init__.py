@@ -182,6 +182,10 @@ if _TYPE_CHECKING:
     from pyhalide.formats import deserialize_parameters, deserialize_pipeline, serialize_pipeline
     from pyhalide.oracle import check, count_work, values_of
 else:
+    _TOOLS = {
+        "formats": ("deserialize_parameters", "deserialize_pipeline", "serialize_pipeline"),
+        "oracle": ("check", "count_work", "values_of"),
+    }
 
     def __getattr__(name: str) -> object:
         """The tools are built on the API, so each is imported when it is first asked for."""
@@ -189,11 +193,13 @@ else:
 
         if name in ("imageio", "oracle", "strategies"):
             return import_module(f"pyhalide.{name}")
-        if name in ("check", "count_work", "values_of"):
-            return getattr(import_module("pyhalide.oracle"), name)
-        if name in ("deserialize_parameters", "deserialize_pipeline", "serialize_pipeline"):
-            return getattr(import_module("pyhalide.formats"), name)
+        for tool, names in _TOOLS.items():
+            if name in names:
+                return getattr(import_module(f"pyhalide.{tool}"), name)
         raise AttributeError(f"module 'pyhalide' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *(name for names in _TOOLS.values() for name in names)})
 
 
 _ = Var("_")
