@@ -301,10 +301,14 @@ class Iteration:
 
     def _overlapping_loops(self) -> list[graph.Loop]:
         """The loops in which a shifted tail makes two iterations visit one point."""
-        steps = self._schedule.steps
-        shifted = (step.outer for step in steps if isinstance(step, Split) and step.tail in SHIFTS)
-        heirs = descendants(steps, shifted)
-        return [loop for loop in self._schedule.loops if loop.axis in heirs]
+        steps, loops, found = self._schedule.steps, self._schedule.loops, []
+        for step in steps:
+            if isinstance(step, Split) and step.tail in SHIFTS:
+                outer, inner = (descendants(steps, [half]) for half in (step.outer, step.inner))
+                # The inner half meets itself only from one iteration of the outer to another.
+                first = next(n for n, loop in enumerate(loops) if loop.axis in outer)
+                found += (loop for loop in loops[first:] if loop.axis in outer | inner)
+        return found
 
     def _limit(self, axis: Axis, extent: Expr, spare: Spare) -> None:
         position = self._positions[axis]

@@ -55,3 +55,12 @@ def test_an_update_that_never_runs_may_scatter_through_a_func():
     out[ramp[r.x] % 2 + ramp[r.x]] = 7
     ramp.compute_root()
     assert stores(out, [3])[out.name()] == 3
+
+
+def test_a_blend_does_not_race_with_a_shifted_tail_whose_inner_half_is_parallel():
+    grid, out = hl.Func("grid"), hl.Func("out")
+    grid[x, y] = x + y * 3
+    out[x, y] = grid[x, y]
+    grid.compute_root().split(x, xo, xi, 2).reorder(y, xo, xi)
+    grid.vectorize(y, 2, Tail.RoundUpAndBlend).parallel(xi)
+    assert stores(out, [9, 1])[grid.name()] == 10
