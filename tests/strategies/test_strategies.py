@@ -115,7 +115,7 @@ def test_the_printed_script_computes_what_the_program_does(data, program):
 
 @pytest.fixture(scope="module")
 def programs():
-    return [draw_program(Recorded(seed), Scope()) for seed in range(500)]
+    return [draw_program(Recorded(seed), Scope()) for seed in range(800)]
 
 
 def test_every_kind_of_program_is_reached(programs):
