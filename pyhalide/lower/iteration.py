@@ -172,7 +172,10 @@ class Iteration:
                     box[var] = self.domain[var]
                 else:
                     last = at.stored if stores else at.loaded
-                    box[var] = Interval(bounds.of(at.visited).low, bounds.of(last).high)
+                    (low, furthest), high = bounds.of(at.visited), bounds.of(last).high
+                    # Holding a fused counter back can move one of its halves forwards.
+                    is_fused = any(isinstance(step, Fuse) for step in self._schedule.steps)
+                    box[var] = Interval(low, index.minimum(high, furthest) if is_fused else high)
         return self._boxes[fixed, stores]
 
     def useful_box(self, fixed: int) -> dict[Var, Interval]:

@@ -64,3 +64,10 @@ def test_a_blend_does_not_race_with_a_shifted_tail_whose_inner_half_is_parallel(
     grid.compute_root().split(x, xo, xi, 2).reorder(y, xo, xi)
     grid.vectorize(y, 2, Tail.RoundUpAndBlend).parallel(xi)
     assert stores(out, [9, 1])[grid.name()] == 10
+
+
+def test_a_masked_iteration_of_a_fused_loop_needs_no_more_storage_than_a_real_one():
+    ramp, out = copy_of_ramp()
+    out.split(x, xo, xi, 2, Tail.GuardWithIf).fuse(xo, xi, x).split(x, x, y, 5, Tail.Predicate)
+    ramp.compute_at(out, y).bound_storage(x, 1)
+    assert stores(out, [7])[out.name()] == 7
