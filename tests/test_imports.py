@@ -27,7 +27,8 @@ CORE = {
 CORE["engines"] = set(CORE)
 CORE["api"] = set(CORE)
 CORE["__init__"] = set(CORE)
-TOOLS = ["imageio", "formats", "strategies", "oracle"]  # each may import the core and those before
+# Each may import the core and those before.
+TOOLS = ["imageio", "formats", "strategies", "oracle", "cli", "__main__"]
 MAY_IMPORT = {**CORE, **{tool: {*CORE, *TOOLS[:n]} for n, tool in enumerate(TOOLS)}}
 MAY_IMPORT["__init__"] = {*CORE, *TOOLS}  # lazily, which a test below holds it to
 

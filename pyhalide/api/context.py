@@ -12,12 +12,13 @@ from typing import NoReturn, TypeVar
 
 from pyhalide.errors import DefinitionError
 from pyhalide.graph import Entry
-from pyhalide.ir import Location
+from pyhalide.ir import NOWHERE, Location
 
 T = TypeVar("T")
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _OUR_FOLDERS = tuple(os.path.join(_PACKAGE, folder, "") for folder in ("api", "formats", "oracle"))
+_COMMAND_FOLDER = os.path.join(_PACKAGE, "cli", "")
 _uses_of_name: dict[str, Iterator[int]] = {}
 _uses_of_prefix: dict[str, Iterator[int]] = {}
 
@@ -31,8 +32,10 @@ def _user_frame() -> tuple[FrameType, int]:
 
 
 def caller() -> Location:
-    """The line that called into the API."""
+    """The line that called into the API. What the command line does has none."""
     frame, _ = _user_frame()
+    if frame.f_code.co_filename.startswith(_COMMAND_FOLDER):
+        return NOWHERE
     return Location(frame.f_code.co_filename, frame.f_lineno)
 
 

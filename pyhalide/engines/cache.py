@@ -28,7 +28,7 @@ _LENGTH = struct.Struct("<Q")
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
-def _location() -> Path:
+def location() -> Path:
     if chosen := os.environ.get("PYHALIDE_CACHE_DIR"):
         return Path(os.path.expanduser(chosen)).absolute()
     base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
@@ -47,7 +47,7 @@ def _check_private(path: Path) -> None:
 
 
 def _path(key: str) -> Path:
-    return _location() / f"pyhalide-{hashlib.sha256(key.encode()).hexdigest()}.so"
+    return location() / f"pyhalide-{hashlib.sha256(key.encode()).hexdigest()}.so"
 
 
 def holds(key: str) -> bool:
@@ -104,6 +104,15 @@ def store(key: str, library: bytes, data: bytes) -> None:
 def discard(key: str) -> None:
     with suppress(OSError):
         _path(key).unlink()
+
+
+def usage() -> tuple[int, int]:
+    """How many entries there are, and their bytes."""
+    sizes = []
+    for path in location().glob("pyhalide-*.so"):
+        with suppress(OSError):  # another process has just removed it
+            sizes.append(path.stat().st_size)
+    return len(sizes), sum(sizes)
 
 
 def _checksum(key: str, content: bytes) -> bytes:

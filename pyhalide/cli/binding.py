@@ -1,0 +1,137 @@
+"""Gives a pipeline's Params and ImageParams the values that the user named."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from numpy.typing import NDArray
+
+from pyhalide import graph, ir
+from pyhalide.api.parameters import ImageSource
+from pyhalide.api.running import Frozen
+from pyhalide.api.sources import ParamSource
+from pyhalide.api.storage import Storage
+from pyhalide.cli.command import UsageError, listed
+from pyhalide.cli.files import Archive, check_fits, read_array
+from pyhalide.cli.source import Source
+from pyhalide.engines.outputs import new_output
+from pyhalide.errors import RunError
+
+T = TypeVar("T")
+
+_TRUTHS = {"true": 1, "false": 0}
+
+
+def images_of(frozen: Frozen) -> list[ImageSource]:
+    return [source for source in frozen.snapshot.inputs if isinstance(source, ImageSource)]
+
+
+def the_one(kind: str, name: str, choices: Iterable[tuple[str, T]]) -> T:
+    """The choice that has this name, or with no name, the only one."""
+    choices = list(choices)
+    found = [value for own, value in choices if name in ("", own)]
+    if len(found) == 1:
+        return found[0]
+    names = listed(own for own, _ in choices)
+    if not found:
+        raise UsageError(f"The pipeline has no {f'{kind} {name}'.strip()}. Its {kind}s: {names}.")
+    if name:
+        raise UsageError(f"The pipeline has {len(found)} {kind}s called {name}. Rename them.")
+    raise UsageError(f"Say which {kind} is meant, as NAME=PATH. The pipeline has {names}.")
+
+
+def bind_params(frozen: Frozen, texts: Mapping[str, str], archive: Archive) -> None:
+    params = [(param.var.name, param) for param in frozen.snapshot.params]
+    for name, param in params:
+        if (value := archive.inputs.get(name)) is not None and name not in texts:
+            origin = archive.label(f"in_{name}")
+            if value.ndim or value.dtype.kind not in "biuf":
+                check_fits(value, origin, f"Param {name}", param.var.type, 0)
+            _set(the_one("Param", name, params), value.item(), origin)
+    for name, text in texts.items():
+        _set(the_one("Param", name, params), _number(name, text), f"--param {name}")
+
+
+def _number(name: str, text: str) -> float:
+    if text.lower() in _TRUTHS:
+        return _TRUTHS[text.lower()]
+    for parse in (int, float, lambda text: int(text, 0)):
+        with suppress(ValueError):
+            return parse(text)
+    raise UsageError(f"--param {name} is {text!r}, but a number, true or false is wanted.")
+
+
+def _set(param: ParamSource, number: float, origin: str) -> None:
+    type_ = param.var.type
+    if type_.is_float:
+        param.value = type_.round(number)
+    elif type_.min <= number <= type_.max and number == int(number):
+        param.value = int(number)
+    else:
+        raise UsageError(
+            f"{origin} is {number}, but Param {param.var.name} wants {type_}: a whole number from "
+            f"{type_.min} to {type_.max}."
+        )
+
+
+def bind_inputs(frozen: Frozen, source: Source, archive: Archive) -> None:
+    images = [(image.name, image) for image in images_of(frozen)]
+    given: dict[ImageSource, NDArray[Any]] = {}
+    for name, path in source.inputs:
+        image = the_one("input", name, images)
+        if image in given:
+            raise UsageError(f"--input is given twice for {image.name}.")
+        given[image] = read_array(path, image.array, source.converts)
+    for name, image in images:
+        if name in archive.inputs and image not in given:
+            given[the_one("input", name, images)] = data = archive.inputs[name]
+            origin, array = archive.label(f"in_{name}"), image.array
+            check_fits(data, origin, f"input {name}", array.types[0], array.dimensions)
+    used = {*dict(images), *(param.var.name for param in frozen.snapshot.params)}
+    for name in (name for name in archive.inputs if name not in used):
+        warnings.warn(f"The pipeline does not use {archive.label(f'in_{name}')}.", stacklevel=1)
+    regions = {
+        image.array: region_for(frozen, image.array, given[image].T.shape) for image in given
+    }
+    for image, data in given.items():
+        (view,) = allocated(frozen, image.array, regions)
+        view.data[...] = data.T
+        image.storage = Storage(image.name, image.array.types[0], view)
+
+
+def region_for(frozen: Frozen, array: ir.Array, extents: tuple[int, ...]) -> graph.Region:
+    """Files and --size have no mins, so they are 0 unless the pipeline demands other constants."""
+    pipeline, mins = frozen.snapshot.pipeline, [0] * len(extents)
+    bounds = pipeline.func_of[array].schedule.bounds if array in pipeline.outputs else ()
+    demands = [(bound.dimension, bound.min) for bound in bounds]
+    demands += (
+        (constraint.shape.dimension, constraint.value)
+        for constraint in pipeline.constraints
+        if constraint.shape.array is array and constraint.shape.field == "min"
+    )
+    for dimension, value in demands:
+        if isinstance(value, ir.Const):
+            mins[dimension] = int(value.value)
+    return graph.Region(tuple(mins), extents)
+
+
+def known_arguments(frozen: Frozen, regions: Mapping[ir.Array, graph.Region]) -> graph.Arguments:
+    params = {p.var: p.value for p in frozen.snapshot.params if p.value is not None}
+    return graph.Arguments(frozen.bind_inputs(all_needed=False)[0], regions, params)
+
+
+def allocated(
+    frozen: Frozen, array: ir.Array, regions: Mapping[ir.Array, graph.Region]
+) -> tuple[graph.View, ...]:
+    """Memory with the strides that the pipeline demands, such as those of interleaved pixels."""
+    pipeline = replace(frozen.snapshot.pipeline, large_buffers=True)  # a run has the last word
+    demands = [c for c in pipeline.constraints if c.shape.array is array]
+    known = known_arguments(frozen, regions)
+    if all(demand.value.vars <= known.params.keys() for demand in demands):
+        with suppress(RunError):  # a demand depends on a shape that is yet to be chosen
+            return new_output(pipeline, array, None, known)
+    return new_output(replace(pipeline, constraints=()), array, None, known)

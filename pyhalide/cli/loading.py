@@ -1,0 +1,58 @@
+"""From a Source to a Pipeline, with whatever the user gave bound to it."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from dataclasses import dataclass
+
+from pyhalide.api.pipeline import Pipeline
+from pyhalide.cli.binding import bind_inputs, bind_params
+from pyhalide.cli.command import UsageError
+from pyhalide.cli.files import Archive, read_archive
+from pyhalide.cli.outputs import Sizes, requested_sizes
+from pyhalide.cli.scripts import pipeline_in
+from pyhalide.cli.source import Source
+from pyhalide.errors import HalideError
+from pyhalide.formats import deserialize_pipeline
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """`sizes` is what `check` and `realize` take: extents, output Buffers, or None if left open."""
+
+    pipeline: Pipeline
+    sizes: Sizes | None
+    archive: Archive
+    notes: tuple[str, ...] = ()
+
+
+def load(source: Source) -> Loaded:
+    """Runs a script afresh each time. Inputs and Params that nobody gave stay unbound."""
+    params = dict(source.params)
+    pipeline = pipeline_in(source.path, source.name, params) if source.is_script else _read(source)
+    archive = read_archive(source.archive) if source.archive else Archive()
+    frozen = pipeline._runner.frozen()
+    bind_params(frozen, params, archive)
+    bind_inputs(frozen, source, archive)
+    return Loaded(pipeline, requested_sizes(frozen, source.sizes, archive), archive)
+
+
+def _read(source: Source) -> Pipeline:
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            pipeline = deserialize_pipeline(
+                source.path,
+                allow_externs=source.allowed_externs,
+                allow_files=source.allowed_files,
+            )
+    except HalideError as error:
+        raise UsageError(_with_flags(str(error))) from None
+    for warning in caught:
+        warnings.warn(_with_flags(str(warning.message)), warning.category, stacklevel=1)
+    return pipeline
+
+
+def _with_flags(message: str) -> str:
+    """The reader's remedies name its keyword arguments."""
+    return re.sub(r"allow_(extern|file)s=\[(.*)\]", r"--allow-\1 \2", message)

@@ -1,0 +1,108 @@
+"""Runs, checks, profiles and shows Halide pipelines, from .hlpipe files or Python scripts."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import sys
+import traceback
+import warnings
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from textwrap import dedent, indent
+from typing import Any, NoReturn
+
+from pyhalide import ir
+from pyhalide.cli import info
+from pyhalide.cli.command import Command, Outcome, Status, UsageError
+from pyhalide.errors import HalideError, RunError, ScheduleError
+
+COMMANDS: dict[str, Command] = {
+    "info": info,
+}
+JSON_VERSION = 1
+
+_EXAMPLES = """
+    pyhalide run blur.hlpipe --input photo.png --output blurred.png
+    pyhalide check blur.py:blur --against halide
+    pyhalide show blur.py:blur --html --output blur.html
+    pyhalide check --help
+"""
+_STATUSES = "exit status: 0 if all is well, 1 for a fault, 2 for wrong usage or an unreadable file"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See {self.prog} --help.")
+
+
+def _layout(description: str, examples: str) -> dict[str, Any]:
+    return {
+        "description": description,
+        "epilog": f"examples:{indent(dedent(examples), '  ')}\n{_STATUSES}",
+        "formatter_class": argparse.RawDescriptionHelpFormatter,
+        "allow_abbrev": False,  # or a new flag would break those that users have shortened
+    }
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = _Parser("pyhalide", **_layout(__doc__, _EXAMPLES))
+    parser.add_argument("--version", action="version", version=f"pyhalide {info.version()}")
+    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, command in COMMANDS.items():
+        about = command.__doc__ or ""
+        summary = about.partition("\n")[0]
+        subparser = subparsers.add_parser(name, help=summary, **_layout(about, command.EXAMPLES))
+        command.add_arguments(subparser)
+        subparser.add_argument("--json", action="store_true", help="print one JSON object")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    outcome = _outcome(arguments)
+    text = outcome.text
+    if "--json" in arguments:
+        head = {"version": JSON_VERSION, "ok": outcome.status is Status.OK}
+        text = json.dumps(head | outcome.data, indent=2, allow_nan=False)
+    try:
+        print(text, end="\n" if text and not text.endswith("\n") else "", flush=True)
+    except BrokenPipeError:  # the reader has seen enough, and Python would try again as it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return outcome.status
+
+
+def _outcome(arguments: Sequence[str]) -> Outcome:
+    try:
+        options = make_parser().parse_args(arguments)
+        with redirect_stdout(sys.stderr), warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            return COMMANDS[options.command].run(options)
+    except KeyboardInterrupt:
+        return _failure("interrupted.", Status.INTERRUPTED)
+    except (ScheduleError, RunError) as error:
+        return _failure(str(error), Status.FAULT)
+    except (UsageError, HalideError, ModuleNotFoundError) as error:
+        return _failure(_in_one_line(str(error)), Status.USAGE)
+    except MemoryError:
+        return _failure("out of memory. Try a smaller --size.", Status.USAGE)
+    except Exception as error:
+        traceback.print_exc()
+        return _failure(f"failed unexpectedly, with {error!r}.", Status.INTERNAL)
+
+
+def _failure(message: str, status: Status) -> Outcome:
+    message = message.replace(f"{ir.NOWHERE}: ", "")  # a file has no lines to point at
+    print(f"pyhalide: {message}", file=sys.stderr)
+    return Outcome("", {"error": message}, status)
+
+
+def _in_one_line(message: str) -> str:
+    """Without the quoted source, which is indented, and with no character that a terminal obeys."""
+    line = " ".join(line for line in message.split("\n") if line and not line.startswith("    "))
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"pyhalide: warning: {_in_one_line(str(message))}", file=sys.stderr)

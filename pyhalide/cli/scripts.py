@@ -1,0 +1,130 @@
+"""Runs a user's script, and finds the pipeline in it."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import runpy
+import sys
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pyhalide.api import generators
+from pyhalide.api.func import Func
+from pyhalide.api.generator_context import GeneratorContext
+from pyhalide.api.generator_members import GeneratorParam
+from pyhalide.api.generators import REGISTRY, Generator, Registration
+from pyhalide.api.pipeline import Pipeline
+from pyhalide.api.target import get_jit_target_from_environment
+from pyhalide.cli.command import UsageError, listed
+from pyhalide.errors import HalideError
+
+
+def pipeline_in(path: str, name: str, params: dict[str, str]) -> Pipeline:
+    """Removes from `params` those that are a Generator's settings."""
+    if not os.path.isfile(path):
+        raise UsageError(f"Can't load {path}: there is no such file.")
+    with _surroundings(path), _blaming(path):
+        members = runpy.run_path(path, run_name="__pyhalide__")
+        members = {**REGISTRY, **members}
+        if name not in members:
+            problem = f"{path} has no {name}." if name else f"Name a pipeline, as {path}:NAME."
+            raise UsageError(f"{problem} It has these: {listed(_candidates(members, path))}.")
+        return _as_pipeline(members[name], f"{path}:{name}", params)
+
+
+def _as_pipeline(found: Any, label: str, params: dict[str, str]) -> Pipeline:
+    if inspect.isroutine(found) or isinstance(found, partial):
+        try:
+            inspect.signature(found).bind()
+        except TypeError as error:
+            raise UsageError(f"{label} must take no arguments, but it is {error}.") from None
+        found, label = found(), f"What {label} returns"
+    if _is_generator(found):
+        found = Registration(found, {})
+    if isinstance(found, Registration):
+        found = _configured(found, params)
+    if isinstance(found, Generator):
+        return generators.build(found).pipeline
+    if isinstance(found, Pipeline) and found.defined():
+        return found
+    funcs = found if isinstance(found, (list, tuple)) and found else [found]
+    if not all(isinstance(func, Func) for func in funcs):
+        kind = "None" if found is None else f"of type {type(found).__name__}"
+        raise UsageError(f"{label} is {kind}, not a Func, a defined Pipeline or a Generator.")
+    return found if isinstance(found, Pipeline) else Pipeline(funcs)
+
+
+def _is_generator(value: object) -> bool:
+    return isinstance(value, type) and issubclass(value, Generator) and value is not Generator
+
+
+def _configured(registration: Registration, params: dict[str, str]) -> Generator:
+    cls, settings = registration.cls, dict(registration.generator_params)
+    for name in list(params):
+        member = inspect.getattr_static(cls, name, None)
+        if isinstance(member, GeneratorParam) or name.endswith((".type", ".dim")):
+            settings[name] = params.pop(name)
+    with GeneratorContext(get_jit_target_from_environment()):
+        return cls(generator_params=settings)
+
+
+def _candidates(members: Mapping[str, Any], path: str) -> Iterator[str]:
+    for name, value in members.items():
+        is_own_function = inspect.isfunction(value) and value.__code__.co_filename == path
+        is_pipeline = isinstance(value, (Func, Pipeline, Generator, Registration))
+        if not name.startswith("_") and (is_pipeline or is_own_function or _is_generator(value)):
+            yield name
+
+
+@contextmanager
+def _surroundings(path: str) -> Iterator[None]:
+    """Those of `python SCRIPT`, except that `halide` is this package. All are put back."""
+    halide = {name: module for name, module in sys.modules.items() if _is_halide(name)}
+    registered, search_path, argv = dict(REGISTRY), sys.path, sys.argv
+    for name in halide:
+        del sys.modules[name]
+    sys.modules["halide"] = sys.modules["pyhalide"]
+    sys.path, sys.argv = [str(Path(path).resolve().parent), *sys.path], [path]
+    REGISTRY.clear()
+    try:
+        yield
+    finally:
+        sys.path, sys.argv = search_path, argv
+        for name in [*filter(_is_halide, sys.modules)]:
+            del sys.modules[name]
+        sys.modules.update(halide)
+        REGISTRY.clear()
+        REGISTRY.update(registered)
+
+
+def _is_halide(module: str) -> bool:
+    return module.partition(".")[0] == "halide"
+
+
+@contextmanager
+def _blaming(path: str) -> Iterator[None]:
+    """Gives an exception the script's line in place of a traceback. Our own errors have one."""
+    try:
+        yield
+    except (UsageError, HalideError):
+        raise
+    except SyntaxError as error:
+        where = f"{error.filename or path}{f':{error.lineno}' if error.lineno else ''}"
+        raise UsageError(f"{where}: {type(error).__name__}: {error.msg}") from None
+    except SystemExit as error:
+        raise UsageError(
+            f"{_last_line(error, path)}: the script exits as it is loaded. Put that part under "
+            '`if __name__ == "__main__":`.'
+        ) from None
+    except Exception as error:
+        raise UsageError(f"{_last_line(error, path)}: {type(error).__name__}: {error}") from None
+
+
+def _last_line(error: BaseException, path: str) -> str:
+    frames = traceback.extract_tb(error.__traceback__)
+    return [path, *(f"{path}:{frame.lineno}" for frame in frames if frame.filename == path)][-1]
