@@ -16,7 +16,7 @@ from pyhalide.api.running import Frozen
 from pyhalide.api.sources import ParamSource
 from pyhalide.api.storage import Storage
 from pyhalide.cli.command import UsageError, listed
-from pyhalide.cli.files import Archive, check_fits, read_array
+from pyhalide.cli.files import Archive, check_fits, read_input, show_size
 from pyhalide.cli.source import Source
 from pyhalide.engines.outputs import new_output
 from pyhalide.errors import RunError
@@ -85,12 +85,15 @@ def bind_inputs(frozen: Frozen, source: Source, archive: Archive) -> None:
         image = the_one("input", name, images)
         if image in given:
             raise UsageError(f"--input is given twice for {image.name}.")
-        given[image] = read_array(path, image.array, source.converts)
+        channels = _demanded(frozen, image.array, "extent").get(2)
+        given[image] = read_input(path, image.array, channels, source.converts)
+        _check_extents(frozen, image, given[image], path)
     for name, image in images:
         if name in archive.inputs and image not in given:
             given[the_one("input", name, images)] = data = archive.inputs[name]
             origin, array = archive.label(f"in_{name}"), image.array
             check_fits(data, origin, f"input {name}", array.types[0], array.dimensions)
+            _check_extents(frozen, image, data, origin)
     used = {*dict(images), *(param.var.name for param in frozen.snapshot.params)}
     for name in (name for name in archive.inputs if name not in used):
         warnings.warn(f"The pipeline does not use {archive.label(f'in_{name}')}.", stacklevel=1)
@@ -103,20 +106,36 @@ def bind_inputs(frozen: Frozen, source: Source, archive: Archive) -> None:
         image.storage = Storage(image.name, image.array.types[0], view)
 
 
+def _check_extents(frozen: Frozen, image: ImageSource, data: NDArray[Any], origin: str) -> None:
+    for dimension, extent in _demanded(frozen, image.array, "extent").items():
+        if data.T.shape[dimension] != extent:
+            raise UsageError(
+                f"{origin} has the size {show_size(data.T.shape)}, but input {image.name} wants "
+                f"{extent} in dimension {dimension}."
+            )
+
+
+def demands_on(frozen: Frozen, array: ir.Array, field: str) -> dict[int, ir.Expr]:
+    """What `bound` and the constraints say that the min or the extent of each dimension must be."""
+    pipeline = frozen.snapshot.pipeline
+    bounds = pipeline.func_of[array].schedule.bounds if array in pipeline.outputs else ()
+    found = {b.dimension: value for b in bounds if (value := getattr(b, field)) is not None}
+    return found | {
+        constraint.shape.dimension: constraint.value
+        for constraint in pipeline.constraints
+        if constraint.shape.array is array and constraint.shape.field == field
+    }
+
+
+def _demanded(frozen: Frozen, array: ir.Array, field: str) -> dict[int, int]:
+    demands = demands_on(frozen, array, field)
+    return {d: int(value.value) for d, value in demands.items() if isinstance(value, ir.Const)}
+
+
 def region_for(frozen: Frozen, array: ir.Array, extents: tuple[int, ...]) -> graph.Region:
     """Files and --size have no mins, so they are 0 unless the pipeline demands other constants."""
-    pipeline, mins = frozen.snapshot.pipeline, [0] * len(extents)
-    bounds = pipeline.func_of[array].schedule.bounds if array in pipeline.outputs else ()
-    demands = [(bound.dimension, bound.min) for bound in bounds]
-    demands += (
-        (constraint.shape.dimension, constraint.value)
-        for constraint in pipeline.constraints
-        if constraint.shape.array is array and constraint.shape.field == "min"
-    )
-    for dimension, value in demands:
-        if isinstance(value, ir.Const):
-            mins[dimension] = int(value.value)
-    return graph.Region(tuple(mins), extents)
+    mins = _demanded(frozen, array, "min")
+    return graph.Region(tuple(mins.get(d, 0) for d in range(len(extents))), extents)
 
 
 def known_arguments(frozen: Frozen, regions: Mapping[ir.Array, graph.Region]) -> graph.Arguments:

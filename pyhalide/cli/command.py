@@ -8,6 +8,10 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Protocol
 
+from pyhalide.engines.native_compiler import find_compiler
+from pyhalide.engines.settings import relaxed_floats, requested_engine
+from pyhalide.errors import RunError
+
 
 class Status(IntEnum):
     OK = 0
@@ -44,3 +48,15 @@ class Command(Protocol):
 
 def listed(names: Iterable[str]) -> str:
     return ", ".join(names) or "none"
+
+
+def usable_engine(choice: str | None) -> str:
+    """A missing compiler or a wrong setting is no fault of the pipeline's."""
+    try:
+        engine = requested_engine(choice)
+        relaxed_floats()
+        if engine == "native":
+            find_compiler()
+    except RunError as error:
+        raise UsageError(str(error)) from None
+    return engine

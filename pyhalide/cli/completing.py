@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
 from contextlib import suppress
 from dataclasses import replace
 
 from pyhalide import graph, ir
 from pyhalide.api.running import Frozen
 from pyhalide.api.storage import Storage
-from pyhalide.cli.binding import images_of, known_arguments, region_for
+from pyhalide.api.target import options_of
+from pyhalide.cli.binding import demands_on, images_of, known_arguments, region_for
 from pyhalide.cli.command import UsageError
 from pyhalide.cli.files import show_size
 from pyhalide.cli.loading import Loaded
-from pyhalide.cli.outputs import sizes_for
+from pyhalide.cli.outputs import Sizes, sizes_for
 from pyhalide.engines.shapes import evaluate_size
 from pyhalide.errors import RunError
-from pyhalide.lower import lower
-from pyhalide.oracle._cases import Case, Cases
-from pyhalide.oracle._subject import Subject
+
+Regions = dict[ir.Array, graph.Region]
 
 _TAME = 1  # made-up floats are positive and wide integers small, as in most real data
 
@@ -26,16 +27,34 @@ _TAME = 1  # made-up floats are positive and wide integers small, as in most rea
 def completed(loaded: Loaded) -> Loaded:
     """After this, `pipeline.realize(sizes)` has all that it needs. `notes` says what was chosen."""
     frozen = loaded.pipeline._runner.frozen()
-    if loaded.sizes is None:
-        loaded = _with_sizes(loaded, frozen)
+    if loaded.sizes is not None:
+        return replace(loaded, notes=_make_up(loaded, loaded.sizes))
+    natural = {array: _natural_region(frozen, array) for array in frozen.outputs}
+    notes = _make_up(loaded, sizes_for(frozen, natural, {}))
+    regions = _within_inputs(frozen, natural)
+    notes += tuple(
+        f"Cut {array} down from {show_size(natural[array].extents)}, to stay within the inputs."
+        for array in regions
+        if regions[array] != natural[array]
+    )
+    return replace(loaded, sizes=sizes_for(frozen, regions, {}), notes=notes)
+
+
+def _make_up(loaded: Loaded, sizes: Sizes) -> tuple[str, ...]:
+    """Binds the inputs and Params that have no values, as `check` would choose them."""
+    frozen = loaded.pipeline._runner.frozen()
     unbound = [image for image in images_of(frozen) if image.storage is None]
     unset = [param for param in frozen.snapshot.params if param.value is None]
     if not unbound and not unset:
-        return loaded
-    cases = Cases(Subject(loaded.pipeline), loaded.sizes)
+        return ()
+    from pyhalide.lower import lower
+    from pyhalide.oracle._cases import Case, Cases
+    from pyhalide.oracle._subject import Subject
+
+    cases = Cases(Subject(loaded.pipeline), sizes)
     case = cases.make(lower(cases.pipeline, ()))[0]
     if not isinstance(case, Case):
-        raise UsageError(f"Can't make up the inputs: {case[1]}")
+        raise UsageError(f"Can't make up the inputs. {case[1]}")
     case.fill(_TAME)
     made_up = []
     for image in unbound:
@@ -45,37 +64,64 @@ def completed(loaded: Loaded) -> Loaded:
     for param in unset:
         param.value = case.arguments.params[param.var]
         made_up.append(f"{param.var.name} = {param.value:g}")
-    return replace(loaded, notes=(*loaded.notes, f"Made up {', '.join(made_up)}."))
-
-
-def _with_sizes(loaded: Loaded, frozen: Frozen) -> Loaded:
-    regions = {array: _natural_region(frozen, array) for array in frozen.outputs}
-    return replace(loaded, sizes=sizes_for(frozen, regions, {}))
+    return (f"Made up {', '.join(made_up)}.",)
 
 
 def _natural_region(frozen: Frozen, array: ir.Array) -> graph.Region:
     """Each extent is what the pipeline demands, or else the largest input's, or its estimate."""
-    pipeline, known = frozen.snapshot.pipeline, known_arguments(frozen, {})
+    known, rank = known_arguments(frozen, {}), array.dimensions
+    bound = (image.storage.data.shape for image in images_of(frozen) if image.storage)
+    embedded = (view.data.shape for (view,) in known.views.values())
+    shapes = [s for s in bound if len(s) >= rank] or [s for s in embedded if len(s) >= rank]
+    largest = max(shapes, key=math.prod, default=())[:rank]
     state = next(state for state in frozen.snapshot.funcs if state.array is array)
-    shapes = [view.data.shape for (view,) in known.views.values()]
-    shapes = [shape for shape in shapes if len(shape) >= array.dimensions]
-    choices = [(d, extent) for d, (_, extent) in state.estimates.items()]
-    largest = max(shapes, key=math.prod, default=())[: array.dimensions]
-    choices += ((d, ir.const(ir.INT32, extent)) for d, extent in enumerate(largest))
-    choices += ((b.dimension, b.extent) for b in pipeline.func_of[array].schedule.bounds)
-    choices += (
-        (constraint.shape.dimension, constraint.value)
-        for constraint in pipeline.constraints
-        if constraint.shape.array is array and constraint.shape.field == "extent"
-    )
+    choices = [
+        *((d, extent) for d, (_, extent) in state.estimates.items()),
+        *((d, ir.const(ir.INT32, extent)) for d, extent in enumerate(largest)),
+        *demands_on(frozen, array, "extent").items(),
+    ]
     extents = {}
     for dimension, extent in choices:
         if extent is not None and extent.vars <= known.params.keys():
             with suppress(RunError):  # it depends on a shape that is yet to be chosen
                 extents[dimension] = evaluate_size(extent, known)
-    if len(extents) < array.dimensions:
-        example = show_size([extents.get(d, 64 if d < 2 else 3) for d in range(array.dimensions)])
-        raise UsageError(
-            f"Nothing says how large {array} is. Give a size, such as --size {example}."
-        )
-    return region_for(frozen, array, tuple(extents[d] for d in range(array.dimensions)))
+    if len(extents) < rank:
+        example = show_size([extents.get(d, 64 if d < 2 else 3) for d in range(rank)])
+        example = f"{array}={example}" if frozen.outputs[1:] else example
+        raise UsageError(f"Nothing says how large {array} is. Give a size, as in --size {example}.")
+    return region_for(frozen, array, tuple(extents[d] for d in range(rank)))
+
+
+def _within_inputs(frozen: Frozen, natural: Regions) -> Regions:
+    """Cuts each side back as little as it can. If that does not do, the run can say what fails."""
+    (views, strided), params = frozen.bind_inputs(), frozen.bind_params()
+    executable = frozen.executable((strided, *options_of(None)))
+
+    def overhang(regions: Regions, is_low: bool) -> int:
+        touched, total = executable.touched(regions, views, params), 0
+        for array, ((data, starts),) in views.items():
+            for low, extent, start, held in zip(*touched[array], starts, data.shape, strict=True):
+                beyond = start - low if is_low else low + extent - start - held
+                total += max(beyond, 0) if extent else 0
+        return total
+
+    def cut_back(regions: Regions, array: ir.Array, dimension: int, is_low: bool) -> Regions:
+        def cut(cells: int) -> Regions:
+            mins, extents = map(list, regions[array])
+            mins[dimension] += cells * is_low
+            extents[dimension] -= cells
+            return regions | {array: graph.Region(tuple(mins), tuple(extents))}
+
+        most = max(regions[array].extents[dimension] - 1, 0)
+        least = overhang(cut(most), is_low)
+        return cut(bisect_left(range(most), True, key=lambda n: overhang(cut(n), is_low) <= least))
+
+    regions = natural
+    with suppress(RunError):  # the bounds depend on the strides of an output
+        for is_low in (False, True):
+            for array in natural if overhang(regions, is_low) else ():
+                for dimension in range(array.dimensions):
+                    regions = cut_back(regions, array, dimension, is_low)
+        if not overhang(regions, False) and not overhang(regions, True):
+            return regions
+    return natural

@@ -14,7 +14,6 @@ from pyhalide.cli.outputs import Sizes, requested_sizes
 from pyhalide.cli.scripts import pipeline_in
 from pyhalide.cli.source import Source
 from pyhalide.errors import HalideError
-from pyhalide.formats import deserialize_pipeline
 
 
 @dataclass(frozen=True)
@@ -39,6 +38,8 @@ def load(source: Source) -> Loaded:
 
 
 def _read(source: Source) -> Pipeline:
+    from pyhalide.formats import deserialize_pipeline
+
     try:
         with warnings.catch_warnings(record=True) as caught:
             pipeline = deserialize_pipeline(

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import io
 import json
 import os
+import re
 import sys
 import traceback
 import warnings
@@ -14,11 +16,16 @@ from textwrap import dedent, indent
 from typing import Any, NoReturn
 
 from pyhalide import ir
-from pyhalide.cli import info
+from pyhalide.cli import check, info, profile, run, show
 from pyhalide.cli.command import Command, Outcome, Status, UsageError
+from pyhalide.cli.scripts import line_in_script
 from pyhalide.errors import HalideError, RunError, ScheduleError
 
 COMMANDS: dict[str, Command] = {
+    "run": run,
+    "check": check,
+    "profile": profile,
+    "show": show,
     "info": info,
 }
 JSON_VERSION = 1
@@ -66,6 +73,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if "--json" in arguments:
         head = {"version": JSON_VERSION, "ok": outcome.status is Status.OK}
         text = json.dumps(head | outcome.data, indent=2, allow_nan=False)
+    text = _harmless(text) if sys.stdout.isatty() else text
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         print(text, end="\n" if text and not text.endswith("\n") else "", flush=True)
     except BrokenPipeError:  # the reader has seen enough, and Python would try again as it exits
@@ -88,21 +98,27 @@ def _outcome(arguments: Sequence[str]) -> Outcome:
     except MemoryError:
         return _failure("out of memory. Try a smaller --size.", Status.USAGE)
     except Exception as error:
+        if line := line_in_script(error):  # an extern stage or a trace handler raised it
+            return _failure(f"{line}: {type(error).__name__}: {error}", Status.FAULT)
         traceback.print_exc()
         return _failure(f"failed unexpectedly, with {error!r}.", Status.INTERNAL)
 
 
 def _failure(message: str, status: Status) -> Outcome:
     message = message.replace(f"{ir.NOWHERE}: ", "")  # a file has no lines to point at
-    print(f"pyhalide: {message}", file=sys.stderr)
+    print(f"pyhalide: {_harmless(message)}", file=sys.stderr)
     return Outcome("", {"error": message}, status)
 
 
 def _in_one_line(message: str) -> str:
-    """Without the quoted source, which is indented, and with no character that a terminal obeys."""
-    line = " ".join(line for line in message.split("\n") if line and not line.startswith("    "))
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)
+    """Without the quoted source, which is indented."""
+    return " ".join(line for line in message.split("\n") if line and not line.startswith("    "))
+
+
+def _harmless(text: str) -> str:
+    """A name in a file could hold characters that a terminal obeys."""
+    return re.sub(r"[\0-\x08\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    print(f"pyhalide: warning: {_in_one_line(str(message))}", file=sys.stderr)
+    print(f"pyhalide: warning: {_harmless(_in_one_line(str(message)))}", file=sys.stderr)

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from numpy.typing import NDArray
 
 from pyhalide import graph, ir
 from pyhalide.api.buffer import Buffer, buffer_over
-from pyhalide.api.running import Frozen
+from pyhalide.api.running import Frozen, destinations_in
 from pyhalide.cli.binding import allocated, region_for, the_one
 from pyhalide.cli.command import UsageError
 from pyhalide.cli.files import Archive, check_fits, show_size
-from pyhalide.oracle._noise import noise
 
 Sizes = list[int] | list[Buffer]
 Extents = tuple[int, ...]
@@ -99,6 +98,8 @@ def sizes_for(
     first, *others = regions.values()
     if not starts and not any(first.mins) and all(other == first for other in others):
         return list(first.extents)
+    from pyhalide.oracle._noise import noise
+
     views = [view for array in frozen.outputs for view in allocated(frozen, array, regions)]
     buffers = []
     for slot, ((array, type_), view) in enumerate(zip(frozen.slots, views, strict=True)):
@@ -107,3 +108,10 @@ def sizes_for(
         )
         buffers.append(buffer_over(array.name, type_, view))
     return buffers
+
+
+def regions_in(frozen: Frozen, sizes: Sizes) -> dict[ir.Array, graph.Region]:
+    storages = destinations_in(sizes)
+    if storages is None:
+        return frozen.request(cast("list[int]", sizes))
+    return {array: one.region for (array, _), one in zip(frozen.slots, storages, strict=True)}

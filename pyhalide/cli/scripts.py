@@ -23,13 +23,15 @@ from pyhalide.api.target import get_jit_target_from_environment
 from pyhalide.cli.command import UsageError, listed
 from pyhalide.errors import HalideError
 
+_MODULE = "__pyhalide__"
+
 
 def pipeline_in(path: str, name: str, params: dict[str, str]) -> Pipeline:
     """Removes from `params` those that are a Generator's settings."""
     if not os.path.isfile(path):
         raise UsageError(f"Can't load {path}: there is no such file.")
     with _surroundings(path), _blaming(path):
-        members = runpy.run_path(path, run_name="__pyhalide__")
+        members = runpy.run_path(path, run_name=_MODULE)
         members = {**REGISTRY, **members}
         if name not in members:
             problem = f"{path} has no {name}." if name else f"Name a pipeline, as {path}:NAME."
@@ -118,13 +120,19 @@ def _blaming(path: str) -> Iterator[None]:
         raise UsageError(f"{where}: {type(error).__name__}: {error.msg}") from None
     except SystemExit as error:
         raise UsageError(
-            f"{_last_line(error, path)}: the script exits as it is loaded. Put that part under "
-            '`if __name__ == "__main__":`.'
+            f"{line_in_script(error) or path}: the script exits as it is loaded. Put that part "
+            'under `if __name__ == "__main__":`.'
         ) from None
     except Exception as error:
-        raise UsageError(f"{_last_line(error, path)}: {type(error).__name__}: {error}") from None
+        where = line_in_script(error) or path
+        raise UsageError(f"{where}: {type(error).__name__}: {error}") from None
 
 
-def _last_line(error: BaseException, path: str) -> str:
-    frames = traceback.extract_tb(error.__traceback__)
-    return [path, *(f"{path}:{frame.lineno}" for frame in frames if frame.filename == path)][-1]
+def line_in_script(error: BaseException) -> str:
+    """The innermost line of a loaded script that the exception passed through, if any."""
+    lines = [
+        f"{frame.f_code.co_filename}:{line}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__") == _MODULE
+    ]
+    return lines[-1] if lines else ""

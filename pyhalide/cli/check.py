@@ -1,0 +1,112 @@
+"""Says whether the schedule computes what the definitions say, and if not, what is to blame.
+
+With no --size or --inputs it tries small awkward sizes, which is the quickest way to find a fault.
+"""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING, Any
+
+from pyhalide import ir
+from pyhalide.cli.command import Outcome, Status, usable_engine
+from pyhalide.cli.loading import load
+from pyhalide.cli.source import add_source_arguments, source_from
+
+if TYPE_CHECKING:
+    from pyhalide.oracle import Blame, Fault, Report
+
+EXAMPLES = """
+    pyhalide check blur.hlpipe
+    pyhalide check blur.hlpipe --inputs blur.npz --json
+    pyhalide check blur.py:blur --input photo.png --size 640x480 --no-reference
+"""
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_source_arguments(parser)
+    parser.add_argument(
+        "--engine",
+        choices=("vm", "native"),
+        action="append",
+        help="a fast engine to check; by default all that can run here",
+    )
+    parser.add_argument(
+        "--no-reference",
+        action="store_true",
+        help="leave out the slow interpreter, which alone sees races and broken folds",
+    )
+    parser.add_argument(
+        "--thorough",
+        action="store_true",
+        help="run each engine's final code on the interpreter at every size",
+    )
+    parser.add_argument(
+        "--no-blame",
+        action="store_true",
+        help="skip the search for a fault's Func, pass and directives",
+    )
+
+
+def run(options: Namespace) -> Outcome:
+    from pyhalide.oracle import check
+
+    for engine in options.engine or ["vm"]:
+        usable_engine(engine)
+    loaded = load(source_from(options))
+    report = check(
+        loaded.pipeline,
+        loaded.sizes,
+        reference=not options.no_reference,
+        engines=options.engine,
+        thorough=options.thorough,
+        blame=not options.no_blame,
+    )
+    status = Status.OK if report.ok else Status.FAULT if report.faults else Status.USAGE
+    return Outcome(_in_our_words(str(report)), _report_data(report), status)
+
+
+def _in_our_words(text: str) -> str:
+    """A report's remedies are for the callers of `hl.check`."""
+    for theirs, ours in (
+        ("reference=False", "--no-reference"),
+        ("it is not in engines", "no --engine names it"),
+        ("pass buffers", "give init_N in --inputs"),
+        (f"{ir.NOWHERE}: ", ""),
+    ):
+        text = text.replace(theirs, ours)
+    return text
+
+
+def _report_data(report: Report) -> dict[str, Any]:
+    return {
+        "subject": report.subject,
+        "faults": [_fault_data(fault) for fault in report.faults],
+        "runs": [one._asdict() for one in report.runs],
+        "skipped": [one._asdict() for one in report.skipped],
+        "left_out": {name: _in_our_words(why) for name, why in report.left_out.items()},
+        "tolerance": report.tolerance,
+        "branches": report.branches,
+        "notes": [_in_our_words(note) for note in report.notes],
+    }
+
+
+def _fault_data(fault: Fault) -> dict[str, Any]:
+    file, line = fault.location.file, fault.location.line
+    return {
+        "kind": fault.kind,
+        "func": fault.func,
+        "coordinates": [int(at) for at in fault.coordinates],
+        "location": None if fault.location == ir.NOWHERE else {"file": file, "line": line},
+        "explanation": _in_our_words(fault.explanation),
+        "blame": fault.blame and _blame_data(fault.blame),
+    }
+
+
+def _blame_data(blame: Blame) -> dict[str, Any]:
+    return {
+        "func": blame.func,
+        "after": blame.after,
+        "schedule": None if blame.schedule is None else str(blame.schedule),
+        "caveat": blame.caveat or None,
+    }

@@ -1,0 +1,90 @@
+"""Measures the time and the memory of each Func.
+
+After a run to warm up, it repeats the pipeline. Times are means, and memory is that of one run.
+"""
+
+from __future__ import annotations
+
+import math
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
+from importlib.util import find_spec
+from time import perf_counter
+from typing import TypeVar
+
+from pyhalide.api.profiling import FuncProfile, Profile, collect_profiles
+from pyhalide.api.target import TargetFeature, get_jit_target_from_environment
+from pyhalide.cli.command import Outcome, usable_engine
+from pyhalide.cli.completing import completed
+from pyhalide.cli.loading import load
+from pyhalide.cli.source import add_source_arguments, source_from
+
+EXAMPLES = """
+    pyhalide profile blur.hlpipe --input photo.png
+    pyhalide profile blur.py:blur --size 1920x1080 --engine vm --runs 20 --json
+"""
+
+Timed = TypeVar("Timed", Profile, FuncProfile)
+
+_SECONDS = 1.0
+_MOST_RUNS = 1000
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_source_arguments(parser)
+    parser.add_argument(
+        "--engine", choices=("vm", "native"), help="by default native, if there is a C compiler"
+    )
+    parser.add_argument(
+        "--runs", metavar="N", type=_count, help="by default, as many as take about a second"
+    )
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise ArgumentTypeError(f"{text!r} is not a positive whole number")
+    return int(text)
+
+
+def run(options: Namespace) -> Outcome:
+    from pyhalide.engines import native
+
+    engine = usable_engine(options.engine or ("native" if native.is_available() else "vm"))
+    loaded = completed(load(source_from(options)))
+    target = get_jit_target_from_environment().with_feature(TargetFeature.Profile)
+
+    def timed_run() -> float:
+        assert loaded.sizes is not None
+        start = perf_counter()
+        loaded.pipeline.realize(loaded.sizes, target, engine=engine)
+        return perf_counter() - start
+
+    with collect_profiles() as profiles:
+        timed_run()
+        profiles.clear()
+        seconds = timed_run()
+        runs = options.runs or min(math.ceil(_SECONDS / seconds), _MOST_RUNS)
+        for _ in _with_progress(range(1, runs)):
+            timed_run()
+    funcs = tuple(map(_mean, zip(*(profile.funcs for profile in profiles), strict=True)))
+    samples = sum(profile.samples for profile in profiles)
+    mean = replace(_mean(profiles), funcs=funcs, samples=samples)
+    text = "\n".join([str(mean), f"Times are the mean of {runs} run(s).", *loaded.notes])
+    return Outcome(text, asdict(mean) | {"runs": runs, "notes": list(loaded.notes)})
+
+
+def _mean(runs: Sequence[Timed]) -> Timed:
+    seconds = sum(one.seconds for one in runs)
+    threads = sum(one.threads * one.seconds for one in runs) / seconds if seconds else 0.0
+    greediest = max(runs, key=lambda one: one.peak_heap_bytes)
+    return replace(greediest, seconds=seconds / len(runs), threads=threads)
+
+
+def _with_progress(runs: range) -> Iterable[int]:
+    if find_spec("tqdm") is None:
+        return runs
+    from tqdm import tqdm
+
+    # With disable=None, only a terminal gets the bar.
+    return tqdm(runs, "profile", unit="run", leave=False, delay=2 * _SECONDS, disable=None)
