@@ -28,7 +28,7 @@ CORE["engines"] = set(CORE)
 CORE["api"] = set(CORE)
 CORE["__init__"] = set(CORE)
 # Each may import the core and those before.
-TOOLS = ["imageio", "formats", "strategies", "oracle", "cli", "__main__"]
+TOOLS = ["workers", "imageio", "formats", "strategies", "oracle", "fuzzing", "cli", "__main__"]
 MAY_IMPORT = {**CORE, **{tool: {*CORE, *TOOLS[:n]} for n, tool in enumerate(TOOLS)}}
 MAY_IMPORT["__init__"] = {*CORE, *TOOLS}  # lazily, which a test below holds it to
 

@@ -5,9 +5,9 @@ import pytest
 
 import pyhalide as hl
 from pyhalide.strategies import Schedule
+from pyhalide.workers import Child
 from tests.formats import trips
 from tests.formats.samples import bound, busy, busy_answer
-from tests.random.child import Child
 
 x, y = hl.Var("x"), hl.Var("y")
 

@@ -9,7 +9,6 @@ import argparse
 import json
 import random
 import re
-import signal
 import sys
 import time
 from collections import Counter
@@ -17,19 +16,17 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from pyhalide.strategies._choices import Recorded
+from pyhalide.fuzzing.likeness import features
 from pyhalide.strategies._definitions import Scope
 from pyhalide.strategies._draw import draw_program
-from tests.random import checks
+from pyhalide.strategies._shrink import replayed, shrink
+from pyhalide.workers import Child, Crashed, write_whole
 from tests.random.checks import Failure
-from tests.random.child import Child, Crashed
+from tests.random.examining import examine_and_watch
 from tests.random.mutate import draw_mutant
 from tests.random.peer import compare_with_halide
-from tests.random.reach import fault_checks_reached
-from tests.random.shrink import shrink
 
 VERSION = 2
-PATIENCE = {"reference": 1, "passes": 4, "optional": 4, "vm": 2, "native": 4}  # processor seconds
 SHARES = {
     "reference": (0.5, "on the reference"),
     "native": (0.2, "on native"),
@@ -76,33 +73,7 @@ class State:
         return sum(self.checks[f"halide {verdict}"] for verdict in verdicts)
 
     def save(self, path):
-        draft = path.with_suffix(".partial")
-        draft.write_text(json.dumps(vars(self), indent=1, sort_keys=True))
-        draft.replace(path)
-
-
-def features(program):
-    """The directives, and their options, that a program uses, on pure stages and on updates."""
-    found, stages = set(), {}
-    for directive in program.schedule.directives:
-        stage = stages.get(directive.func, "") if directive.update is None else " (update)"
-        if directive.method == "specialize":
-            stages[directive.result] = stage
-        options = re.findall(
-            r"hl\.(\w+Strategy\.\w+|MemoryType\.\w+|LoopLevel)", str(directive.args)
-        )
-        options += ["Var.outermost"] * ("__outermost" in str(directive.args))
-        found.update(name + stage for name in (directive.method, *options))
-    return found
-
-
-def other_sizes(program, engine):
-    """A fast engine takes far longer to compile than to run, so it gets several sizes."""
-    sizes = program.outputs[0].region.extents
-    if program.supplies_buffers or not sizes or engine == "reference":
-        return []
-    steps = ((1, -2, 3), (-3, 1, 1), (10, 7, 2), (24, 0, 0))
-    return [tuple(max(a + b, 1) for a, b in zip(sizes, step, strict=False)) for step in steps]
+        write_whole(path, json.dumps(vars(self), indent=1, sort_keys=True))
 
 
 def chosen_for(seed, shares):
@@ -115,46 +86,6 @@ def chosen_for(seed, shares):
 def scope_for(chosen):
     chain_percent = 99 * ("chains" in chosen)
     return Scope(large="large" in chosen, portable="halide" in chosen, chain_percent=chain_percent)
-
-
-class _TooSlow(BaseException):
-    pass
-
-
-def examine(program, check, answers=None):
-    """A word for the outcome, and any Failure.
-
-    A slow run of the reference is given up. Some schedules recompute a great deal, so one on a
-    fast engine is repeated at a small size, where only a hang can take long.
-    """
-
-    def give_up(*_):
-        raise _TooSlow
-
-    signal.signal(signal.SIGVTALRM, give_up)
-    try:
-        signal.setitimer(signal.ITIMER_VIRTUAL, PATIENCE[check], 0.5)  # it may go unheard
-        if check == "passes":
-            failure = checks.passes_keep_the_result(program)
-        elif check == "optional":
-            failure = checks.optional_passes_are_optional(program)
-        else:
-            failure = checks.engines_agree(program, [check], other_sizes(program, check), answers)
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-    except _TooSlow:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        if check not in ("vm", "native"):
-            return "too slow", None
-        if not program.supplies_buffers:
-            program = program.with_sizes([min(n, 5) for n in program.outputs[0].region.extents])
-        failure = checks.engines_agree(program, [check])
-    return "failed" if failure else "agreed", failure
-
-
-def examine_and_watch(program, check):
-    """The same, and the reference's fault checks that were reached."""
-    with fault_checks_reached() as reached:
-        return *examine(program, check), reached
 
 
 class Campaign:
@@ -171,10 +102,9 @@ class Campaign:
         scope = scope_for(chosen)
         self.is_mutant = "mutants" in chosen and "halide" not in chosen
         draw = partial(draw_mutant if self.is_mutant else draw_program, scope=scope)
-        choices = Recorded(seed)
-        program = draw(choices)
+        program, recording = replayed(draw, seed)
         self.state.programs += 1
-        self.state.reached.update(features(program))
+        self.state.reached.update(features(program.schedule))
         reached = set()
         for check in ("reference", "vm", "native", "passes", "optional", "halide"):
             if check in chosen:
@@ -183,7 +113,7 @@ class Campaign:
                 if check == "halide" and not outcome.startswith(("agreed", "failed")):
                     self.state.peer.setdefault(outcome, []).append(seed)
                 if failure:
-                    self._record(seed, choices.recording, draw, check, failure)
+                    self._record(seed, recording, draw, check, failure)
                 if outcome in ("failed", "refused a mutant"):
                     break
         self.state.fault_checks.update(reached)
@@ -199,7 +129,7 @@ class Campaign:
                 return "refused a mutant", None
             return outcome, failure
         except Crashed as crash:
-            return "failed", Failure(check, str(crash), "")
+            return "failed", Failure(check, str(crash), str(crash.__cause__ or ""))
 
     def _record(self, seed, recording, draw, check, failure):
         seeds = self.state.failures.setdefault(failure.signature, [])
@@ -212,7 +142,7 @@ class Campaign:
             return found and found.signature == failure.signature
 
         trials = 0 if "no answer" in failure.kind else 100 if check in ("native", "halide") else 400
-        program = shrink(recording, draw, fails, trials)
+        program = shrink(recording, partial(replayed, draw), fails, trials)
         failure = (trials and self._examine(check, program)[1]) or failure
         program = program.with_sizes(failure.sizes) if failure.sizes else program
         report = str(failure)

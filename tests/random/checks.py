@@ -1,6 +1,5 @@
 """The properties that every generated program must have. Each check gives a Failure, or None."""
 
-import re
 import traceback
 from dataclasses import replace
 from functools import partial
@@ -14,6 +13,7 @@ from pyhalide.api import internals
 from pyhalide.engines.bounds import BoundsQuery
 from pyhalide.engines.outputs import crop, new_output
 from pyhalide.errors import HalideError
+from pyhalide.fuzzing.likeness import gist
 from pyhalide.ir import validate
 from pyhalide.lower import STRIP_PASSES, VECTOR_PASSES, lower, lowering_steps
 from pyhalide.reference import run_program
@@ -121,12 +121,6 @@ def _failure(where, error):
     frame = traceback.extract_tb(error.__traceback__)[-1]
     kind = f"{type(error).__name__} in {Path(frame.filename).stem}.{frame.name}: {gist(error, 6)}"
     return Failure(where, kind, detail, isinstance(error, HalideError))
-
-
-def gist(error, words):
-    """The start of a message, less the names and numbers that vary from program to program."""
-    plain = re.sub(r"<.*?>\S*|\S*[\d_$.]\S*|\b[xyz][io]*\b", "", str(error))
-    return " ".join(plain.split()[:words])
 
 
 def _on_engines(instance, engines):

@@ -6,10 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from pyhalide.fuzzing.likeness import gist
 from pyhalide.strategies import Schedule
 from pyhalide.strategies._schedule import execute
-from tests.random.checks import Failure, answer_of, engines_agree, gist
-from tests.random.child import Crashed
+from pyhalide.workers import Crashed
+from tests.random.checks import Failure, answer_of, engines_agree
 from tests.random.tolerance import are_close, is_approximate
 
 _HAS_FLOATS = re.compile(r'f32|f64|Float|noise\("[fd]|\d\.\d')

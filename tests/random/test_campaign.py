@@ -1,10 +1,9 @@
 """The campaign's own machinery: it must notice failures, shrink them, and carry on."""
 
 import json
-import os
 import subprocess
 import sys
-import time
+from functools import partial
 
 import numpy as np
 import pytest
@@ -16,10 +15,10 @@ from pyhalide.strategies._choices import Recorded
 from pyhalide.strategies._definitions import Scope
 from pyhalide.strategies._draw import draw_program
 from pyhalide.strategies._program import Output, Program
+from pyhalide.strategies._shrink import replayed, shrink
+from pyhalide.workers import Crashed
 from tests.random import campaign, checks
-from tests.random.child import Child, Crashed
 from tests.random.reach import fault_checks_reached
-from tests.random.shrink import shrink
 from tests.random.tolerance import are_close
 
 VM_ONLY = ["--reference=0", "--native=0", "--passes=0", "--optional=0", "--mutants=0"]
@@ -37,21 +36,12 @@ def test_difference_compares_bits_but_not_nan_payloads():
     assert "int16" in checks.difference([np.zeros(2, np.uint16)], [np.zeros(2, np.int16)])
 
 
-def test_a_child_is_replaced_after_a_crash_or_a_hang():
-    with Child(seconds=30) as child:
-        with pytest.raises(Crashed, match="exit status 3"):
-            child.call(os._exit, 3)
-        assert child.call(abs, -2) == 2
-    with Child(seconds=0.1) as child, pytest.raises(Crashed, match="no answer"):
-        child.call(time.sleep, 60)
-
-
 def test_shrinking_keeps_only_what_the_failure_needs():
     def fails(program):
         return any(each.method == "fold_storage" for each in program.schedule.directives)
 
     choices = next(c for c in map(Recorded, range(200)) if fails(draw(c)))
-    program = shrink(choices.recording, draw, fails)
+    program = shrink(choices.recording, partial(replayed, draw), fails)
     assert fails(program)
     assert program.definitions.count("hl.Func(") <= 3
     assert len(program.schedule.directives) <= 4

@@ -11,8 +11,8 @@ from pyhalide.strategies import pipelines
 from pyhalide.strategies._choices import Recorded
 from pyhalide.strategies._definitions import Scope
 from pyhalide.strategies._draw import draw_program
+from pyhalide.workers import Child
 from tests.random import checks
-from tests.random.child import Child
 from tests.random.mutate import draw_mutant
 from tests.random.peer import compare_with_halide
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.random.child import Child
+from pyhalide.workers import Child
 from tests.random.planted.bugs import BUGS
 from tests.random.planted.hunt import Corpus, hunt
 

@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 from hypothesis.vendor.pretty import pretty
 
 import pyhalide as hl
+from pyhalide.fuzzing.likeness import features
 from pyhalide.strategies import Schedule, buffers, pipelines, schedules
 from pyhalide.strategies._choices import Recorded
 from pyhalide.strategies._definitions import Scope
 from pyhalide.strategies._draft import Draft
 from pyhalide.strategies._draw import draw_program, schedule_pipeline
 from pyhalide.strategies._live import Unscheduled
-from tests.random.campaign import features
 
 TAILS = [name for name in hl.TailStrategy.__members__ if name != "Auto"]
 ON_ANY_STAGE = """split tile fuse reorder rename vectorize unroll parallel partition specialize
@@ -144,7 +144,7 @@ def test_portable_programs_leave_out_what_halide_refuses(programs):
 
 
 def test_every_directive_and_tail_is_reached(programs):
-    reached = set().union(*map(features, programs))
+    reached = set().union(*(features(program.schedule) for program in programs))
     on_stages = [*ON_ANY_STAGE, *(f"TailStrategy.{tail}" for tail in TAILS)]
     on_updates = {f"{name} (update)" for name in (*on_stages, "rfactor", "atomic")}
     wanted = {*ON_FUNCS, *ALIGNMENTS, *on_stages, *on_updates} - {

@@ -12,7 +12,7 @@ import re
 import sys
 from pathlib import Path
 
-from tests.random.child import Child
+from pyhalide.workers import Child
 from tests.random.planted.bugs import BUGS
 from tests.random.planted.hunt import Corpus, hunt
 

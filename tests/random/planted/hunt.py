@@ -9,9 +9,10 @@ from pyhalide.errors import HalideError
 from pyhalide.strategies import Program
 from pyhalide.strategies._choices import Recorded
 from pyhalide.strategies._draw import draw_program
+from pyhalide.workers import Child, Crashed
 from tests.random import campaign, checks
 from tests.random.checks import Failure
-from tests.random.child import Child, Crashed
+from tests.random.examining import other_sizes
 from tests.random.planted import trials
 from tests.random.planted.planting import NoSubject, plant
 
@@ -39,7 +40,7 @@ class Corpus:
                 program = draw_program(Recorded(seed), scope)
             answers = None  # if it fails with no bug planted, which is the campaign's business
             with redirect_stdout(None), suppress(HalideError):
-                answers = checks.answers_of(program, campaign.other_sizes(program, "vm"))
+                answers = checks.answers_of(program, other_sizes(program, "vm"))
             draft = path.with_suffix(".partial")
             draft.write_bytes(pickle.dumps(Case(program, answers, scope.large)))
             draft.replace(path)

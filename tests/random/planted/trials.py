@@ -10,7 +10,8 @@ from pyhalide.engines import native
 from pyhalide.lower import VECTOR_PASSES, lower
 from pyhalide.oracle import _blame
 from pyhalide.strategies._schedule import execute
-from tests.random import campaign, checks
+from tests.random import checks
+from tests.random.examining import examine
 from tests.random.planted.planting import VICTIMS, plain_name
 
 
@@ -38,7 +39,7 @@ def _snapshot(program):
 def attempt(program, engine, answers, victim=None):
     """The campaign's check on one engine: any Failure, and the victims that the bug met."""
     VICTIMS.only, VICTIMS.met = victim, {}
-    _, failure = campaign.examine(program, engine, answers)
+    _, failure = examine(program, engine, answers)
     return failure, list(VICTIMS.met)
 
 

@@ -1,0 +1,1 @@
+"""`pyhalide fuzz`: checks numbered random candidates, and shrinks each distinct failure."""
