@@ -147,15 +147,18 @@ class NativeFunction:
                 f"That is how the function behind {self.signature.result} reports a failure.",
             )
 
+    @property
+    def symbol(self) -> str:
+        return _mangled(self.name, self.signature) if self.is_mangled else self.name
+
     @cached_property
     def _entry(self) -> Any:
-        symbol = _mangled(self.name, self.signature) if self.is_mangled else self.name
         try:
-            return ctypes.CDLL(None)[symbol]
+            return ctypes.CDLL(None)[self.symbol]
         except AttributeError:
             self.signature.fail(
                 f"Failed to materialize symbols: extern stage {self.signature.result} calls "
-                f"{symbol}, which this process does not have.",
+                f"{self.symbol}, which this process does not have.",
                 "Load its library first, with ctypes.CDLL(path, ctypes.RTLD_GLOBAL).",
             )
 

@@ -44,12 +44,12 @@ _POLL_PERIOD = 1 << 16  # iterations of innermost loops
 
 _LOCK = """\
 int sched_yield(void);
-HIDDEN __attribute__((weak)) char lock;
-INLINE int acquire(void) {
+{linkage} char lock;
+INLINE int acquire(void) {{
   while (__atomic_test_and_set(&lock, __ATOMIC_ACQUIRE)) sched_yield();
   return 0;
-}
-INLINE void relinquish(int *holder) { __atomic_clear(&lock, __ATOMIC_RELEASE); }"""
+}}
+INLINE void relinquish(int *holder) {{ __atomic_clear(&lock, __ATOMIC_RELEASE); }}"""
 
 
 @dataclass
@@ -66,13 +66,16 @@ class Shared:
 class Function:
     """Emits statements. A failure returns at once, and leaves the runtime to free memory."""
 
+    expressions_class, storage_class = Expressions, Storage
+    lock_linkage = "HIDDEN __attribute__((weak))"  # functions may be compiled apart
+
     def __init__(self, shared: Shared, parent: Function | None = None) -> None:
         self.shared, self.unit = shared, shared.unit
         self.body = Body(shared.unit)
-        self.values: Expressions = Expressions(
+        self.values: Expressions = self.expressions_class(
             self.body, shared.legalizer, parent.values if parent else None
         )
-        self.storage: Storage = Storage(
+        self.storage: Storage = self.storage_class(
             self.values, shared.uses, shared.funcs, parent.storage if parent else None
         )
         self._may_poll = False
@@ -214,8 +217,10 @@ class Function:
         store = survey.lone_update(stmt)
         with self.values.scope(""):
             if store is None or store.memory in self.shared.locked:
-                self.unit.define("lock", _LOCK)
-                self.body.line("__attribute__((cleanup(relinquish))) int holder = acquire();")
+                self.unit.define("lock", _LOCK.format(linkage=self.lock_linkage))
+                self.body.line(
+                    "__attribute__((cleanup(relinquish), unused)) int holder = acquire();"
+                )
                 self.emit(stmt.body)
                 return
             for let in statements(stmt.body)[:-1]:

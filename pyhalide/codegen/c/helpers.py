@@ -177,13 +177,13 @@ def division(unit: Unit, which: str, element: Type) -> str:
         body = f"  return b ? a {'/' if which == 'div' else '%'} b : 0;"
     elif which == "div":
         body = (
-            "  if (UNLIKELY(b == 0 || b == -1)) return a * b;\n"
+            "  if (UNLIKELY(b == 0 || b == -1)) return (u64)a * b;\n"
             "  return a / b - (a % b >= 0 ? 0 : b > 0 ? 1 : -1);"
         )
     else:
         body = (
             "  if (UNLIKELY(b == 0 || b == -1)) return 0;\n"
-            "  return a % b + (a % b >= 0 ? 0 : b > 0 ? b : -b);"
+            "  return a % b + (a % b >= 0 ? 0 : b > 0 ? (u64)b : -(u64)b);"
         )
     return _inline(unit, f"{which}_{name}", name, f"{name} a, {name} b", body)
 
@@ -205,11 +205,11 @@ def division_by(
         sign = f"(a >> {element.bits - 1})"
         floor = f"({name})(({bits})(a ^ {sign}) / {by}) ^ {sign}"
     if which == "div":
-        result = floor if divisor > 0 else f"-({floor})"
+        result = floor if divisor > 0 else f"({name})-({bits})({floor})"
     elif size.bit_count() == 1:
         result = f"a & {literal(element, size - 1)}"
     else:
-        result = f"a - ({floor}) * {literal(element, size)}"
+        result = f"({name})(({bits})a - ({bits})({floor}) * {by})"
     function = f"{which}_{'natural_' * is_natural}{name}_by_{'minus' * (divisor < 0)}{size}"
     return _inline(unit, function, name, f"{name} a", f"  return {result};")
 
@@ -227,9 +227,7 @@ def bit_count(unit: Unit, op: Op, element: Type) -> str:
 
 def libm(unit: Unit, op: Op, arity: int) -> str:
     """The C library's function of doubles."""
-    name = op.value.removeprefix("libm_")
-    unit.uses_libm = True
-    return unit.define(name, f"f64 {name}({commas(['f64'] * arity)}) __attribute__((const));")
+    return unit.libm(op.value.removeprefix("libm_"), arity)
 
 
 def lane_by_lane(unit: Unit, function: str, element: Type, width: int, arity: int) -> str:

@@ -42,7 +42,7 @@ def emit(body: Stmt, arguments: Sequence[Var | Memory], interface: str, target: 
     function = Function(shared)
     parameters, slots = [], []
     for position, symbol in enumerate(arguments):
-        name = unit.fresh("m" if isinstance(symbol, Memory) else "v")
+        name = unit.name_for(symbol)
         function.values.bind(symbol, name)
         parameters += function.declarations(symbol, name)
         slots.append(f"arguments[{position}].{slot_member(symbol)}")

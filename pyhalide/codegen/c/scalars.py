@@ -16,6 +16,7 @@ from pyhalide.ir import (
     LIBM_OPS,
     LT,
     NE,
+    UINT16,
     UINT32,
     UINT64,
     Add,
@@ -57,7 +58,7 @@ def truncated_through(type_: Type) -> Type:
 def operation(unit: Unit, node: Expr, operands: Sequence[str]) -> str:
     """The text of `node`, given the variables or literals that hold its children."""
     if operator := OPERATORS.get(type(node)):
-        return f"{operands[0]} {operator} {operands[1]}"
+        return f"{_wrapping(node)}{operands[0]} {operator} {operands[1]}"
     match node:
         case Sum():
             return _sum(node, operands)
@@ -87,6 +88,16 @@ def operation(unit: Unit, node: Expr, operands: Sequence[str]) -> str:
         case _:
             raise not_lowered(node)
     return f"{function}({commas(operands)})"
+
+
+def _wrapping(node: Expr) -> str:
+    """A cast for the first operand, if C would otherwise compute in a type that may overflow."""
+    type_ = node.type
+    if not isinstance(node, Add | Sub | Mul) or type_.is_float or type_.is_index:
+        return ""
+    if type_ is UINT16 and isinstance(node, Mul):
+        return "(u32)"
+    return "" if type_.wraps else f"({scalar_name(unsigned(type_))})"
 
 
 def not_lowered(node: object) -> Exception:

@@ -10,14 +10,22 @@ from contextlib import contextmanager
 from pyhalide.codegen.c.target import Target
 from pyhalide.codegen.sites import Site
 from pyhalide.codegen.types import scalar_name
-from pyhalide.ir import INT8, Expr, Memory, Type, TypeCode
+from pyhalide.ir import INT8, Expr, Memory, Type, TypeCode, Var
 
+# The same cells are read as lanes, as words and as vectors, so every type may alias.
 _PRELUDE = """\
-typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;
-typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32;
-typedef unsigned long long u64; typedef float f32; typedef double f64;
-#define INLINE static inline __attribute__((always_inline))
-#define OUTLINE static __attribute__((noinline))
+#define MAY_ALIAS __attribute__((may_alias))
+#ifdef __CHAR_UNSIGNED__
+typedef signed char i8 MAY_ALIAS;
+#else
+typedef char i8 MAY_ALIAS;
+#endif
+typedef short i16 MAY_ALIAS; typedef int i32 MAY_ALIAS; typedef long long i64 MAY_ALIAS;
+typedef unsigned char u8 MAY_ALIAS; typedef unsigned short u16 MAY_ALIAS;
+typedef unsigned u32 MAY_ALIAS; typedef unsigned long long u64 MAY_ALIAS;
+typedef float f32 MAY_ALIAS; typedef double f64 MAY_ALIAS;
+#define INLINE static inline __attribute__((always_inline, unused))
+#define OUTLINE static __attribute__((noinline, unused))
 #define HIDDEN __attribute__((visibility("hidden")))
 #define UNLIKELY(condition) __builtin_expect(condition, 0)
 #ifdef __clang__
@@ -75,6 +83,14 @@ class Unit:
     def fresh(self, prefix: str) -> str:
         return f"{prefix}{next(self._serials)}"
 
+    def name_for(self, symbol: Var | Memory) -> str:
+        return self.fresh("m" if isinstance(symbol, Memory) else "n")
+
+    def libm(self, name: str, arity: int) -> str:
+        """What to call for a function of doubles in the C library."""
+        self.uses_libm = True
+        return self.define(name, f"f64 {name}({commas(['f64'] * arity)}) __attribute__((const));")
+
     def define(self, name: str, text: str) -> str:
         """Adds the definition of `name`, unless it has one."""
         self._definitions.setdefault(name, text)
@@ -87,7 +103,7 @@ class Unit:
             return lane
         name = f"{lane}x{width}"
         if name not in self._definitions:
-            size = f"vector_size({width * element.bytes})"
+            size = f"vector_size({width * element.bytes}), may_alias"
             self._definitions[name] = (
                 f"typedef {lane} {name} __attribute__(({size}));\n"
                 f"typedef {lane} {name}u __attribute__(({size}, aligned(1)));"

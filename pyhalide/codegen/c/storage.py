@@ -53,7 +53,8 @@ class Storage:
         self._on_stack, self.in_registers = outer
 
     def allocate(self, stmt: Allocate) -> None:
-        memory, name, size = stmt.memory, self._body.unit.fresh("m"), survey.most_bytes(stmt)
+        memory, size = stmt.memory, survey.most_bytes(stmt)
+        name = self._body.unit.name_for(memory)
         self._values.bind(memory, name)
         fits_registers = size <= _LARGEST_IN_REGISTERS and memory not in self._uses.indexed
         if size <= self._room_on_stack(stmt, fits_registers):

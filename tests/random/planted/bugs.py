@@ -319,7 +319,7 @@ _ALL = (
     _vm("histogram_ignores_where", "reductions", "if guard is TRUE else [mask]", ""),
     _c("division_truncates", "helpers", "elif is_natural:", "elif True:"),
     _c("floor_truncates", "helpers", '("floor", 9)', '("trunc", 11)'),
-    _c("remainder_keeps_sign", "helpers", "a % b + (a % b >= 0 ? 0 : b > 0 ? b : -b)", "a % b"),
+    _c("remainder_keeps_sign", "helpers", "b > 0 ? (u64)b : -(u64)b", "0"),
     _c("ramp_ignores_stride", "vectors", "{0} + {1} * {2}", "{0} + {2}"),
     _c("true_lane_is_minus_one", "vectors", 'self.map(old, "-{0}"', 'self.map(old, "{0}"'),
     _c("vector_select_swapped", "vectors", "mask, a, b)", "mask, b, a)"),
