@@ -61,6 +61,8 @@ class Dimension:
                 node = invariant_int32(value, f"The {field} of {source.name}")
                 constraints[shape] = graph.Constraint(shape, node, location=caller())
         source.constraints = constraints
+        if "stride" in values and self._dimension == 0:
+            source.takes_any_stride = is_undefined(values["stride"])
         source.sources |= sources_of(*values.values())
         source.touch()
         return self

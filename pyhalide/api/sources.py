@@ -43,6 +43,7 @@ class ArraySource(Source):
         self.constraints: dict[ir.Shape, graph.Constraint] = {}
         self.estimates: dict[int, tuple[ir.Expr | None, ir.Expr | None]] = {}
         self.alignments: dict[int, int] = {}  # in bytes, for each component that demands one
+        self.takes_any_stride = False  # in dimension 0, even if it is compiled ahead of time
         self.memory_types: dict[int, MemoryType] = {}
 
     @property

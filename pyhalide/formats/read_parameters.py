@@ -86,6 +86,7 @@ def constrain_like(source: ArraySource, model: ArraySource) -> None:
         is_models = isinstance(node, ir.Shape) and node.array is model.array
         return node.replace(array=source.array) if is_models else node
 
+    source.takes_any_stride = model.takes_any_stride
     for shape, constraint in model.constraints.items():
         value = wrap(ir.rewrite(constraint.value, own), sources=model.sources | {source})
         Dimension(source, shape.dimension)._constrain({shape.field: value})

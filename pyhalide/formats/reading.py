@@ -107,6 +107,8 @@ def _constrain(symbols: Symbols, record: Record) -> None:
             is_default = (field, d) == ("stride", 0) and value.same_as(1)
             if value.defined() and not is_default:
                 dimension._constrain({field: value})
+            elif (field, d) == ("stride", 0):
+                state.takes_any_stride = not is_default
         if side.min_estimate and side.extent_estimate:
             estimates = (side.min_estimate, side.extent_estimate)
             dimension.set_estimate(*(invariant_in(symbols, one) for one in estimates))
