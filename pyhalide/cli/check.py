@@ -9,7 +9,7 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, Any
 
 from pyhalide import ir
-from pyhalide.cli.command import Outcome, Status, usable_engine
+from pyhalide.cli.command import Outcome, Status, in_our_words, usable_engine
 from pyhalide.cli.loading import load
 from pyhalide.cli.source import add_source_arguments, source_from
 
@@ -63,19 +63,7 @@ def run(options: Namespace) -> Outcome:
         blame=not options.no_blame,
     )
     status = Status.OK if report.ok else Status.FAULT if report.faults else Status.USAGE
-    return Outcome(_in_our_words(str(report)), _report_data(report), status)
-
-
-def _in_our_words(text: str) -> str:
-    """A report's remedies are for the callers of `hl.check`."""
-    for theirs, ours in (
-        ("reference=False", "--no-reference"),
-        ("it is not in engines", "no --engine names it"),
-        ("pass buffers", "give init_N in --inputs"),
-        (f"{ir.NOWHERE}: ", ""),
-    ):
-        text = text.replace(theirs, ours)
-    return text
+    return Outcome(in_our_words(str(report)), _report_data(report), status)
 
 
 def _report_data(report: Report) -> dict[str, Any]:
@@ -84,10 +72,10 @@ def _report_data(report: Report) -> dict[str, Any]:
         "faults": [_fault_data(fault) for fault in report.faults],
         "runs": [one._asdict() for one in report.runs],
         "skipped": [one._asdict() for one in report.skipped],
-        "left_out": {name: _in_our_words(why) for name, why in report.left_out.items()},
+        "left_out": {name: in_our_words(why) for name, why in report.left_out.items()},
         "tolerance": report.tolerance,
         "branches": report.branches,
-        "notes": [_in_our_words(note) for note in report.notes],
+        "notes": [in_our_words(note) for note in report.notes],
     }
 
 
@@ -98,7 +86,7 @@ def _fault_data(fault: Fault) -> dict[str, Any]:
         "func": fault.func,
         "coordinates": [int(at) for at in fault.coordinates],
         "location": None if fault.location == ir.NOWHERE else {"file": file, "line": line},
-        "explanation": _in_our_words(fault.explanation),
+        "explanation": in_our_words(fault.explanation),
         "blame": fault.blame and _blame_data(fault.blame),
     }
 

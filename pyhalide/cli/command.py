@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
+import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Protocol
 
+from pyhalide import ir
 from pyhalide.engines.native_compiler import find_compiler
 from pyhalide.engines.settings import relaxed_floats, requested_engine
 from pyhalide.errors import RunError
+
+_REWORDINGS = {
+    r"allow_(extern|file)s=\[(.*?)\](?=\.$)": r"--allow-\1 \2",
+    r"first, with ctypes\.CDLL\(path, ctypes\.RTLD_GLOBAL\)": "with LD_PRELOAD",
+    "reference=False": "--no-reference",
+    "it is not in engines": "no --engine names it",
+    "in place, pass buffers": "in place, give init_N in --inputs",
+    re.escape(f"{ir.NOWHERE}: "): "",  # a file has no lines to point at
+}
 
 
 class Status(IntEnum):
@@ -48,6 +59,13 @@ class Command(Protocol):
 
 def listed(names: Iterable[str]) -> str:
     return ", ".join(names) or "none"
+
+
+def in_our_words(message: str) -> str:
+    """The library's remedies are for callers in Python."""
+    for theirs, ours in _REWORDINGS.items():
+        message = re.sub(theirs, ours, message)
+    return message
 
 
 def usable_engine(choice: str | None) -> str:

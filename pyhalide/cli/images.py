@@ -43,7 +43,7 @@ def decode(content: bytes) -> Array:
     elif content.startswith((b"II*", b"MM\0*")):
         pixels = _decode_tiff(content)
     else:
-        pixels = _decode_shallow(content)
+        pixels = _decode_with_pillow(content)
     planes = np.moveaxis(np.atleast_3d(pixels), 2, 0)
     return np.asarray(planes if planes[1:].size else planes[0], pixels.dtype.newbyteorder("="))
 
@@ -51,18 +51,21 @@ def decode(content: bytes) -> Array:
 def _decode_tiff(content: bytes) -> Array:
     with tifffile.TiffFile(io.BytesIO(content)) as file:
         page = file.pages.first
-        if page.bitspersample <= 8 and page.dtype != np.int8:
-            return _decode_shallow(content)
+        # Pillow knows more kinds of compression and of colour.
+        if page.dtype in (bool, _BYTE) or (page.dtype == _WORD and page.axes == "YX"):
+            return _decode_with_pillow(content)
         return np.moveaxis(page.asarray(), 0, 2) if page.axes == "SYX" else page.asarray()
 
 
-def _decode_shallow(content: bytes) -> Array:
+def _decode_with_pillow(content: bytes) -> Array:
     try:
         file = imageio.imopen(content, "r", plugin="pillow")
     except OSError:
         raise ValueError("it is neither a .npy file nor an image of a known format") from None
     with file:
         about = file.metadata(index=0)
+        if about["mode"].startswith(("I", "F")):  # deep grey
+            return file.read(index=0, rotate=True)
         mode = "L" if about["mode"] in ("1", "L", "LA") else "RGB"
         has_alpha = about["mode"] in ("LA", "PA", "RGBA") or "transparency" in about
         return file.read(index=0, mode=mode + "A" * has_alpha, rotate=True)

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import re
-import warnings
 from dataclasses import dataclass
 
 from pyhalide.api.pipeline import Pipeline
 from pyhalide.cli.binding import bind_inputs, bind_params
-from pyhalide.cli.command import UsageError
 from pyhalide.cli.files import Archive, read_archive
 from pyhalide.cli.outputs import Sizes, requested_sizes
 from pyhalide.cli.scripts import pipeline_in
 from pyhalide.cli.source import Source
-from pyhalide.errors import HalideError
 
 
 @dataclass(frozen=True)
@@ -40,20 +36,5 @@ def load(source: Source) -> Loaded:
 def _read(source: Source) -> Pipeline:
     from pyhalide.formats import deserialize_pipeline
 
-    try:
-        with warnings.catch_warnings(record=True) as caught:
-            pipeline = deserialize_pipeline(
-                source.path,
-                allow_externs=source.allowed_externs,
-                allow_files=source.allowed_files,
-            )
-    except HalideError as error:
-        raise UsageError(_with_flags(str(error))) from None
-    for warning in caught:
-        warnings.warn(_with_flags(str(warning.message)), warning.category, stacklevel=1)
-    return pipeline
-
-
-def _with_flags(message: str) -> str:
-    """The reader's remedies name its keyword arguments."""
-    return re.sub(r"allow_(extern|file)s=\[(.*)\]", r"--allow-\1 \2", message)
+    externs, files = source.allowed_externs, source.allowed_files
+    return deserialize_pipeline(source.path, allow_externs=externs, allow_files=files)

@@ -15,9 +15,8 @@ from contextlib import redirect_stdout
 from textwrap import dedent, indent
 from typing import Any, NoReturn
 
-from pyhalide import ir
 from pyhalide.cli import check, info, profile, run, show
-from pyhalide.cli.command import Command, Outcome, Status, UsageError
+from pyhalide.cli.command import Command, Outcome, Status, UsageError, in_our_words
 from pyhalide.cli.scripts import line_in_script
 from pyhalide.errors import HalideError, RunError, ScheduleError
 
@@ -32,8 +31,8 @@ JSON_VERSION = 1
 
 _EXAMPLES = """
     pyhalide run blur.hlpipe --input photo.png --output blurred.png
-    pyhalide check blur.py:blur --against halide
-    pyhalide show blur.py:blur --html --output blur.html
+    pyhalide check blur.py:blur
+    pyhalide show blur.py:blur --c
     pyhalide check --help
 """
 _STATUSES = "exit status: 0 if all is well, 1 for a fault, 2 for wrong usage or an unreadable file"
@@ -105,7 +104,7 @@ def _outcome(arguments: Sequence[str]) -> Outcome:
 
 
 def _failure(message: str, status: Status) -> Outcome:
-    message = message.replace(f"{ir.NOWHERE}: ", "")  # a file has no lines to point at
+    message = in_our_words(message)
     print(f"pyhalide: {_harmless(message)}", file=sys.stderr)
     return Outcome("", {"error": message}, status)
 
@@ -121,4 +120,5 @@ def _harmless(text: str) -> str:
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    print(f"pyhalide: warning: {_harmless(_in_one_line(str(message)))}", file=sys.stderr)
+    line = in_our_words(_in_one_line(str(message)))
+    print(f"pyhalide: warning: {_harmless(line)}", file=sys.stderr)

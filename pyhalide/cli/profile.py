@@ -27,7 +27,7 @@ EXAMPLES = """
 
 Timed = TypeVar("Timed", Profile, FuncProfile)
 
-_SECONDS = 1.0
+_SECONDS, _WORTH_A_BAR = 1.0, 2.0
 _MOST_RUNS = 1000
 
 
@@ -87,4 +87,4 @@ def _with_progress(runs: range) -> Iterable[int]:
     from tqdm import tqdm
 
     # With disable=None, only a terminal gets the bar.
-    return tqdm(runs, "profile", unit="run", leave=False, delay=2 * _SECONDS, disable=None)
+    return tqdm(runs, "profile", unit="run", leave=False, delay=_WORTH_A_BAR, disable=None)

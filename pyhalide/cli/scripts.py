@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import inspect
-import os
 import runpy
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from importlib.util import decode_source
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from pyhalide.api.generators import REGISTRY, Generator, Registration
 from pyhalide.api.pipeline import Pipeline
 from pyhalide.api.target import get_jit_target_from_environment
 from pyhalide.cli.command import UsageError, listed
+from pyhalide.cli.files import accessing
 from pyhalide.errors import HalideError
 
 _MODULE = "__pyhalide__"
@@ -28,8 +29,11 @@ _MODULE = "__pyhalide__"
 
 def pipeline_in(path: str, name: str, params: dict[str, str]) -> Pipeline:
     """Removes from `params` those that are a Generator's settings."""
-    if not os.path.isfile(path):
-        raise UsageError(f"Can't load {path}: there is no such file.")
+    with accessing(path, "load"):
+        try:
+            decode_source(Path(path).read_bytes())
+        except (SyntaxError, UnicodeError) as error:
+            raise ValueError(f"Python can't decode it ({error}). Save it as UTF-8") from None
     with _surroundings(path), _blaming(path):
         members = runpy.run_path(path, run_name=_MODULE)
         members = {**REGISTRY, **members}

@@ -1,0 +1,216 @@
+"""`check`, `profile`, `show` and `info`, and what all the subcommands share."""
+
+import os
+import re
+import shlex
+import signal
+import subprocess
+import sys
+from importlib import metadata
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import pyhalide as hl
+from pyhalide.cli import info
+from pyhalide.cli.main import COMMANDS, main, make_parser
+
+DOCS = Path(__file__).parents[2] / "docs" / "command-line.md"
+PYHALIDE = [sys.executable, "-m", "pyhalide"]
+
+RACE = """
+    counts, r = hl.Func("counts"), hl.RDom([(0, 4)], "r")
+    counts[x] = 0
+    counts[r / 2] += 1
+    counts.vectorize(x, 2)
+    counts.update().allow_race_conditions().parallel(r)
+"""
+
+
+def test_a_good_schedule_passes(command, blur):
+    ended = command("check p.py:blur --engine vm").ok
+    assert ended.out.startswith("check of blur: ok.\n") and not ended.err
+    report = command("check p.py:blur --size 5x3 --no-reference --json").ok.json
+    assert report["runs"] == [
+        {"sizes": [5, 3], "mins": [0, 0], "checks": ["algorithm", "vm", "native"]}
+    ]
+    assert report["left_out"]["reference"].startswith("--no-reference, so")
+
+
+def test_a_fault_has_status_1_and_its_blame(command, script):
+    script(RACE)
+    ended = command("check p.py:counts --size 2 --engine vm --json")
+    (fault,) = ended.json["faults"]
+    assert (ended.status, ended.json["ok"]) == (1, False)
+    assert (fault["kind"], fault["func"], fault["coordinates"]) == ("race", "counts", [0])
+    assert fault["location"] == {"file": "p.py", "line": 6}
+    assert (
+        "parallel" in fault["blame"]["schedule"] and "vectorize" not in fault["blame"]["schedule"]
+    )
+    assert (
+        command("check p.py:counts --size 2 --no-blame --json").json["faults"][0]["blame"] is None
+    )
+
+
+def test_a_fault_in_a_file_points_at_no_line(command):
+    scope = {"hl": hl, "x": hl.Var("x")}
+    exec(RACE.replace("\n    ", "\n"), scope)
+    hl.serialize_pipeline(hl.Pipeline(scope["counts"]), "p.hlpipe")
+    ended = command("check p.hlpipe --size 2 --engine vm")
+    assert ended.status == 1 and "\nrace in counts" in ended.out
+    assert ".py" not in ended.out and "<unknown>" not in ended.out
+
+
+def test_outputs_start_undefined_unless_they_are_given_a_start(command, script):
+    script("f = hl.Func('f'); f[x] = hl.undef(hl.Int(32)); f[x] += x")
+    np.savez("shape.npz", out_0=np.int32([1, 2]))
+    np.savez("start.npz", init_0=np.int32([1, 2]))
+    ended = command("check p.py:f --inputs shape.npz --engine vm")
+    assert ended.status == 1 and "give init_N in --inputs" in ended.out
+    assert command("check p.py:f --inputs start.npz --engine vm").ok
+
+
+def test_a_check_of_nothing_is_neither_a_pass_nor_a_fault(command, script):
+    script("f = hl.Func('f'); f[x] = x; f.bound(x, 0, 4)")
+    ended = command("check p.py:f --size 9")
+    assert ended.status == 2 and "nothing was checked" in ended.out
+
+
+def test_an_illegal_schedule_is_a_fault(command, script):
+    script(RACE.replace(".allow_race_conditions()", ""))
+    ended = command("check p.py:counts --json")
+    assert ended.status == 1 and ended.json["error"].startswith("p.py:8: ")
+
+
+@pytest.mark.parametrize("engine", ["vm", "native"])
+def test_a_profile_has_each_funcs_time_and_memory(command, blur, engine):
+    profile = command(f"profile p.py:blur --size 500x400 --engine {engine} --runs 3 --json").ok.json
+    funcs = {func["name"]: func for func in profile["funcs"]}
+    assert (profile["engine"], profile["runs"], list(funcs)) == (engine, 3, ["wide", "blur"])
+    assert funcs["wide"]["allocations"] == 1 and funcs["blur"]["peak_heap_bytes"] == 0
+    assert 501 * 400 * 4 <= funcs["wide"]["peak_heap_bytes"] < 520 * 400 * 4
+    assert 0 < sum(func["seconds"] for func in funcs.values()) <= profile["seconds"] * 1.001
+
+
+def test_without_a_compiler(command, blur, monkeypatch):
+    monkeypatch.setenv("CC", "no-such-compiler")
+    assert re.search(
+        "engine: vm.*wide:", command("profile p.py:blur --size 4x4 --runs 1").ok.out, re.S
+    )
+    for name in "run", "check", "profile":
+        assert "needs a C compiler" in command(f"{name} p.py:blur --engine native").refusal
+    about = command("info --json").ok.json
+    assert (about["compiler"], about["engines"]) == (None, ["algorithm", "reference", "vm"])
+
+
+def test_info_follows_the_environment(command, blur, monkeypatch, tmp_path):
+    monkeypatch.setenv("PYHALIDE_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("HL_NUM_THREADS", "3")
+    assert command("run p.py:blur --size 4x4 --engine native").ok
+    about, (entry,) = command("info --json").ok.json, Path("cache").iterdir()
+    cache = {"path": str(tmp_path / "cache"), "entries": 1, "bytes": entry.stat().st_size}
+    assert (about["cache"], about["threads"], about["devices"]) == (cache, 3, [])
+    assert f"pyhalide  {metadata.version('pyhalide')}," in command("info").ok.out
+
+
+def test_the_loop_nest_and_the_ir(command, blur):
+    assert command("show p.py:blur").ok.out.startswith("produce wide:\n  for y:\n")
+    assert "ramp(" not in command("show p.py:blur --after build_loop_nest").ok.out
+    assert "ramp(" in command("show p.py:blur --ir --json").ok.json["text"]
+    assert command("show p.py:blur --after form_strips").ok.out.startswith("func blur(")
+    assert "The passes are build_loop_nest, " in command("show p.py:blur --after x").refusal
+    assert "goes with --ir" in command("show p.py:blur --c --after drop_hints").refusal
+    assert "is the pipeline itself" in command("show p.py:blur -o p.py").refusal
+
+
+def test_the_c_compiles(command, blur):
+    assert command("show p.py:blur --c -o blur.c").ok.out == ""
+    subprocess.run(
+        ["cc", "-fsyntax-only", "-march=native", "-flax-vector-conversions", "blur.c"], check=True
+    )
+    assert "pyhalide_entry" in Path("blur.c").read_text()
+
+
+@pytest.mark.parametrize(
+    "arguments", ["", "walk", "run", "run p.py:f --siz 4", "profile p --runs 0"]
+)
+def test_wrong_usage_points_at_the_help(command, arguments):
+    assert command(arguments).refusal.endswith("--help.")
+    ended = command(f"{arguments} --json")
+    assert ended.json == {"version": 1, "ok": False, "error": ended.err[10:-1]}
+
+
+def test_our_own_failure_is_not_taken_for_a_fault(command, monkeypatch):
+    monkeypatch.setattr(info, "run", lambda _: 1 / 0)
+    ended = command("info")
+    assert ended.status == 3 and "Traceback" in ended.err
+
+
+def test_a_name_cannot_command_the_terminal(command, script):
+    script(r"f = hl.Func('f'); f[x] = hl.Param(hl.Int(32), '\x1b[2J')")
+    assert command("run p.py:f --param k=1").refusal.endswith(r"Its Params: \x1b[2J.")
+
+
+@pytest.mark.parametrize("name", ["", *COMMANDS])
+def test_the_examples_in_the_help_parse(name, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main([*name.split(), "--help"])
+    examples = re.findall(r"^  (?:\w+=\w+ )?pyhalide (.*)", capsys.readouterr().out, re.M)
+    assert examples
+    for example in (one for one in examples if "--help" not in one):
+        assert make_parser().parse_args(shlex.split(example)).command.startswith(name)
+
+
+def test_the_manual_has_each_flag_and_its_session_is_true(command, capsys):
+    manual = DOCS.read_text()
+    for name in "run", "check", "profile", "show":
+        with pytest.raises(SystemExit):
+            main([name, "--help"])
+        flags = set(re.findall(r"--[a-z-]*[a-z]\b(?!-)", capsys.readouterr().out))
+        assert {flag for flag in flags if not re.search(f"{flag}[` ]", manual)} == set()
+    Path("blur.py").write_text(re.search("```python\n(.*?)```", manual, re.S)[1])
+    Path("cat.png").write_bytes((DOCS.parents[1] / "examples" / "cat.png").read_bytes())
+    steps = re.findall(r"^\$ pyhalide (.*)\n((?:[^$`].*\n)*)", manual, re.M)
+    assert steps
+    for arguments, output in steps:
+        assert command(arguments).ok.out.startswith(output.removesuffix("...\n"))
+
+
+def test_ctrl_c_ends_a_run_quietly(script, tmp_path):
+    script("""
+        f, r = hl.Func("f"), hl.RDom([(0, 2**30), (0, 2**30)])
+        f[()] = hl.u32(0)
+        f[()] = f[()] * 3 + hl.u32(hl.print_when((r.x == 0) & (r.y == 0), r.x))
+    """)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    arguments = [*PYHALIDE, "run", "p.py:f", "--engine", "vm", "-o", "out.npy"]
+
+    def heed_ctrl_c():  # a background job inherits a setting that ignores it
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    with subprocess.Popen(arguments, cwd=tmp_path, preexec_fn=heed_ctrl_c, **pipes) as process:
+        try:
+            assert process.stderr.readline() == "0\n"
+            process.send_signal(signal.SIGINT)
+            assert process.communicate(timeout=120) == ("", "pyhalide: interrupted.\n")
+        finally:
+            process.kill()
+    assert process.returncode == 130 and not (tmp_path / "out.npy").exists()
+
+
+def test_the_installed_command_minds_no_closed_pipe():
+    reading, writing = os.pipe()
+    os.close(reading)
+    arguments = [Path(sys.executable).with_name("pyhalide"), "info"]
+    ended = subprocess.run(arguments, stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (ended.returncode, ended.stderr) == (0, b"")
+
+
+@pytest.mark.parametrize("is_terminal", [False, True])
+def test_only_a_terminal_gets_progress(command, blur, monkeypatch, is_terminal):
+    monkeypatch.setattr("pyhalide.cli.profile._WORTH_A_BAR", 0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    ended = command("profile p.py:blur --size 4x4 --runs 3 --engine vm").ok
+    assert ("%|" in ended.err) == is_terminal and "%|" not in ended.out
