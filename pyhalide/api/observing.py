@@ -93,6 +93,24 @@ def traced_for(target: Target, pipeline: graph.Pipeline) -> graph.Pipeline:
     )
 
 
+def statement(
+    runner: Runner,
+    arguments: Sequence[ArgumentLike],
+    target: Target | None,
+    is_html: bool,
+    is_conceptual: bool,
+) -> str:
+    from pyhalide.lower import VECTOR_PASSES, lower
+    from pyhalide.views.statements import as_html, as_text
+
+    frozen = runner.frozen()
+    positions_in(checked_arguments(arguments), frozen.snapshot)
+    _, strided = frozen.bind_inputs(all_needed=False)
+    pipeline = frozen.pipeline((strided, *options_of(target, to_run=False)))
+    program = lower(pipeline, () if is_conceptual else VECTOR_PASSES)
+    return (as_html if is_html else as_text)(pipeline.outputs[0].name, program)
+
+
 def _write_statement(
     runner: Runner,
     filename: str | os.PathLike[str],
@@ -101,18 +119,11 @@ def _write_statement(
     target: Target | None,
     is_conceptual: bool,
 ) -> None:
-    from pyhalide.lower import VECTOR_PASSES, lower
-    from pyhalide.views.statements import as_html, as_text
-
-    is_html, frozen = expect(StmtOutputFormat, fmt) is StmtOutputFormat.HTML, runner.frozen()
-    positions_in(checked_arguments(arguments), frozen.snapshot)
-    _, strided = frozen.bind_inputs(all_needed=False)
-    pipeline = frozen.pipeline((strided, *options_of(target, to_run=False)))
-    program = lower(pipeline, () if is_conceptual else VECTOR_PASSES)
-    name = pipeline.outputs[0].name
+    is_html = expect(StmtOutputFormat, fmt) is StmtOutputFormat.HTML
+    text, name = statement(runner, arguments, target, is_html, is_conceptual), runner.outputs[0].name
     path = Path(filename or f"{name}{'.conceptual' * is_conceptual}.stmt{'.html' * is_html}")
     try:
-        path.write_text((as_html if is_html else as_text)(name, program), encoding="utf-8")
+        path.write_text(text, encoding="utf-8")
     except OSError as error:
         problem = f"Could not write the statement to {path}: {error.strerror}."
         raise RunError(explain(problem, "Give a path that can be written.")) from error

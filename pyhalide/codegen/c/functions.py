@@ -62,6 +62,11 @@ class Shared:
     funcs: ProfiledFuncs
     legalizer: Legalizer = field(default_factory=Legalizer)
 
+    @classmethod
+    def of(cls, unit: Unit, body: Stmt) -> Shared:
+        uses = Uses(survey.indexed_memory(body), survey.lent_memory(body))
+        return cls(unit, survey.locked_memory(body), uses, ProfiledFuncs(body))
+
 
 class Function:
     """Emits statements. A failure returns at once, and leaves the runtime to free memory."""

@@ -8,11 +8,9 @@ from typing import NamedTuple
 from pyhalide.codegen.c import ENTRY
 from pyhalide.codegen.c.functions import Function, Shared
 from pyhalide.codegen.c.source import Unit, slot_member
-from pyhalide.codegen.c.storage import Uses
-from pyhalide.codegen.c.survey import indexed_memory, lent_memory, locked_memory
 from pyhalide.codegen.c.target import Target
 from pyhalide.codegen.halves import as_bits
-from pyhalide.codegen.sites import ProfiledFuncs, Site
+from pyhalide.codegen.sites import Site
 from pyhalide.ir import Memory, Stmt, Var
 
 
@@ -37,8 +35,7 @@ def emit(body: Stmt, arguments: Sequence[Var | Memory], interface: str, target: 
     """`arguments` says what each Slot holds, and `interface` declares Slot and Context."""
     body, arguments = as_bits(body, arguments)
     unit = Unit(target, interface)
-    uses = Uses(indexed_memory(body), lent_memory(body))
-    shared = Shared(unit, locked_memory(body), uses, ProfiledFuncs(body))
+    shared = Shared.of(unit, body)
     function = Function(shared)
     parameters, slots = [], []
     for position, symbol in enumerate(arguments):
@@ -49,4 +46,5 @@ def emit(body: Stmt, arguments: Sequence[Var | Memory], interface: str, target: 
     function.emit(body)
     head = f"int {ENTRY}(Context *context, const void *code, const Slot *arguments)"
     function.define(head, parameters, slots)
-    return Source(unit.header(), unit.functions, unit.sites, unit.uses_libm, shared.funcs.names)
+    header = unit.prelude + unit.definitions()
+    return Source(header, unit.functions, unit.sites, unit.uses_libm, shared.funcs.names)

@@ -76,7 +76,7 @@ class Unit:
         self.uses_libm = False
         self.functions: list[str] = []
         self.sites: list[Site] = []
-        self._header = _PRELUDE + interface
+        self.prelude = _PRELUDE + interface
         self._definitions: dict[str, str] = {}
         self._serials = itertools.count()
 
@@ -110,9 +110,9 @@ class Unit:
             )
         return name
 
-    def header(self) -> str:
-        """All that `functions` need."""
-        return self._header + "\n".join(self._definitions.values()) + "\n"
+    def definitions(self) -> str:
+        """With the `prelude`, all that `functions` need."""
+        return "".join(f"{text}\n" for text in self._definitions.values())
 
 
 class Body:

@@ -40,7 +40,7 @@ class Storage:
         self, values: Expressions, uses: Uses, funcs: ProfiledFuncs, parent: Storage | None
     ) -> None:
         self._values, self._body, self._uses, self._funcs = values, values.body, uses, funcs
-        self._on_heap: set[Memory] = set()
+        self._on_heap: dict[Memory, str] = {}  # with the variable that releases it
         # These two have sizes in bytes.
         self._on_stack: dict[Memory, int] = dict(parent._on_stack) if parent else {}
         self.in_registers: dict[Memory, int] = {}
@@ -64,7 +64,7 @@ class Storage:
 
     def free(self, memory: Memory) -> None:
         if memory in self._on_heap:
-            self._body.line(f"context->release(context, {self._values.lookup(memory)});")
+            self._body.line(f"context->release(context, {self._on_heap[memory]});")
 
     def _room_on_stack(self, stmt: Allocate, fits_registers: bool) -> int:
         # A view may outlive the run, and only the heap can be lent for that long.
@@ -94,7 +94,7 @@ class Storage:
 
     def _take_from_heap(self, stmt: Allocate, name: str) -> None:
         memory = stmt.memory
-        self._on_heap.add(memory)
+        self._on_heap[memory] = name
         self._body.unit.define("allocate", _ALLOCATE)
         call = f"allocate(context, {self._values.value(stmt.size)}, {memory.type.bytes})"
         self._body.line(f"{scalar_name(memory.type)} *restrict {name} = {call};")
