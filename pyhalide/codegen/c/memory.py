@@ -121,8 +121,9 @@ class Access:
         if words > _MOST_WORDS:
             return f"({{ {name} r = {{0}}; __builtin_memcpy(&r, {pointer}, {size}); r; }})"
         register = self.unit.type(word, width * element.bytes // word.bytes)
-        cells = (f"(({self._unaligned(word)} *){pointer})[{i}]" for i in range(words))
-        return f"({name})({register}){{{commas(cells)}}}"
+        cells = (f"(({self._unaligned(word)} *)(p))[{i}]" for i in range(words))
+        text = f"(({name})({register}){{{commas(cells)}}})"
+        return f"{self.unit.macro(f'load{count}_{name}', 'p', text)}({pointer})"
 
     def _load_and_shuffle(self, stride: int) -> Vector:
         """Reads whole registers, the last of which ends exactly at the last lane."""
@@ -195,9 +196,11 @@ class Access:
             self.body.line(f"__builtin_memcpy({pointer}, &{piece}, {size});")
         else:
             register = self.unit.type(word, self.width * element.bytes // word.bytes)
-            for i in range(words):
-                cell = f"(({self._unaligned(word)} *){pointer})[{i}]"
-                self.body.line(f"{cell} = (({register}){piece})[{i}];")
+            cells = f"(({self._unaligned(word)} *)_to)"
+            moves = "".join(f" {cells}[{i}] = _from[{i}];" for i in range(words))
+            text = f"({{ void *_to = (p); {register} _from = ({register})(a);{moves} }})"
+            name = f"store{count}_{self.unit.type(element, self.width)}"
+            self.body.line(f"{self.unit.macro(name, 'p, a', text)}({pointer}, {piece});")
 
     def _dense(self, span: range) -> str:
         """Where a piece starts, counting from the lowest address, if the stride is 1 or -1."""

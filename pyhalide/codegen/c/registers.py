@@ -79,8 +79,11 @@ class Registers:
         return self.of_scalars(element, [literal(element, value) for value in values])
 
     def broadcast(self, element: Type, lanes: int, scalar: str) -> Vector:
+        name = self.unit.type(element, self.target.width(element, lanes))
         # Subtracting zero keeps the sign of -0.0, where adding it would not.
-        return self.build(element, lanes, lambda name, _: f"{scalar} - ({name}){{0}}")
+        text = f"(({self.unit.type(element)})(a) - ({name}){{0}})"
+        splat = self.unit.macro(f"splat_{name}", "a", text)
+        return self.build(element, lanes, lambda *_: f"{splat}({scalar})")
 
     def reinterpret(self, vector: Vector, element: Type) -> Vector:
         """The same bytes as lanes of another type, which may be of another size."""

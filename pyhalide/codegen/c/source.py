@@ -96,6 +96,10 @@ class Unit:
         self._definitions.setdefault(name, text)
         return name
 
+    def macro(self, name: str, parameters: str, text: str) -> str:
+        """Quicker to compile than a function. Any variable that it declares starts with `_`."""
+        return self.define(name, f"#define {name}({parameters}) {text}")
+
     def type(self, element: Type, width: int = 1) -> str:
         """The name of a C type. A vector type has an unaligned twin, whose name adds a `u`."""
         lane = scalar_name(element)
