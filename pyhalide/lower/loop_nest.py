@@ -1,4 +1,4 @@
-"""The text that `print_loop_nest` prints."""
+"""The text that `print_loop_nest` prints, and what other views of the loops say of sliding."""
 
 from __future__ import annotations
 
@@ -20,6 +20,20 @@ def loop_nest(pipeline: graph.Pipeline) -> str:
     plan = place_funcs(pipeline)
     infer_regions(plan)
     return "".join(f"{line}\n" for line in _inside(plan, plan.root, ()))
+
+
+def sliding_notes(pipeline: graph.Pipeline) -> dict[str, list[str]]:
+    """For each Func's name, the loops over which its window slides, and why not over others."""
+    notes: dict[str, list[str]] = {}
+    if not any(func.schedule.store for func in pipeline.funcs):
+        return notes
+    plan = place_funcs(pipeline)
+    infer_regions(plan)
+    for production in plan.productions:
+        found = notes.setdefault(production.func.name, [])
+        slides = (f"slides along {slide.scope.loop.axis.name}" for slide in production.slides)
+        found += (one for one in (*slides, production.why_not_sliding) if one and one not in found)
+    return notes
 
 
 def _indented(lines: Iterable[str], depth: int = 1) -> Iterator[str]:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -133,7 +134,7 @@ def count_work(subject: Realizable, sizes: Any = (), *, progress: bool | None = 
     cases = Cases(seen, () if sizes is None else sizes)
     if cases.is_many:
         raise ValueError("count_work takes one list of sizes.")
-    pipeline, build = cases.pipeline, Build(_with_pure_stages_marked(cases.pipeline))
+    pipeline, build = cases.pipeline, Build(with_stages_marked(cases.pipeline))
     try:
         case = cases.make(build.first)[0]
     except PassCrashed as error:
@@ -148,8 +149,7 @@ def count_work(subject: Realizable, sizes: Any = (), *, progress: bool | None = 
     }
     with closing(Progress(f"count_work of {seen.name}", cost.reference, 0, progress)) as bar:
         _count(trial, bar.machine(cost), counts)
-    needed = {a.name: tables[0].data.size for a, tables in trial.answer.needed.items()}
-    needed |= {a.name: math.prod(box.extents) for a, box in case.arguments.requests.items()}
+    needed = {name: math.prod(box.extents) for name, box in needed_regions(trial).items()}
     rows = {a.name: Counts(None, None, counts["loads"][a.name], 0, 0) for a in pipeline.inputs}
     for func in scheduled_funcs(pipeline):
         row: dict[str, Any] = {key: counter[func.name] for key, counter in counts.items()}
@@ -159,19 +159,41 @@ def count_work(subject: Realizable, sizes: Any = (), *, progress: bool | None = 
     return Work(rows)
 
 
-class _OfPureStage(ir.Location):
-    """Tells the stores of a pure definition from those of an update on the same line."""
+def needed_regions(trial: Trial) -> dict[str, graph.Region]:
+    """For each Func's name, the box around the points that the algorithm reads."""
+    needed = {a.name: region_of(tables[0].box) for a, tables in trial.answer.needed.items()}
+    return needed | {a.name: box for a, box in trial.case.arguments.requests.items()}
 
 
-def _with_pure_stages_marked(pipeline: graph.Pipeline) -> graph.Pipeline:
-    def marked(stage: graph.Stage) -> graph.Stage:
+@dataclass(frozen=True)
+class OfStage(ir.Location):
+    """Tells the stores of a pure definition, stage 0, from those of updates on the same line."""
+
+    number: int
+
+
+def with_stages_marked(pipeline: graph.Pipeline) -> graph.Pipeline:
+    def marked(number: int, stage: graph.Stage) -> graph.Stage:
         line = stage.definition.location
-        definition = replace(stage.definition, location=_OfPureStage(line.file, line.line))
-        entries = (replace(s, stage=s.stage and marked(s.stage)) for s in stage.specializations)
+        definition = replace(stage.definition, location=OfStage(line.file, line.line, number))
+        entries = (
+            replace(s, stage=s.stage and marked(number, s.stage)) for s in stage.specializations
+        )
         return replace(stage, definition=definition, specializations=tuple(entries))
 
-    funcs = (replace(f, stages=(marked(f.stages[0]), *f.stages[1:])) for f in pipeline.funcs)
+    funcs = (replace(f, stages=tuple(starmap(marked, enumerate(f.stages)))) for f in pipeline.funcs)
     return replace(pipeline, funcs=tuple(funcs))
+
+
+def with_outputs_copied(arguments: graph.Arguments) -> graph.Arguments:
+    """So that a run leaves the user's buffers as they are."""
+    outputs = {
+        array: tuple(
+            Fenced(array, v, filled=True, is_output=True).view for v in arguments.views[array]
+        )
+        for array in arguments.requests
+    }
+    return graph.Arguments({**arguments.views, **outputs}, arguments.requests, arguments.params)
 
 
 def _count(trial: Trial, base: Any, counts: dict[str, Counter[str]]) -> None:
@@ -184,7 +206,7 @@ def _count(trial: Trial, base: Any, counts: dict[str, Counter[str]]) -> None:
             super().run(stmt)
             self.is_counting = True
             match stmt:
-                case ir.Provide(array, location=_OfPureStage()):
+                case ir.Provide(array, location=OfStage(number=0)):
                     counts["computed"][array.name] += 1
                 case ir.Invoke(Compute(array), (*_, ir.Crop(extents=extents))):
                     counts["computed"][array.name] += math.prod(self.values(*extents))
@@ -201,12 +223,4 @@ def _count(trial: Trial, base: Any, counts: dict[str, Counter[str]]) -> None:
             counts["stores"][storage.name] += bool(mask)
             super().write(storage, address, value, mask)
 
-    arguments = trial.arguments
-    outputs = {
-        array: tuple(
-            Fenced(array, v, filled=True, is_output=True).view for v in arguments.views[array]
-        )
-        for array in arguments.requests
-    }
-    copies = graph.Arguments({**arguments.views, **outputs}, arguments.requests, arguments.params)
-    Counting(trial.build.first, copies, trial.is_fresh).run_to_end()
+    Counting(trial.build.first, with_outputs_copied(trial.arguments), trial.is_fresh).run_to_end()

@@ -55,6 +55,21 @@ def awkward_requests(
     ]
 
 
+def plain_requests(pipeline: graph.Pipeline, known: graph.Arguments) -> list[Requests]:
+    """Regions for the outputs that are good to look at, largest first: two tiles a side, or one."""
+    args = max((pipeline.func_of[array].args for array in pipeline.outputs), key=len)
+    factors = _factors(pipeline, [var.name for var in args], known)
+    tile = [own[-1] if own else 1 for own in factors]
+    least = [16] if len(args) == 1 else [8, 8, 3, *[2] * len(args)]
+    two = [max(f * (2 if d < 2 else 1), least[d]) for d, f in enumerate(tile)]
+    one = [max(f, least[d] // 2) for d, f in enumerate(tile)]
+    regions = (graph.Region((0,) * len(args), tuple(shape)) for shape in (two, one))
+    return [
+        {array: _bounded(pipeline.func_of[array], region, known) for array in pipeline.outputs}
+        for region in regions
+    ]
+
+
 def of_rank(region: graph.Region, rank: int) -> graph.Region:
     """Cut short, or filled out to the shape of a small colour image."""
     extents = (*region.extents, *(11, 5, *[3] * rank)[len(region.extents) :])
