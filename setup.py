@@ -1,5 +1,6 @@
 """Builds the Cython extensions. All other metadata is in pyproject.toml."""
 
+import compileall
 import os
 import tempfile
 from pathlib import Path
@@ -60,6 +61,14 @@ def extensions() -> list[Extension]:
 
 class BuildWithOpenMP(build_ext):
     """Gives the runtime its threads, if the compiler has OpenMP."""
+
+    def run(self) -> None:
+        super().run()
+        # Installers byte-compile what they copy, but not a checkout. Where Python may not write
+        # bytecode itself, each import would then take three times as long.
+        if self.inplace:
+            for folder in ("pyhalide", "reference"):
+                compileall.compile_dir(folder, quiet=1)
 
     def build_extension(self, extension: Extension) -> None:
         if extension.name == "pyhalide._fast.runtime":

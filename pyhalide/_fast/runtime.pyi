@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 _Host = Callable[[int, bytes], int]
@@ -33,6 +33,23 @@ class Launcher:
         host: _Host | None = None,
         profiler: Profiler | None = None,
     ) -> int | None: ...
+
+class Call:
+    key: bytes | None
+    def __init__(
+        self, buffers: list[Any], sizes: Sequence[Any], variables: tuple[bytes, ...]
+    ) -> None: ...
+    def add(self, array: Any) -> None: ...
+
+class Repeater:
+    def __init__(
+        self,
+        launcher: Launcher,
+        arguments: Any,
+        scalars: list[tuple[int, bool]],
+        places: list[tuple[int, int]],
+    ) -> None: ...
+    def launch(self, call: Call, scalars: list[Any]) -> int | None: ...
 
 def thread_count() -> int: ...
 def run(

@@ -165,4 +165,5 @@ def spare_bytes():
 
 
 include "runtime_launcher.pxi"
+include "runtime_repeats.pxi"
 include "runtime_loans.pxi"

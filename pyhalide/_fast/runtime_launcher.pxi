@@ -31,6 +31,7 @@ cdef class Launcher:
     cdef size_t entry, code
     cdef tuple params, buffers, requests
     cdef Py_ssize_t slot_count
+    cdef Py_ssize_t size  # in bytes, of the Slots and then a Span for each buffer
 
     def __init__(self, size_t entry, size_t code, tuple params, tuple buffers, tuple requests):
         self.entry, self.code = entry, code
@@ -40,34 +41,32 @@ cdef class Launcher:
             self.slot_count += 1 + 3 * buffer[2]
         for request in requests:
             self.slot_count += 2 * request[1]
+        self.size = max(self.slot_count * sizeof(Slot) + len(buffers) * sizeof(Span), 1)
 
     def launch(self, arguments, bint is_isolated, host=None, Profiler profiler=None):
         """Runs the kernel, and gives its peak bytes as `run` does.
 
         Gives None instead if a buffer may overlap an output, unless the caller has seen to that.
         """
-        cdef Py_ssize_t size = self.slot_count * sizeof(Slot) + len(self.buffers) * sizeof(Span)
-        cdef Slot* slots = <Slot*>calloc(1, size + 1)
+        cdef Slot* slots = <Slot*>calloc(1, self.size)
         if slots == NULL:
             raise MemoryError
         cdef Span* spans = <Span*>(slots + self.slot_count)
         try:
-            self.bind(arguments, slots, spans)
+            self.bind(arguments, slots)
             if not is_isolated and any_overlap(spans, len(self.buffers)):
                 return None
             return perform(self.entry, self.code, slots, host, profiler)
         finally:
             free(slots)
 
-    cdef void bind(self, arguments, Slot* slot, Span* span) except *:
+    cdef void bind(self, arguments, Slot* slot) except *:
+        cdef Span* span = <Span*>(slot + self.slot_count)
         cdef int dimensions, d
         cdef tuple buffer
         params, views, requests = arguments.params, arguments.views, arguments.requests
         for var, is_float in self.params:
-            if is_float:
-                slot.real = params[var]
-            else:
-                slot.integer = <long long>PyLong_AsUnsignedLongLongMask(params[var])
+            bind_scalar(params[var], is_float, slot)
             slot += 1
         for buffer in self.buffers:
             bind_view(views[buffer[0]][buffer[1]], buffer, slot, span)
@@ -79,6 +78,13 @@ cdef class Launcher:
                 slot[d].integer = region.mins[d]
                 slot[dimensions + d].integer = region.extents[d]
             slot += 2 * dimensions
+
+
+cdef inline void bind_scalar(value, bint is_float, Slot* slot) except *:
+    if is_float:
+        slot.real = value
+    else:
+        slot.integer = <long long>PyLong_AsUnsignedLongLongMask(value)
 
 
 cdef void bind_view(view, tuple buffer, Slot* slot, Span* span) except *:

@@ -44,9 +44,9 @@ def _over_array(buffer: Any, name: str = "", reverse_axes: bool = True) -> Stora
         type_ = type_of(data)
         if 1 in data.shape:  # such an axis has any stride, until the array is exported
             data = np.asarray(data.data).view(data.dtype)
-    if max(data.shape, default=0) > ir.INT32.max:
+    if data.ndim and max(data.shape) > ir.INT32.max:
         raise ValueError(f"Out of range arguments to make_dim_vec. {data.shape} is beyond int32.")
-    view = graph.View(data.T if reverse_axes else data.view(), (0,) * data.ndim)
+    view = data.T if reverse_axes else data.view(), (0,) * data.ndim
     storage = Storage(_name(name), type_, view)
     storage.is_host_dirty = True
     return storage
@@ -86,7 +86,9 @@ class Buffer(Mirrored):
         self, type: Type, sizes: Sequence[int], storage_order: Sequence[int], name: str = ""
     ) -> None: ...
     def __init__(self, *args: Any, **keywords: Any) -> None:
-        if "type" in keywords or (args and isinstance(args[0], Type)):
+        if len(args) == 1 and type(args[0]) is np.ndarray and not keywords:
+            self._held = _over_array(args[0])
+        elif "type" in keywords or (args and isinstance(args[0], Type)):
             self._held = _query(*args, **keywords)
             self._held.allocate()
         elif len(args) == 1 and isinstance(args[0], Buffer) and not _has_memory(args[0]):
@@ -154,9 +156,12 @@ class Buffer(Mirrored):
         return public_type(self._storage.type)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        if self._storage.type is ir.BFLOAT16:
+        storage = self._storage
+        if storage.type is ir.BFLOAT16:
             raise ValueError("NumPy has no bfloat16. Cast to float32 in the pipeline.")
-        data = self._storage.elements.T
+        data = storage.elements.T
+        if dtype is None and not copy:
+            return data
         converted = data.astype(data.dtype if dtype is None else dtype, copy=bool(copy))
         if copy is False and converted is not data:
             raise ValueError(f"Can't view a Buffer of {self.type()} as {dtype} without a copy.")
@@ -263,11 +268,11 @@ def buffer_of(storage: Storage | None) -> Buffer:
     return result
 
 
-def buffer_over(name: str, type_: ir.Type, view: graph.View) -> Buffer:
-    """A Buffer that owns the memory of `view`."""
-    storage = Storage(name, type_, view)
-    storage.owns_memory = True
-    return buffer_of(storage)
+def buffer_over(name: str, type_: ir.Type, view: tuple[NDArray[Any], tuple[int, ...]]) -> Buffer:
+    """A Buffer that owns the memory of a View which an engine has allocated."""
+    result = Buffer.__new__(Buffer)
+    result._held = Storage(name, type_, view, is_ours=True)
+    return result
 
 
 def storage_of(value: object) -> Storage:

@@ -6,7 +6,7 @@ import operator
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, overload
+from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
 import numpy as np
 
@@ -15,20 +15,22 @@ from pyhalide.api.advice import advice_on
 from pyhalide.api.buffer import Buffer, buffer_over, storage_of
 from pyhalide.api.callables import Compilable
 from pyhalide.api.cells import bind_cells
-from pyhalide.api.context import default_name, explain, warn
+from pyhalide.api.context import default_name, warn
 from pyhalide.api.freezing import Snapshot, freeze
 from pyhalide.api.lists import unpacked
 from pyhalide.api.observing import Observable, traced_for
 from pyhalide.api.parameters import ImageSource
+from pyhalide.api.ports import Bound, Port, Requests, Views, bind, fail
 from pyhalide.api.profiling import is_profiled
 from pyhalide.api.queries import Query, answer, answer_until_stable, empty_query
+from pyhalide.api.shortcuts import Shortcuts
 from pyhalide.api.sources import RequirementSource, Source
 from pyhalide.api.state import FuncState
 from pyhalide.api.storage import Storage, check_region
 from pyhalide.api.target import Target, TargetKey, get_target_from_environment, options_of
 from pyhalide.api.target_queries import resolve_queries
 from pyhalide.api.types import public_type
-from pyhalide.errors import RunError
+from pyhalide.engines.outputs import crop
 from pyhalide.host.tracing import Handler
 
 if TYPE_CHECKING:
@@ -38,32 +40,30 @@ if TYPE_CHECKING:
 
     Destination = Buffer | NDArray[Any] | Sequence[Buffer | NDArray[Any]]
 
-Views = dict[ir.Array, tuple[graph.View, ...]]
-Requests = dict[ir.Array, graph.Region]
 # What selects among the pipelines of one snapshot: `strided`, `relaxed_floats`, `large_buffers`.
 Variant = tuple[tuple[ir.Array, ...], bool, bool, TargetKey]
 
 
-def _fail(problem: str, remedy: str) -> NoReturn:
-    raise RunError(explain(problem, remedy))
-
-
 class Frozen:
-    """A snapshot, with an Executable for each variant of it that has been run."""
+    """A snapshot, with an Executable for each variant of it that has been run.
+
+    `ports` has one for each input, and then one for each of the `slots`.
+    """
 
     def __init__(self, snapshot: Snapshot, outputs: Sequence[FuncState], time: int) -> None:
         self.snapshot, self.checked_at = snapshot, time
         self.versions = [source.changed_at for source in snapshot.watched]
         self.outputs = [output.array for output in outputs]
         self.slots = [(array, type_) for array in self.outputs for type_ in array.types]
-        self.components = len(self.slots)
         self.inputs = [(source.array, source) for source in snapshot.inputs]
-        self.alignments = [
-            (source.array, component, alignment)
-            for source in (*snapshot.inputs, *outputs)
-            for component, alignment in source.alignments.items()
+        self.ports = [
+            Port(source.array, component, is_output, source.alignments.get(component, 1))
+            for sources, is_output in ((snapshot.inputs, False), (outputs, True))
+            for source in sources
+            for component in range(len(source.array.types))
         ]
         self.executables: dict[Variant, Executable] = {}
+        self.shortcuts = Shortcuts(self.ports, snapshot)
 
     def is_current(self) -> bool:
         time = Source.last_change
@@ -92,101 +92,76 @@ class Frozen:
         params = {}
         for source in self.snapshot.params:
             if source.value is None:
-                _fail(
+                fail(
                     f"Parameter {source.var.name} does not have a valid scalar value.",
                     f"Call {source.var.name}.set(...) before running the pipeline.",
                 )
             params[source.var] = source.value
         return bind_cells(self.snapshot.cells, params)
 
+    def storages(self) -> list[Storage | None]:
+        """What each input is bound to now."""
+        return [s.storage if isinstance(s, ImageSource) else s for s in self.snapshot.inputs]
+
     def bind_inputs(self, *, all_needed: bool = True) -> tuple[Views, tuple[ir.Array, ...]]:
         """The inputs' Views, and those that are strided. Without `all_needed`, shapes will do."""
-        views: Views = {}
-        strided: tuple[ir.Array, ...] = ()
-        for array, source in self.inputs:
-            storage = source.storage if isinstance(source, ImageSource) else source
-            if storage is None:
-                if not all_needed:
-                    continue
-                _fail(
-                    f"Buffer argument {array} is nullptr: the ImageParam is not bound to a Buffer.",
-                    f"Call {array}.set(...) before running the pipeline.",
-                )
-            if storage.rank != array.dimensions:
-                _fail(
-                    f"Input buffer {array} requires a buffer of exactly {array.dimensions} "
-                    f"dimensions, but the buffer passed in has {storage.rank} dimensions.",
-                    "Reshape the array.",
-                )
-            if all_needed and (storage.is_query or storage.is_device_dirty):
-                storage.check_is_on_host(f"Input buffer {array}")
-            views[array] = storage.views
-            if storage.is_strided:
-                strided += (array,)
-        if all_needed:
-            self.check_alignments(views)
+        views, _, strided = bind(zip(self.ports, self.storages(), strict=False), to_run=all_needed)
         return views, strided
 
-    def check_alignments(self, views: Views) -> None:
-        for array, component, alignment in self.alignments:
-            if array in views and views[array][component].data.ctypes.data % alignment:
-                _fail(
-                    f"The host pointer of {array} is not aligned to a {alignment} bytes boundary.",
-                    "Copy it into a new Buffer, or demand less with set_host_alignment().",
-                )
-
-    def queries(self, outputs: Sequence[Storage]) -> list[Query]:
-        """The outputs and inputs that have no memory. `outputs` is as for `bind`, or empty."""
-        pairs = zip(self.slots, outputs, strict=False)
-        found = [Query(*slot, storage) for slot, storage in pairs if storage.is_query]
-        for array, source in self.inputs:
-            storage = source.storage if isinstance(source, ImageSource) else source
-            if storage and storage.is_query:
-                found.append(Query(array, array.types[0], storage))
-        return found
+    def queries(self, storages: Sequence[Storage | None]) -> list[Query]:
+        """Those that have no memory, of the buffers for the first of `ports`."""
+        pairs = zip(self.ports, storages, strict=False)
+        return [Query(port.array, port.type, one) for port, one in pairs if one and one.is_query]
 
     def bind_shapes(
         self, outputs: Sequence[Storage] | None, sizes: Any, target: Target | None
     ) -> tuple[Executable, graph.Arguments]:
         """What a bounds query needs. The request is the shape of `outputs`, or else `sizes`."""
-        if outputs is None:
-            requests = self.request(sizes)
-        else:
-            if [s.rank for s in outputs] != [array.dimensions for array, _ in self.slots]:
-                _fail("These buffers do not match the outputs.", "Pass those that realize takes.")
-            requests = {slot[0]: s.region for slot, s in zip(self.slots, outputs, strict=True)}
-        views, strided = self.bind_inputs(all_needed=False)
+        views, requests, strided = self._bind_buffers(self.storages(), outputs, sizes, to_run=False)
         executable = self.executable((strided, *options_of(target)))
         return executable, graph.Arguments(views, requests, self.bind_params())
 
     def bind(
-        self, storages: list[Storage], target: Target | None
+        self, outputs: Sequence[Storage], target: Target | None
     ) -> tuple[Variant, graph.Arguments]:
-        """The arguments of a run into `storages`, one for each component of each output."""
-        if len(storages) != self.components:
-            _fail(
-                f"Realization requires {self.components} output(s) but {len(storages)} were given.",
+        """The arguments of a run into `outputs`, one for each component of each output."""
+        views, requests, strided = self._bind_buffers(self.storages(), outputs)
+        return (strided, *options_of(target)), graph.Arguments(views, requests, self.bind_params())
+
+    def _bind_buffers(
+        self,
+        inputs: Sequence[Storage | None],
+        outputs: Sequence[Storage] | None,
+        sizes: Any = (),
+        *,
+        to_run: bool = True,
+    ) -> Bound:
+        if outputs is None:
+            requests, given = self.request(sizes), zip(self.ports, inputs, strict=False)
+            return bind(given, to_run=to_run)._replace(requests=requests)
+        if len(outputs) != len(self.slots):
+            fail(
+                f"Realization requires {len(self.slots)} output(s) but {len(outputs)} were given.",
                 "Pass a Buffer for each output, and for each element of a Tuple.",
             )
-        views, strided = self.bind_inputs()
-        requests: Requests = {}
-        remaining = iter(storages)
-        for array in self.outputs:
-            components: tuple[graph.View, ...] = ()
-            for type_ in array.types:
-                storage = next(remaining)
-                region = requests.setdefault(array, storage.region)
-                fits = storage.type is type_ and storage.rank == array.dimensions
-                if not fits or storage.why_not_an_output or storage.region != region:
-                    _refuse_output(array, type_, storage)
-                if storage.is_query or storage.is_device_dirty:
-                    storage.check_is_on_host(f"Output buffer {array}")
-                components += storage.views
-                if storage.is_strided and array not in strided:
-                    strided += (array,)
-            views[array] = components
-        self.check_alignments(views)
-        return (strided, *options_of(target)), graph.Arguments(views, requests, self.bind_params())
+        return bind(zip(self.ports, (*inputs, *outputs), strict=True), to_run=to_run)
+
+    def run(
+        self, outputs: list[Storage] | None, sizes: Any, target: Target | None, engine: str | None
+    ) -> list[NDArray[Any]]:
+        """Checks everything, and fills `outputs`. Without them, it gives new arrays of `sizes`."""
+        inputs = self.storages()
+        views, requests, strided = self._bind_buffers(inputs, outputs, sizes)
+        executable = self.executable((strided, *options_of(target)))
+        arguments = graph.Arguments(views, requests, self.bind_params())
+        if outputs is None:
+            arguments = executable.with_new_outputs(arguments, engine)
+        self.shortcuts.note(inputs + (outputs or []), sizes, target, engine, executable, arguments)
+        executable.run(arguments, engine)
+        new = self.outputs if outputs is None else ()
+        return [
+            crop(view, requests[array]).data for array in new for view in arguments.views[array]
+        ]
 
     def request(self, sizes: Sequence[int]) -> Requests:
         if not all(isinstance(size, SupportsIndex) for size in sizes):
@@ -195,34 +170,13 @@ class Frozen:
         region = graph.Region((0,) * len(extents), extents)
         for array in self.outputs:
             if array.dimensions != len(extents):
-                _fail(
+                fail(
                     f"Func {array} is defined with {array.dimensions} dimensions, but realize() is "
                     f"requesting a realization with {len(extents)} dimensions.",
                     "Give one size for each dimension, x first.",
                 )
             check_region(f"Output buffer {array}", *region)
         return dict.fromkeys(self.outputs, region)
-
-
-def _refuse_output(array: ir.Array, type_: ir.Type, storage: Storage) -> NoReturn:
-    subject = f"Output buffer {array}"
-    if storage.type is not type_:
-        _fail(
-            f"{subject} has type {type_} but type of the buffer passed in is {storage.type}.",
-            "Cast in the definition, or pass a buffer of the Func's type.",
-        )
-    if storage.rank != array.dimensions:
-        _fail(
-            f"{subject} requires a buffer of exactly {array.dimensions} dimensions, but the buffer "
-            f"passed in has {storage.rank} dimensions.",
-            "Reshape the array.",
-        )
-    if storage.why_not_an_output:
-        _fail(f"{subject} {storage.why_not_an_output}.", "Pass a copy of the array.")
-    _fail(
-        f"Constraint violated: the buffers for the Tuple of {array} cover different regions.",
-        "Give them the same mins and extents.",
-    )
 
 
 class Runner:
@@ -236,7 +190,7 @@ class Runner:
 
     def frozen(self) -> Frozen:
         latest = self.latest
-        if latest is None or not latest.is_current():
+        if latest is None or (latest.checked_at != Source.last_change and not latest.is_current()):
             time = Source.last_change
             snapshot = freeze(self.outputs, self.requirements)
             pipeline = replace(snapshot.pipeline, trace_handler=self.trace_handler)
@@ -252,12 +206,13 @@ def destinations_in(given: Any) -> list[Storage] | None:
     if isinstance(given, np.ndarray):
         is_sizes = given.ndim == 1 and given.dtype.kind in "iu"
         return None if is_sizes else [storage_of(given)]
-    if not isinstance(given, Sequence) or isinstance(given, str):
+    if type(given) is not list and (not isinstance(given, Sequence) or isinstance(given, str)):
         raise TypeError(
             f"realize() takes a list of sizes, a Buffer or a list of Buffers, not {given!r}."
         )
-    if any(isinstance(item, (Buffer, np.ndarray)) for item in given):
-        return [storage_of(item) for item in given]
+    for item in given:
+        if type(item) is not int and isinstance(item, (Buffer, np.ndarray)):
+            return list(map(storage_of, given))
     return None
 
 
@@ -301,26 +256,35 @@ class Realizable(Compilable, Observable):
         If an input or a given Buffer is from `make_bounds_query`, nothing runs, and each such
         Buffer gets the shape that a run needs.
         """
-        given = unpacked(sizes if dst is None else dst)
-        storages, frozen = destinations_in(given), self._runner.frozen()
-        if queries := frozen.queries(storages or ()):
-            answer(queries, *frozen.bind_shapes(storages, given, target))
-            if storages is not None:
-                return None
-            return _one_or_all([Buffer(public_type(type_), given) for _, type_ in frozen.slots])
-        if storages is not None:
-            variant, arguments = frozen.bind(storages, target)
-            frozen.executable(variant).run(arguments, engine)
+        given = sizes if dst is None else dst
+        outputs: list[Storage] | None
+        if type(given) is Buffer:
+            outputs, sizes = [given._held or given._storage], ()
+        else:
+            given = given if type(given) is list else unpacked(given)
+            outputs = destinations_in(given)
+            sizes = given if outputs is None else ()
+        frozen = self._runner.frozen()
+        # A short run would notice each further call here, and a comprehension is one.
+        buffers, scalars = [], []
+        for source in frozen.snapshot.inputs:
+            buffers.append(source if isinstance(source, Storage) else source.storage)
+        for param in frozen.snapshot.params:
+            scalars.append(param.value)
+        buffers += outputs or ()
+        results = frozen.shortcuts.take(buffers, scalars, sizes, target, engine)
+        if results is None:
+            if queries := frozen.queries(buffers):
+                answer(queries, *frozen.bind_shapes(outputs, sizes, target))
+                blank = (Buffer(public_type(type_), sizes) for _, type_ in frozen.slots)
+                return _one_or_all(list(blank)) if outputs is None else None
+            results = frozen.run(outputs, sizes, target, engine)
+        if outputs is not None:
             return None
-        requests, (views, strided) = frozen.request(given), frozen.bind_inputs()
-        executable = frozen.executable((strided, *options_of(target)))
-        results = executable.realize(requests, views, frozen.bind_params(), engine)
-        buffers = [
-            buffer_over(default_name("b"), type_, view)
-            for array in frozen.outputs
-            for type_, view in zip(array.types, results[array], strict=True)
-        ]
-        return _one_or_all(buffers)
+        origin, new = (0,) * len(sizes), []
+        for slot, data in enumerate(results):
+            new.append(buffer_over(default_name("b"), frozen.slots[slot][1], (data, origin)))
+        return _one_or_all(new)
 
     def compile_jit(self, target: Target | None = None, *, engine: str | None = None) -> None:
         """Lowers and compiles now, rather than in the first `realize`."""
@@ -343,7 +307,7 @@ class Realizable(Compilable, Observable):
         }
         queries = [Query(image.array, blank.type, blank) for image, blank in unbound.items()]
         if queries:
-            queries += [q for q in frozen.queries(storages or ()) if q.array in frozen.outputs]
+            queries += frozen.queries([None] * len(frozen.inputs) + [*(storages or ())])
         answer_until_stable(queries, executable, known)
         for image, blank in unbound.items():
             blank.allocate(image.alignments.get(0, 1))

@@ -1,4 +1,4 @@
-"""The memory behind a Buffer, with all that a call needs to know about it worked out ahead."""
+"""The memory behind a Buffer."""
 
 from __future__ import annotations
 
@@ -17,16 +17,18 @@ from pyhalide.errors import RunError
 
 ALIGNMENT = 128  # of new memory, in bytes. Programs demand up to this of Halide's buffers.
 
+_View = tuple[NDArray[Any], tuple[int, ...]]
 _TYPE_OF_DTYPE = {type_.dtype: type_ for type_ in VALUE_TYPES if type_ is not ir.BFLOAT16}
 
 
 def type_of(data: NDArray[Any]) -> ir.Type:
-    if data.dtype not in _TYPE_OF_DTYPE:
+    type_ = _TYPE_OF_DTYPE.get(data.dtype)
+    if type_ is None:
         raise ValueError(
             f"Unsupported Buffer type {data.dtype}. Convert the array with astype() to bool, or to "
             "an integer or float of at most 64 bits in this machine's byte order."
         )
-    return _TYPE_OF_DTYPE[data.dtype]
+    return type_
 
 
 def check_region(subject: str, mins: Sequence[int], extents: Sequence[int]) -> None:
@@ -49,32 +51,58 @@ class Storage(ArraySource):
     A query has a shape but no memory. Its `data` repeats one zero, so its layout is in `strides`.
     """
 
-    owns_memory = False
-    is_host_dirty = False
-    is_device_dirty = False
-
-    def __init__(self, name: str, type_: ir.Type, view: graph.View) -> None:
-        super().__init__(name)
-        self.type = type_
+    def __init__(self, name: str, type_: ir.Type, view: _View, *, is_ours: bool = False) -> None:
+        """Memory that `is_ours` was allocated for it by a run, and needs no checks."""
+        ArraySource.__init__(self, name)
+        self.type, (self.data, self.mins) = type_, view
+        self.owns_memory = is_ours
+        self.is_query = self.is_host_dirty = self.is_device_dirty = False
         self._array: ir.Array | None = None
-        self.look_at(*view)
+        self._query_strides: tuple[int, ...] = ()
+        if not is_ours:
+            self.look_at(*view)
 
     def look_at(self, data: NDArray[Any], mins: tuple[int, ...]) -> None:
-        check_region(f"Buffer {self.name}", mins, data.shape)
-        if not data.flags.aligned or any(step % data.itemsize for step in data.strides):
+        if any(mins) or (data.ndim and max(data.shape) > ir.INT32.max):
+            check_region(f"Buffer {self.name}", mins, data.shape)
+        size, is_aligned = data.itemsize, data.flags.aligned
+        for step in data.strides:
+            is_aligned &= step % size == 0
+            if abs(step) > size * ir.INT32.max:
+                raise ValueError(f"A stride of Buffer {self.name} is beyond the range of int32.")
+        if not is_aligned:
             raise ValueError(
                 f"The elements of Buffer {self.name} are not aligned to their size. Pass a copy."
             )
-        strides = tuple(step // data.itemsize for step in data.strides)
-        if any(abs(stride) > ir.INT32.max for stride in strides):
-            raise ValueError(f"A stride of Buffer {self.name} is beyond the range of int32.")
-        self.data, self.mins, self.strides = data, mins, strides
-        self.rank = data.ndim
-        self.views = (graph.View(data, mins),)
-        self.region = graph.Region(mins, data.shape)
-        self.is_query = False
-        self.is_strided = bool(strides) and strides[0] != 1
-        self.why_not_an_output = _why_not_an_output(data)
+        self.data, self.mins, self.is_query = data, mins, False
+
+    @property
+    def rank(self) -> int:
+        return self.data.ndim
+
+    @property
+    def views(self) -> tuple[graph.View]:
+        return (graph.View(self.data, self.mins),)
+
+    @property
+    def region(self) -> graph.Region:
+        return graph.Region(self.mins, self.data.shape)
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """In elements."""
+        if self.is_query:
+            return self._query_strides
+        return tuple(step // self.data.itemsize for step in self.data.strides)
+
+    @property
+    def is_strided(self) -> bool:
+        data = self.data
+        return not self.is_query and data.ndim > 0 and data.strides[0] != data.itemsize
+
+    @property
+    def why_not_an_output(self) -> str:
+        return "" if self.is_query else _why_not_an_output(self.data)
 
     def become_query(self, region: graph.Region, strides: Sequence[int]) -> None:
         """Lets go of its memory, and takes this shape."""
@@ -85,9 +113,7 @@ class Storage(ArraySource):
             problem = f"No address space can hold Buffer {self.name}: {list(region.extents)}."
             raise RunError(explain(problem, "Work on it in smaller pieces.")) from None
         self.look_at(nothing, region.mins)
-        self.strides, self.is_query = tuple(strides), True
-        self.owns_memory = self.is_strided = False
-        self.why_not_an_output = ""
+        self._query_strides, self.is_query, self.owns_memory = tuple(strides), True, False
 
     def reshape(self, data: NDArray[Any], mins: Sequence[int], strides: Sequence[int]) -> None:
         """Takes another view of its elements. NumPy would pick any stride for an extent of 1."""
@@ -141,6 +167,8 @@ class Storage(ArraySource):
 def _why_not_an_output(data: NDArray[Any]) -> str:
     if not data.flags.writeable:
         return "is read-only"
+    if data.flags.forc:
+        return ""
     span = data.itemsize
     for step, extent in sorted(zip(map(abs, data.strides), data.shape, strict=True)):
         if data.size and extent > 1 and step < span:

@@ -32,10 +32,14 @@ class Ledger:
 
     def is_worth_compiling(self, arguments: Arguments) -> bool:
         """Counts the run that is about to start, so that a huge one never goes to the vm."""
+        return self.spent >= self.patience(arguments)
+
+    def patience(self, arguments: Arguments) -> float:
+        """How much may have been spent, for a run on these arguments still to go to the vm."""
         if arguments.requests != self._last_requests:
             self._foreseen = self._foresee(arguments)
             self._last_requests = dict(arguments.requests)
-        return self.spent + self._foreseen >= self._price
+        return self._price - self._foreseen
 
     @cached_property
     def _operations(self) -> list[int]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -17,7 +18,7 @@ from pyhalide.engines.calls import Caller
 from pyhalide.engines.kernel import Kernel, slot_format
 from pyhalide.errors import RunError
 from pyhalide.graph import Arguments
-from pyhalide.ir import Allocate, AssertStmt, Invoke, Memory, Program, Query, Var
+from pyhalide.ir import Allocate, Array, AssertStmt, Has, Invoke, Memory, Program, Query, Var
 
 
 class Binding:
@@ -25,8 +26,13 @@ class Binding:
 
     def __init__(self, program: Program, kernel: Kernel) -> None:
         self._kernel, self._buffers = kernel, program.buffers
+        self._params, self.engine = program.params, kernel.engine
         self._callers: dict[int, Caller] = {}
         self._halves = [var for var in program.params if var.type.is_half]
+        # Anything else needs the Arguments, or work in Python, at each run.
+        self.can_repeat = not (
+            self._halves or kernel.funcs or program.body.has & (Has.INVOKE | Has.QUERY)
+        )
         params = tuple((var, var.type.is_float and not var.type.is_half) for var in program.params)
         buffers = tuple(
             (
@@ -51,12 +57,29 @@ class Binding:
             if peak_bytes is None:
                 peak_bytes = self._launch(isolate(arguments), True, profiler)
         except runtime.Failure as failure:
-            raise _explain(kernel, *failure.args) from None
+            raise self.explain(failure) from None
         assert peak_bytes is not None
         if profiler:
             name = next(iter(arguments.requests)).name
             profiles.report(profiles.measured(name, kernel.engine, kernel.funcs, profiler))
         return peak_bytes
+
+    def repeater(
+        self,
+        arguments: Arguments,
+        params: Mapping[Var, tuple[int, bool]],
+        buffers: Mapping[tuple[Array, int], tuple[int, int]],
+    ) -> runtime.Repeater:
+        """The mappings say where a repeat has each value, as `Repeater` describes."""
+        places = []
+        for buffer in self._buffers:
+            position, alignment = buffers[buffer.array, buffer.component]
+            places.append((position, math.lcm(alignment, buffer.memory.type.bytes)))
+        scalars = [params[var] for var in self._params]
+        return runtime.Repeater(self._launcher, arguments, scalars, places)
+
+    def explain(self, failure: runtime.Failure) -> RunError:
+        return _explain(self._kernel, *failure.args)
 
     def _launch(
         self, arguments: Arguments, is_isolated: bool, profiler: runtime.Profiler | None

@@ -22,7 +22,7 @@ class BoundsQuery:
         }
         self._ends = [end for box in self._boxes.values() for ends in box for end in ends]
         used = {var for end in self._ends for var in end.vars}
-        self._params = [var for var in program.params if var in used]
+        self.params = [var for var in program.params if var in used]
         self._shapes = {var: part for var, part in _layout(program).items() if var in used}
         self._answers: dict[tuple[object, ...], dict[Array, Region]] = {}
 
@@ -30,7 +30,7 @@ class BoundsQuery:
         """`arguments` needs Views only for the inputs whose shapes the answer depends on."""
         shapes = [shape_of(arguments, *part) for part in self._shapes.values()]
         # By repr, since 0.0 == -0.0 and NaN != NaN.
-        key = (*shapes, *(repr(arguments.params[var]) for var in self._params))
+        key = (*shapes, *(repr(arguments.params[var]) for var in self.params))
         answer = self._answers.get(key)
         if answer is None:
             values = {**arguments.params, **dict(zip(self._shapes, shapes, strict=True))}

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from ctypes import addressof, c_char
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,29 +16,53 @@ from pyhalide.graph import Arguments, View
 from pyhalide.ir import Array
 
 _ALIGNMENT = 128
+_BYTE = np.dtype(np.uint8)
+
+
+class Blueprint(NamedTuple):
+    """How to allocate one component of `array`. It reaches `below` bytes before element 0."""
+
+    array: Array
+    dtype: np.dtype[Any]
+    extents: Sequence[int]
+    steps: Sequence[int]  # in bytes
+    size: int
+    below: int
+
+    @staticmethod
+    def of(
+        array: Array, dtype: np.dtype[Any], extents: Sequence[int], steps: Sequence[int]
+    ) -> Blueprint:
+        if not all(extents):
+            return Blueprint(array, dtype, extents, steps, 0, 0)
+        reaches = [(extent - 1) * step for extent, step in zip(extents, steps, strict=True)]
+        size, below = sum(map(abs, reaches)) + dtype.itemsize, -sum(min(r, 0) for r in reaches)
+        return Blueprint(array, dtype, extents, steps, size, below)
+
+    @staticmethod
+    def like(array: Array, data: NDArray[Any]) -> Blueprint:
+        """It keeps the strides, since a pipeline can read or demand them."""
+        return Blueprint.of(array, data.dtype, data.shape, data.strides)
+
+    def build(self) -> NDArray[Any]:
+        """New memory, aligned and not initialised."""
+        array, dtype, extents, steps, size, below = self
+        try:
+            raw = np.empty(size + _ALIGNMENT, _BYTE)
+            address = addressof(c_char.from_buffer(raw))  # type: ignore[arg-type]
+            return np.ndarray(extents, dtype, raw, -address % _ALIGNMENT + below, steps)
+        except (MemoryError, ValueError, OverflowError):  # NumPy's ways of saying "too large"
+            raise RunError(
+                f"Out of memory: could not allocate {size} bytes for {array}, whose extents are "
+                f"{list(extents)}."
+            ) from None
 
 
 def allocate(
     array: Array, dtype: np.dtype[Any], extents: Sequence[int], strides: Sequence[int]
 ) -> NDArray[Any]:
-    """Room for one component of `array`, aligned and not initialised. Strides count elements."""
-    steps = [stride * dtype.itemsize for stride in strides]
-    below = above = 0
-    for extent, step in zip(extents, steps, strict=True):
-        if extent > 0 and step < 0:
-            below -= (extent - 1) * step
-        elif extent > 0:
-            above += (extent - 1) * step
-    size = below + above + dtype.itemsize if all(extents) else 0
-    try:
-        raw = np.empty(size + _ALIGNMENT, np.uint8)
-        offset = -raw.ctypes.data % _ALIGNMENT + (below if size else 0)
-        return np.ndarray(extents, dtype, raw, offset, steps)
-    except (MemoryError, ValueError, OverflowError):  # NumPy's ways of saying "too large"
-        raise RunError(
-            f"Out of memory: could not allocate {size} bytes for {array}, whose extents are "
-            f"{list(extents)}."
-        ) from None
+    """Room for one component of `array`. Strides count elements."""
+    return Blueprint.of(array, dtype, extents, [s * dtype.itemsize for s in strides]).build()
 
 
 def isolate(arguments: Arguments) -> Arguments:
@@ -62,8 +87,6 @@ def isolate(arguments: Arguments) -> Arguments:
 
 
 def _copy(array: Array, view: View) -> View:
-    """Keeps the strides, since a pipeline can read or demand them."""
-    data = view.data
-    copy = allocate(array, data.dtype, data.shape, [step // data.itemsize for step in data.strides])
-    copy[...] = data
+    copy = Blueprint.like(array, view.data).build()
+    copy[...] = view.data
     return View(copy, view.mins)

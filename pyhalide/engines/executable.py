@@ -10,16 +10,20 @@ import warnings
 from collections.abc import Callable, Mapping
 from functools import cached_property, lru_cache, partial
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pyhalide.engines.auto import Ledger
 from pyhalide.engines.bounds import BoundsQuery
 from pyhalide.engines.buffers import isolate
-from pyhalide.engines.outputs import crop, new_output
+from pyhalide.engines.outputs import new_output
 from pyhalide.engines.settings import AUTO, requested_engine
 from pyhalide.errors import RunError
 from pyhalide.graph import Arguments, Pipeline, Region, View
 from pyhalide.ir import Array, Var
+
+if TYPE_CHECKING:
+    from pyhalide.engines.binding import Binding
+    from pyhalide.engines.repeats import Order, Repeat
 
 Views = Mapping[Array, tuple[View, ...]]
 
@@ -28,7 +32,8 @@ MOST_EXECUTABLES = 128
 
 class _Compiled(NamedTuple):
     run: Callable[[Arguments], int | None]  # gives the peak bytes, if it counts them
-    touched: Callable[[Arguments], Mapping[Array, Region]]  # of the outputs
+    touched: BoundsQuery | None = None  # of the outputs, if it can write beyond a request
+    binding: Binding | None = None
 
 
 @lru_cache(maxsize=MOST_EXECUTABLES)
@@ -56,28 +61,46 @@ class Executable:
     def run(self, arguments: Arguments, engine: str | None = None) -> None:
         """Fills the requested region of each output's Views."""
         fresh = Arguments(arguments.views, arguments.requests, arguments.params)
-        self._run(self._choose(engine, fresh), fresh)
+        name = self._choose(engine, fresh)
+        run = self._compile(name).run
+        self.last_engine = name
+        start = perf_counter()
+        self.peak_bytes = run(fresh)
+        if name == "vm":
+            self.ledger.spent += perf_counter() - start
 
-    def realize(
-        self,
-        requests: Mapping[Array, Region],
-        views: Views,
-        params: Mapping[Var, Any],
-        engine: str | None = None,
-    ) -> dict[Array, tuple[View, ...]]:
-        """Runs on the inputs in `views`, and gives new Views of exactly the requested regions."""
-        inputs = Arguments(views, requests, params)
-        name = self._choose(engine, inputs)
-        touched = self._compile(name).touched(inputs)
+    def with_new_outputs(self, inputs: Arguments, engine: str | None = None) -> Arguments:
+        """The same, with Views that cover the requests and all that the schedule writes."""
+        query = self._compile(self._choose(engine, inputs)).touched
+        touched = query(inputs) if query else {}
         outputs = {
             array: new_output(self.pipeline, array, touched.get(array), inputs)
-            for array in requests
+            for array in inputs.requests
         }
-        self._run(name, Arguments({**views, **outputs}, requests, params))
-        return {
-            array: tuple(crop(view, requests[array]) for view in components)
-            for array, components in outputs.items()
-        }
+        return Arguments({**inputs.views, **outputs}, inputs.requests, inputs.params)
+
+    def can_repeat(self, engine: str | None) -> bool:
+        """Whether `repeat` is worth trying. It never is before a fast engine has compiled."""
+        name = requested_engine(engine)
+        names = ("vm", "native") if name == AUTO else (name,)
+        return any(self._repeatable(name) for name in names)
+
+    def repeat(self, arguments: Arguments, order: Order, engine: str | None) -> Repeat | None:
+        """A quicker way to do as `run` would, for calls that are laid out like this one."""
+        from pyhalide.engines.repeats import Repeat
+
+        name = self._choose(engine, arguments)
+        binding = self._repeatable(name)
+        query = binding and self._compiled[name].touched
+        if not (binding and query):
+            return None
+        sizing = {*query.params, *(var for c in self.pipeline.constraints for var in c.value.vars)}
+        is_on_trial = name == "vm" and requested_engine(engine) == AUTO and self._may_compile
+        patience = self.ledger.patience(arguments) if is_on_trial else None
+        return Repeat(self, binding, arguments, order, sizing, patience)
+
+    def may_stay_on_vm(self, patience: float) -> bool:
+        return self.ledger.spent < patience and "native" not in self._compiled
 
     def touched(
         self, requests: Mapping[Array, Region], views: Views, params: Mapping[Var, Any]
@@ -92,13 +115,9 @@ class Executable:
             name = "native" if self._try_native() else "vm"
         self._compile(name)
 
-    def _run(self, name: str, arguments: Arguments) -> None:
-        run = self._compile(name).run
-        self.last_engine = name
-        start = perf_counter()
-        self.peak_bytes = run(arguments)
-        if name == "vm":
-            self._ledger.spent += perf_counter() - start
+    def _repeatable(self, name: str) -> Binding | None:
+        binding = self._compiled[name].binding if name in self._compiled else None
+        return binding if binding and binding.can_repeat else None
 
     def _choose(self, engine: str | None, arguments: Arguments) -> str:
         name = requested_engine(engine)
@@ -110,12 +129,16 @@ class Executable:
         wants_native = self._has_compiler and (
             self.pipeline.relaxed_floats
             or self._is_on_disk
-            or self._ledger.is_worth_compiling(arguments)
+            or self.ledger.is_worth_compiling(arguments)
         )
         return "native" if wants_native and self._try_native() else "vm"
 
+    @property
+    def _may_compile(self) -> bool:
+        return not self._native_failed and self._has_compiler
+
     def _try_native(self) -> bool:
-        if self._native_failed or not self._has_compiler:
+        if not self._may_compile:
             return False
         try:
             self._compile("native")
@@ -134,7 +157,7 @@ class Executable:
         if name == "algorithm":
             from pyhalide.reference import run_algorithm
 
-            return _Compiled(partial(_run_in_python, run_algorithm, self.pipeline), lambda _: {})
+            return _Compiled(partial(_run_in_python, run_algorithm, self.pipeline))
         if name == "reference":
             from pyhalide.lower import VECTOR_PASSES, lower
             from pyhalide.reference import run_program
@@ -157,7 +180,8 @@ class Executable:
             from pyhalide.engines import native
 
             program, kernel = native.compile_pipeline(self.pipeline, self._digest)
-        return _Compiled(Binding(program, kernel).run, BoundsQuery(program, self.pipeline.outputs))
+        binding = Binding(program, kernel)
+        return _Compiled(binding.run, BoundsQuery(program, self.pipeline.outputs), binding)
 
     @cached_property
     def _full_query(self) -> BoundsQuery:
@@ -167,7 +191,7 @@ class Executable:
         return BoundsQuery(lower(self.pipeline, passes=()), arrays)
 
     @cached_property
-    def _ledger(self) -> Ledger:
+    def ledger(self) -> Ledger:
         return Ledger(self.pipeline)
 
     @cached_property

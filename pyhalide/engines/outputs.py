@@ -40,13 +40,18 @@ def new_output(
 
 
 def crop(view: View, region: Region) -> View:
+    window = window_of(view, region)
+    return View(view.data[window] if window else view.data, region.mins)
+
+
+def window_of(view: View, region: Region) -> tuple[slice, ...]:
+    """The index of a region in `view.data`. It is empty if that is all of it."""
     if view.data.shape == region.extents:
-        return View(view.data, region.mins)
-    window = tuple(
+        return ()
+    return tuple(
         slice(first - origin, first - origin + extent)
         for origin, first, extent in zip(view.mins, *region, strict=True)
     )
-    return View(view.data[window], region.mins)
 
 
 def _hull(a: Region, b: Region) -> Region:

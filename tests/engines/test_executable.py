@@ -67,7 +67,8 @@ def test_auto_starts_on_the_vm_and_moves_once_that_has_cost_a_compile(compiler, 
     pipeline = squares()
     assert engine_that_runs(pipeline) == "vm"
     ticks = iter(range(100))
-    monkeypatch.setattr("pyhalide.engines.executable.perf_counter", lambda: next(ticks) / 25)
+    for module in ("executable", "repeats"):
+        monkeypatch.setattr(f"pyhalide.engines.{module}.perf_counter", lambda: next(ticks) / 25)
     engines = [engine_that_runs(pipeline) for _ in range(8)]
     assert engines == ["vm"] * 4 + ["native"] * 4
 
