@@ -14,6 +14,7 @@ ROOT = Path(__file__).parent.parent
 CORE = {
     "errors": set(),
     "_installation": set(),
+    "_halide_side": set(),
     "ir": set(),
     "_fast": set(),
     "graph": {"ir"},
@@ -25,10 +26,21 @@ CORE = {
     "views": {"ir", "graph"},
 }
 CORE["engines"] = set(CORE)
+CORE["aot"] = set(CORE)
 CORE["api"] = set(CORE)
 CORE["__init__"] = set(CORE)
 # Each may import the core and those before.
-TOOLS = ["workers", "imageio", "formats", "strategies", "oracle", "fuzzing", "cli", "__main__"]
+TOOLS = [
+    "workers",
+    "imageio",
+    "formats",
+    "strategies",
+    "source",
+    "oracle",
+    "fuzzing",
+    "cli",
+    "__main__",
+]
 MAY_IMPORT = {**CORE, **{tool: {*CORE, *TOOLS[:n]} for n, tool in enumerate(TOOLS)}}
 MAY_IMPORT["__init__"] = {*CORE, *TOOLS}  # lazily, which a test below holds it to
 
@@ -94,7 +106,7 @@ def python(*arguments, cwd=None):
 def test_importing_the_package_leaves_the_heavy_parts_for_later():
     loaded = set(python("-c", "import sys, pyhalide; print(*sys.modules)").stdout.split())
     assert "pyhalide" in loaded
-    heavy = {f"pyhalide.{layer}" for layer in ("lower", "codegen", "_fast", *TOOLS)}
+    heavy = {f"pyhalide.{layer}" for layer in ("lower", "codegen", "aot", "_fast", *TOOLS)}
     assert not loaded & {*heavy, "flatbuffers", "hypothesis", "imageio", "halide"}
 
 

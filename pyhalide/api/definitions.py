@@ -68,6 +68,7 @@ def _start_and_update(func: FuncState, subscripts: Sequence[Any], update: Pendin
             func, [wrap(c, update.reference) for c in update.reference._coordinates]
         )
         define(func, subscripts, update.apply(reference, update.operand))
+        func.is_started_by_update = True
     except BaseException:
         vars(func).update(before)
         raise

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, TypeVar, cast, overload
 
@@ -23,6 +25,7 @@ Self = TypeVar("Self", bound="LoopDirectives")
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 _serials = itertools.count()
+_trusts_orders = ContextVar("trusts_orders", default=False)
 
 
 class TailStrategy(Enum):
@@ -56,18 +59,46 @@ def directive(method: Method) -> Method:
         before = func.plan
         arguments = tuple(map(_kept, arguments))
         keywords = {name: _kept(value) for name, value in keywords.items()}
+        call = self._index or None, method.__name__, arguments, keywords
         try:
             result = method(self, *arguments, **keywords)
+        except ScheduleError:
+            entry = Directive(next(_serials), *call, None, self._conditions, location=caller())
+            func.plan = replace(before, refused=(*before.refused, entry))
+            raise
         except BaseException:
             func.plan = before
             raise
         made = None if result is None or result._func is func else result._func
-        call = self._index or None, method.__name__, arguments, keywords
         entry = Directive(next(_serials), *call, made, self._conditions, location=caller())
         func.revise(log=(*before.log, entry))
         return result
 
     return cast(Method, logged)
+
+
+@contextmanager
+def trusting_orders() -> Iterator[None]:
+    """Directives may reorder an update that is not known to commute, as some of Halide's do.
+
+    This is for a schedule that is to be checked, which will show whether the order matters.
+    """
+    token = _trusts_orders.set(True)
+    try:
+        yield
+    finally:
+        _trusts_orders.reset(token)
+
+
+def _is_order_trusted(func: FuncState) -> bool:
+    """Once trusted it stays so, since a check applies the directives again."""
+    if _trusts_orders.get() and not func.is_order_trusted:
+        func.is_order_trusted = True
+        func.caveat += " " * bool(func.caveat) + (
+            f"The schedule reorders an update of {func.name} that is not known to commute, which "
+            "pyhalide would refuse to run."
+        )
+    return func.is_order_trusted
 
 
 def listed(arguments: Sequence[Any]) -> Sequence[Any]:
@@ -143,7 +174,7 @@ class LoopDirectives:
         return directives.Context(
             func.stage_name(index),
             is_update=index > 0,
-            commutes=lambda: commutes(func.array, definition),
+            commutes=lambda: commutes(func.array, definition) or _is_order_trusted(func),
             trusts_atomic=self._key in func.plan.trusted_atomics,
             location=caller(),
         )

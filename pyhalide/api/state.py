@@ -59,7 +59,7 @@ class DebugFile(graph.Entry):
 
 @dataclass(frozen=True)
 class Directive(graph.Entry):
-    """A scheduling call that succeeded, as the user wrote it.
+    """A scheduling call, as the user wrote it.
 
     `serial` orders the calls on all Funcs. `stage` is None for a call on the Func itself, and 1
     for one on its first update. From there, `specialize` with each of `conditions` leads to the
@@ -92,6 +92,7 @@ class FuncPlan:
     wrappings: tuple[Wrapping, ...] = ()
     trusted_atomics: frozenset[StageKey] = frozenset()  # stages whose atomic() needs no proof
     log: tuple[Directive, ...] = ()
+    refused: tuple[Directive, ...] = field(default=(), compare=False)  # Halide may accept them
     sources: Sources = NO_SOURCES  # those that only the schedule mentions
 
 
@@ -112,6 +113,8 @@ class FuncState(ArraySource):
         self.is_used = False  # read by another Func, or realized; no more updates are allowed
         self.runner: Runner | None = None
         self.caveat = ""  # what a check of it cannot vouch for
+        self.is_started_by_update = False  # it got its pure definition from a += or the like
+        self.is_order_trusted = False  # its updates may be reordered without a proof
 
     @property
     def array(self) -> ir.Array:

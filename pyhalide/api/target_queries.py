@@ -62,13 +62,11 @@ def resolve_queries(pipeline: graph.Pipeline, target: Target) -> graph.Pipeline:
 
     If it holds a `strict_float`, all of its floats are strict.
     """
-    known: dict[Any, Any] = {}
-    for node in ir.postorder(*_expressions_in(pipeline), enter=_may_ask):
-        match node:
-            case ir.Intrinsic(op=Op.STRICT_FLOAT) if pipeline.relaxed_floats:
-                pipeline = dataclasses.replace(pipeline, relaxed_floats=False)
-            case ir.Intrinsic(type_, op, args) if op in _ANSWERS:
-                known[node] = ir.const(type_, _ANSWERS[op](target, *args))
+    roots = _expressions_in(pipeline) if pipeline.relaxed_floats else ()
+    nodes = ir.postorder(*roots, enter=_may_ask)
+    if any(isinstance(node, ir.Intrinsic) and node.op is Op.STRICT_FLOAT for node in nodes):
+        pipeline = dataclasses.replace(pipeline, relaxed_floats=False)
+    known = answers_to_queries(pipeline, target)
     copies: dict[int, Any] = {}  # by identity: what was one object stays one
 
     def resolved(part: Any) -> Any:
@@ -79,6 +77,15 @@ def resolve_queries(pipeline: graph.Pipeline, target: Target) -> graph.Pipeline:
         return copies[id(part)]
 
     return resolved(pipeline) if known else pipeline
+
+
+def answers_to_queries(part: Any, target: Target) -> dict[ir.Expr, ir.Expr]:
+    """For each query in some part of a graph, or a tuple of parts, its constant."""
+    return {
+        node: ir.const(node.type, _ANSWERS[node.op](target, *node.args))
+        for node in ir.postorder(*_expressions_in(part), enter=_may_ask)
+        if isinstance(node, ir.Intrinsic) and node.op in _ANSWERS
+    }
 
 
 def _may_ask(node: ir.Expr) -> int:

@@ -28,7 +28,7 @@ def clone_of(func: FuncState, name: str) -> FuncState:
 
     def cloned(plan: FuncPlan) -> FuncPlan:
         stages = tuple(redirect_reads(stage, {func.array: array}) for stage in plan.stages)
-        return replace(plan, stages=stages, wrappings=(), log=())
+        return replace(plan, stages=stages, wrappings=(), log=(), refused=())
 
     clone = FuncState(name)
     clone.declare(array, func.args)

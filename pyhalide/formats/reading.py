@@ -13,6 +13,7 @@ from pyhalide.api.parameter_handle import Parameter
 from pyhalide.api.parameters import OutputImageParam
 from pyhalide.api.pipeline import Pipeline
 from pyhalide.formats.limits import damaged
+from pyhalide.formats.origin import Origin, origins
 from pyhalide.formats.read_definitions import Definer, define_extern, is_extern
 from pyhalide.formats.read_expressions import Expressions, invariant_in
 from pyhalide.formats.read_parameters import constrain_like
@@ -49,7 +50,8 @@ def read_pipeline(
         pipeline.add_requirement(
             reader.expr(requirement.condition), *reader.failure(requirement.message)
         )
-    pipeline._runner.frozen()
+    loaded = pipeline._runner.frozen().snapshot.pipeline
+    origins[pipeline._runner] = Origin(record, symbols.parameters, loaded)
     return pipeline
 
 

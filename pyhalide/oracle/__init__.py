@@ -4,6 +4,7 @@ from pyhalide.oracle._arrays import assert_same, explain_mismatch
 from pyhalide.oracle._check import check
 from pyhalide.oracle._inside import Counts, Work, count_work, values_of
 from pyhalide.oracle._report import Blame, CheckFailed, Fault, Report, Run, Skipped
+from pyhalide.oracle._reproduce import as_python
 from pyhalide.oracle._statements import lower_to, pass_names, run
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "Run",
     "Skipped",
     "Work",
+    "as_python",
     "assert_same",
     "check",
     "count_work",

@@ -51,7 +51,7 @@ def blame_for_lowering(subject: Subject, build: Build, error: PassCrashed) -> Fa
     )
     if func := next(suspects, None):
         fault = replace(fault, func=func.name, location=func.array.location)
-    schedule, caveat = _fewest_directives(subject, pipeline, shows)
+    schedule, caveat = _narrowed(subject, pipeline, shows)
     return replace(fault, blame=Blame(fault.func, probe.last_pass, schedule, caveat))
 
 
@@ -97,7 +97,7 @@ def blame_for_run(
     def shows(other: graph.Pipeline) -> bool:
         return _is_same(_attempt(other, trial.case, probe, use_reference), fault)
 
-    schedule, caveat = _fewest_directives(subject, trial.build.pipeline, shows)
+    schedule, caveat = _narrowed(subject, trial.build.pipeline, shows)
     if is_of_engine and not use_reference:
         caveat = f"{_UNVERIFIED} {caveat}".strip()
     after = probe.engine if is_of_engine else probe.last_pass
@@ -193,10 +193,9 @@ def _in_first_func(trial: Trial, probe: Probe, fault: Fault, use_reference: bool
     return fault
 
 
-def _fewest_directives(
+def _narrowed(
     subject: Subject, pipeline: graph.Pipeline, shows: Callable[[graph.Pipeline], bool]
 ) -> tuple[Schedule | None, str]:
-    """Drops runs of directives, ever shorter, for as long as the fault stays."""
     try:
         schedule = subject.schedule()
     except (TypeError, ValueError) as error:  # an argument that a Schedule cannot hold
@@ -209,6 +208,13 @@ def _fewest_directives(
             return False
         return shows(other)
 
+    return fewest_directives(schedule, still_shows)
+
+
+def fewest_directives(
+    schedule: Schedule, still_shows: Callable[[Schedule], bool]
+) -> tuple[Schedule, str]:
+    """Drops runs of directives, ever shorter, while the fault stays. It gives a caveat too."""
     deadline, length = time.monotonic() + PATIENCE, len(schedule.directives)
     while length:
         before, stop = schedule, len(schedule.directives)

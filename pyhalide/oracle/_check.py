@@ -5,10 +5,10 @@ from __future__ import annotations
 import sys
 from bisect import bisect_right
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pyhalide import graph, ir
 from pyhalide.api.running import Realizable
@@ -27,9 +27,13 @@ from pyhalide.oracle._build import (
 from pyhalide.oracle._cases import Case, Cases, RuledOut
 from pyhalide.oracle._cost import LONG, Estimate, Progress
 from pyhalide.oracle._report import Fault, Report, Run, Skipped
+from pyhalide.oracle._reproduce import reproducer
 from pyhalide.oracle._subject import Subject
 from pyhalide.oracle._tolerance import Tolerance
 from pyhalide.oracle._trial import BACKWARDS, BOUNDS, REFERENCE, Trial, crash
+
+if TYPE_CHECKING:
+    from pyhalide.oracle._halide import Peer
 
 _QUICK = 0.5  # seconds of the reference, spent on the smallest sizes, for each engine's final code
 
@@ -45,6 +49,8 @@ def check(
     thorough: bool = False,
     blame: bool = True,
     progress: bool | None = None,
+    against: str | None = None,
+    timeout: float = 300.0,
 ) -> Report:
     """Says whether a Func or Pipeline, as scheduled, computes what its definitions say.
 
@@ -57,15 +63,49 @@ def check(
     the name of a pass to a function of your own, from statement to statement, to run after it. The
     reference runs the final code only where that is quick, unless `thorough` or there is such a
     pass. `blame=False` skips the search for a fault's Func, pass and directives.
+
+    `against="halide"` also runs each size in the installed Halide, in another process, and reports
+    where that crashes, takes over `timeout` seconds, or differs from the definitions.
     """
     seen = Subject(subject, target)
-    cases, report = Cases(seen, sizes), Report(seen.name)
+    return check_cases(
+        seen,
+        Cases(seen, sizes),
+        reference=reference,
+        engines=engines,
+        passes_after=passes_after,
+        thorough=thorough,
+        blame=blame,
+        progress=progress,
+        against=against,
+        timeout=timeout,
+    )
+
+
+def check_cases(
+    seen: Subject,
+    cases: Cases,
+    *,
+    reference: bool = True,
+    engines: Sequence[str] | None = None,
+    passes_after: OwnPasses | None = None,
+    thorough: bool = False,
+    blame: bool = True,
+    progress: bool | None = None,
+    against: str | None = None,
+    timeout: float = 300.0,
+) -> Report:
+    if against not in (None, "halide"):
+        raise ValueError(f'against is "halide" or None, not {against!r}.')
+    if not timeout > 0:
+        raise ValueError(f"timeout is a positive number of seconds, not {timeout!r}.")
+    report = Report(seen.name)
     report.notes += (state.caveat for state in seen.frozen.snapshot.funcs if state.caveat)
     passes = with_own_passes(passes_after or {})
     if not reference:
         report.left_out["reference"] = "reference=False, so races and folds went unwatched."
     fast = _engines(engines, report)
-    if not reference and not fast:
+    if not (reference or fast or against):
         raise ValueError("With reference=False and no engines, nothing would run the schedule.")
     checker = _Checker(
         seen,
@@ -78,11 +118,25 @@ def check(
         blames=blame,
     )
     try:
-        checker.check(cases, progress)
+        with ExitStack() as stack:
+            if against:
+                from pyhalide.oracle._halide import Peer
+                from pyhalide.oracle._halide_process import Halide
+
+                checker.peer = Peer(stack.enter_context(Halide(timeout)), seen, report, blame)
+            checker.check(cases, progress)
     except KeyboardInterrupt:
         report._is_interrupted = True
         print(report, file=sys.stderr)
         raise KeyboardInterrupt from None
+    if report.faults:
+        options = [] if seen.target is None else [f'target=hl.Target("{seen.target}")']
+        options += ["reference=False"] * (not reference) + ["thorough=True"] * thorough
+        options += [] if engines is None else [f"engines={fast}".replace("'", '"')]
+        options += ['against="halide"'] * bool(against)
+        found = report.faults[-1].blame
+        schedule = found.schedule if found and found.after != "algorithm" else None
+        report._reproducer = lambda: reproducer(seen, schedule, checker.failed, options)
     return report
 
 
@@ -119,6 +173,8 @@ class _Checker:
     is_thorough: bool
     blames: bool
     quick: float = 0.0
+    peer: Peer | None = None
+    failed: Trial | None = None
 
     def check(self, cases: Cases, wants_progress: bool | None) -> None:
         report, pipeline = self.report, self.build.pipeline
@@ -148,12 +204,15 @@ class _Checker:
                 checks: list[str] = []
                 try:
                     self._examine(trial, cost, progress, checks)
+                    if self.peer and self._has_meaning(trial):
+                        self.peer.examine(trial, checks)
                     report.runs.append(Run(*trial.case.region[::-1], tuple(checks)))
                     for branch in cases.branches:
                         report.branches[branch.name] += holds(branch.condition, trial.arguments)
                 except RuledOut as refusal:
                     self._skip(trial.case.region, refusal)
                 if report.faults:
+                    self.failed, report._case = trial, trial.case
                     self._conclude(trial.case, checks, len(plans) - done)
                     break
 
@@ -224,6 +283,11 @@ class _Checker:
                 self._record(trial, probe, fault)
                 if self.report.faults[-1].kind != "wrong_value" or not self._is_of(engine):
                     return
+
+    def _has_meaning(self, trial: Trial) -> bool:
+        """After a race, an overflow or the like, Halide may give anything."""
+        kinds = {fault.kind for fault in self.report.faults}
+        return kinds <= {"wrong_value", "crash"} and not trial.answer.fault
 
     def _is_of(self, engine: str) -> bool:
         """Whether the last fault is that engine's alone, so that the next has its own to show."""

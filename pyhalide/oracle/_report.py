@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from textwrap import indent
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pyhalide import ir
 from pyhalide.errors import HalideError
@@ -18,8 +19,9 @@ _REASONS_SHOWN = 3
 class Blame:
     """Where a fault comes from.
 
-    `after` names the first pass after which it shows, or else "algorithm" or a fast engine. No one
-    directive can be dropped from `schedule` without hiding it, unless `caveat` says otherwise.
+    `after` names the first pass after which it shows, or else "algorithm", a fast engine or
+    "halide". No one directive can be dropped from `schedule` without hiding it, unless `caveat`
+    says otherwise.
     """
 
     func: str
@@ -34,8 +36,10 @@ class Blame:
         if self.after in ("vm", "native"):
             place = f"on the {self.after} engine"
         lines = [f"It first shows in {self.func}, {place}."]
+        if self.after == "halide":
+            lines = ["It shows in Halide."]
         if self.schedule is not None and self.schedule.directives:
-            calls = str(self.schedule).splitlines()[-len(self.schedule.directives) :]
+            _, calls = self.schedule._lines()
             lines += ["These directives are enough to show it:", *(f"    {c}" for c in calls)]
         elif self.schedule is not None:
             lines.append("It shows with no directives at all.")
@@ -84,7 +88,7 @@ class Run(NamedTuple):
 
 
 class Skipped(NamedTuple):
-    """A size that the schedule or the inputs rule out."""
+    """A size that the schedule or the inputs rule out, or that Halide refuses."""
 
     sizes: tuple[int, ...]
     mins: tuple[int, ...]
@@ -96,7 +100,8 @@ class Report:
     """The outcome of `check`. It is true if it is `ok`.
 
     `left_out` says why a check did not run. `tolerance` is None if all values had to match exactly.
-    `branches` counts the runs that chose each schedule of each specialized stage.
+    `branches` counts the runs that chose each schedule of each specialized stage. `refused` has the
+    sizes at which Halide, if it was asked, gave an error message and no values.
     """
 
     subject: str
@@ -107,12 +112,20 @@ class Report:
     tolerance: str | None = None
     branches: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    refused: list[Skipped] = field(default_factory=list)
     _is_interrupted: bool = False
+    _case: Any = None  # the Case of the faults
+    _reproducer: Callable[[], str] | None = None
 
     @property
     def ok(self) -> bool:
-        """Some size ran, and nothing was found."""
-        return bool(self.runs) and not self.faults and not self._is_interrupted
+        """Some size ran, in Halide too if that was asked for, and nothing was found."""
+        is_complete = bool(self.runs) and not self._is_interrupted and not self._lacks_halide
+        return is_complete and not self.faults
+
+    @property
+    def _lacks_halide(self) -> bool:
+        return bool(self.refused) and "halide" not in self.checks
 
     @property
     def checks(self) -> tuple[str, ...]:
@@ -123,6 +136,15 @@ class Report:
         """Raises CheckFailed, an AssertionError that reads as this report, unless it is `ok`."""
         if not self.ok:
             raise CheckFailed(self) from next((f.cause for f in self.faults if f.cause), None)
+
+    def reproducer(self) -> str:
+        """A script that finds the last fault again, with its data and its fewest directives.
+
+        Passes of your own are not in it.
+        """
+        if self._reproducer is None:
+            raise ValueError("The check found no fault, so there is nothing to reproduce.")
+        return self._reproducer()
 
     def __bool__(self) -> bool:
         return self.ok
@@ -136,6 +158,9 @@ class Report:
         shown, rest = self.skipped[:_REASONS_SHOWN], self.skipped[_REASONS_SHOWN:]
         details += (f"Skipped {_show(one)}: {one.reason.splitlines()[0]}" for one in shown)
         details += [f"Also skipped {', '.join(map(_show, rest))}."] if rest else []
+        for reason in list(dict.fromkeys(one.reason for one in self.refused))[:_REASONS_SHOWN]:
+            sizes = ", ".join(dict.fromkeys(_show(r) for r in self.refused if r.reason == reason))
+            details.append(f"Halide refused {sizes}: {reason}")
         for words, is_run in (("Ran", True), ("Never reached", False)):
             if names := [name for name, runs in self.branches.items() if bool(runs) == is_run]:
                 details.append(f"{words} these branches: {'; '.join(names)}.")
@@ -151,6 +176,8 @@ class Report:
             return f"{count} at {_show(self.runs[-1])}." if self.runs else f"{count}."
         if self._is_interrupted:
             return "interrupted, with no fault so far."
+        if self._lacks_halide:
+            return "no fault, but nothing was compared, since Halide refused."
         return "ok." if self.runs else "nothing was checked, since every size was ruled out."
 
 

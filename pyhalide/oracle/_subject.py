@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 from pyhalide import graph, ir
 from pyhalide.api.func import func_of
@@ -12,7 +13,10 @@ from pyhalide.api.pipeline import Pipeline
 from pyhalide.api.running import Frozen, Realizable
 from pyhalide.api.state import FuncState
 from pyhalide.api.target import Target, options_of
+from pyhalide.formats.origin import origins
+from pyhalide.source import Script
 from pyhalide.strategies import Schedule
+from pyhalide.strategies._live import History, Unscheduled
 
 
 class Subject:
@@ -27,6 +31,10 @@ class Subject:
         self.name = ", ".join(state.name for state in self._outputs)
         with self._undone(self._outputs):
             self.frozen: Frozen = self._pipeline._runner.frozen()
+        origin = origins.get(given._runner)
+        is_unchanged = origin and origin.describes(self.frozen.snapshot.pipeline)
+        self.origin = origin if is_unchanged else None  # the file that it is the pipeline of
+        self.has_refusals = any(state.plan.refused for state in self.frozen.snapshot.funcs)
 
     def pipeline(self, strided: tuple[ir.Array, ...]) -> graph.Pipeline:
         """What `realize` would run, on buffers of which these are strided."""
@@ -35,9 +43,14 @@ class Subject:
     def _variant(self, frozen: Frozen, strided: tuple[ir.Array, ...]) -> graph.Pipeline:
         return replace(frozen.pipeline((strided, *options_of(self.target))), is_profiled=False)
 
-    def schedule(self) -> Schedule:
+    def schedule(self, *, with_refused: bool = False) -> Schedule:
         with self._undone(self._states()):
-            return Schedule.of(self._pipeline)
+            plain = Unscheduled(self._pipeline)
+            return Schedule(History(plain, with_refused=with_refused).directives)
+
+    def script(self, schedule: Schedule | None, **options: Any) -> Script:
+        with self._undone(self._states()):
+            return Script(self._pipeline, schedule, **options)
 
     def rescheduled(self, schedule: Schedule, strided: tuple[ir.Array, ...]) -> graph.Pipeline:
         """The snapshot that another schedule would give."""

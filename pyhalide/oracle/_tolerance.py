@@ -56,6 +56,7 @@ class Tolerance:
                 self.rounded.add(array)
             if array in self._reordered or read & self.doubtful or array in self.rounded:
                 self.doubtful.add(array)
+        self.moved = set(self.rounded)  # those whose reads a nudge moves
 
     @property
     def reason(self) -> str | None:
@@ -82,18 +83,19 @@ class Tolerance:
 
         def define(_: graph.Func, stage: graph.Stage) -> graph.Definition:
             written = stage.written
-            roundings = self._roundings(written, self.rounded)
+            roundings = self._roundings(written, self.moved)
             cell = reduce(_mixed, written.args, _word(dice.getrandbits(32)))
 
             def nudge(node: ir.Expr, children: list[ir.Expr]) -> ir.Expr:
                 new: ir.Expr = ir.rebuild(node, children)
                 if node not in roundings:
-                    return new
-                if turn < 2:
-                    return _pushed(new, ir.const(ir.FLOAT32, 1 - 2 * turn))
-                bits = cast(ir.FLOAT32, shr(_mixed(cell, _word(dice.getrandbits(32))), 16))
-                share = ir.Mul(bits, ir.const(ir.FLOAT32, 2.0**-15))
-                return _pushed(new, ir.Sub(share, ir.const(ir.FLOAT32, 1)))
+                    return self._guarded(new, new)
+                share = ir.const(ir.FLOAT32, 1 - 2 * turn)
+                if turn >= 2:
+                    bits = cast(ir.FLOAT32, shr(_mixed(cell, _word(dice.getrandbits(32))), 16))
+                    share = ir.Mul(bits, ir.const(ir.FLOAT32, 2.0**-15))
+                    share = ir.Sub(share, ir.const(ir.FLOAT32, 1))
+                return self._guarded(new, _pushed(new, share, *self._error(new)))
 
             memo: dict[Any, ir.Expr] = {}
             *parts, predicate = (ir.fold(root, nudge, memo) for root in written.expressions)
@@ -103,30 +105,45 @@ class Tolerance:
         return redefined(self._pipeline, define)
 
     def _roundings(self, definition: graph.Definition, arrays: set[ir.Array]) -> set[ir.Expr]:
-        """The operations that round something read from `arrays`. If floats are relaxed, all."""
+        """The operations that round something that is inexact, or is read from `arrays`."""
         tainted: set[ir.Expr] = set()
         for node in ir.postorder(*definition.expressions):
             is_source = isinstance(node, ir.Call) and node.array in arrays
-            if is_source or self._pipeline.relaxed_floats or not tainted.isdisjoint(node.children):
+            if is_source or self._is_inexact(node) or not tainted.isdisjoint(node.children):
                 tainted.add(node)
-        return set(filter(_rounds, tainted))
+        return set(filter(rounds, tainted))
+
+    def _is_inexact(self, node: ir.Expr) -> bool:
+        return self._pipeline.relaxed_floats
+
+    def _error(self, node: ir.Expr) -> tuple[ir.Expr, float]:
+        return error_of(node)
+
+    def _guarded(self, node: ir.Expr, value: ir.Expr) -> ir.Expr:
+        """`value` stands for `node` in a nudged run."""
+        return value
 
 
-def _rounds(node: ir.Expr) -> bool:
+def rounds(node: ir.Expr) -> bool:
     if isinstance(node, ir.Cast):
         return node.type.is_float and node.value.type.is_float
     is_inexact = isinstance(node, ir.Intrinsic) and node.op in _ULPS
     return node.type.is_float and (is_inexact or isinstance(node, (ir.Add, ir.Sub, ir.Mul, ir.Div)))
 
 
-def _pushed(node: ir.Expr, share: ir.Expr) -> ir.Expr:
-    """`share` runs from -1 to 1. What may cancel errs by the size of its operands."""
-    type_, op = node.type, node.op if isinstance(node, ir.Intrinsic) else None
-    parts = [node]
+def error_of(node: ir.Expr) -> tuple[ir.Expr, float]:
+    """A size, and by how many of its ulps a node may err. What may cancel has its operands'."""
+    op, parts = node.op if isinstance(node, ir.Intrinsic) else None, [node]
     if isinstance(node, (ir.Add, ir.Sub)) or op in _CANCELLING:
-        parts = [cast(type_, child) for child in node.children]
-    size = reduce(ir.Add, map(magnitude, parts))
-    most = ir.const(type_, _PUSH * _EPSILON[type_] * (_ULPS[op] if op else 1))
+        is_fraction = op is Op.LERP and not node.children[2].type.is_float
+        parts = [cast(node.type, child) for child in node.children[: 2 if is_fraction else None]]
+    return reduce(ir.Add, map(magnitude, parts)), _ULPS[op] if op else 1
+
+
+def _pushed(node: ir.Expr, share: ir.Expr, size: ir.Expr, ulps: float) -> ir.Expr:
+    """`share` runs from -1 to 1."""
+    type_ = node.type
+    most = ir.const(type_, _PUSH * _EPSILON[type_] * ulps)
     pushed = ir.Add(node, ir.Mul(size, ir.Mul(most, cast(type_, share))))
     return ir.Select(ir.LT(size, ir.const(type_, math.inf)), pushed, node)
 

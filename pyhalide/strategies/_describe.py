@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping
+import itertools
+from collections.abc import Container, Mapping
 from typing import Any
 
 import pyhalide as hl
@@ -11,27 +11,11 @@ from pyhalide import graph, ir
 from pyhalide.api.expr import is_undefined, node_of, wrap
 from pyhalide.api.types import Enum
 from pyhalide.strategies._schedule import Argument, Code, Symbol, identifier
-from pyhalide.strategies._values import type_text
+from pyhalide.strategies._spelling import Speller, Text
 
 Names = Mapping[Any, str]  # the variable for each ir.Array, and for the ir.Var of each Param
 
-_OPERATORS: dict[type, str] = {
-    ir.Add: "({} + {})",
-    ir.Sub: "({} - {})",
-    ir.Mul: "({} * {})",
-    ir.Div: "({} / {})",
-    ir.Mod: "({} % {})",
-    ir.Min: "hl.min({}, {})",
-    ir.Max: "hl.max({}, {})",
-    ir.LT: "({} < {})",
-    ir.LE: "({} <= {})",
-    ir.EQ: "({} == {})",
-    ir.NE: "({} != {})",
-    ir.And: "({} & {})",
-    ir.Or: "({} | {})",
-    ir.Not: "hl.logical_not({})",
-    ir.Select: "hl.select({}, {}, {})",
-}
+_WIDTH = 200  # of an argument, beyond which its parts get variables
 
 
 class Describer:
@@ -39,6 +23,7 @@ class Describer:
 
     def __init__(self, names: Names, pipeline: graph.Pipeline) -> None:
         self.names, self._outputs = dict(names), pipeline.outputs
+        self._parts = (f"part{n}" for n in itertools.count())
 
     def __call__(self, value: Any) -> Argument:
         match value:
@@ -77,28 +62,20 @@ class Describer:
             return int(root.value)
         params = {}
 
-        def show(node: Any, operands: list[str]) -> str:
-            match node:
-                case ir.Const(type_, number):
-                    return _constant(type_, number)
-                case ir.Var(name):
-                    if node not in self.names:
-                        self.names[node] = identifier(name, set(self.names.values()))
-                    if origin is not None:
-                        params[self.names[node]] = wrap(node, origin)
-                    return self.names[node]
-                case ir.Shape(array, part, dimension):
-                    buffer = ".output_buffers()[0]" * (array in self._outputs)
-                    return f"{self._func(array).name}{buffer}.dim({dimension}).{part}()"
-                case ir.Cast(type_):
-                    return f"hl.cast({type_text(type_)}, {operands[0]})"
-            if type(node) not in _OPERATORS:
-                raise ValueError(f"A Schedule holds only operators on Params and sizes: {root}")
-            if isinstance(node, (ir.LT, ir.LE)) and isinstance(node.a, ir.Const):
-                return f"({operands[1]} >{'=' * isinstance(node, ir.LE)} {operands[0]})"
-            return _OPERATORS[type(node)].format(*operands)
+        def symbol(node: ir.Var | ir.Shape) -> Text:
+            if isinstance(node, ir.Shape):
+                return shape_text(node, self._func(node.array).name, self._outputs)
+            if node not in self.names:
+                self.names[node] = identifier(node.name, set(self.names.values()))
+            if origin is not None:
+                params[self.names[node]] = wrap(node, origin)
+            return Text(self.names[node])
 
-        return Code(ir.fold(root, show), params=params)
+        def fresh() -> str:
+            return identifier(next(self._parts), set(self.names.values()))
+
+        speller = Speller([root], symbol, fresh, _WIDTH)
+        return Code(speller.typed(root).code, params=params, lines=tuple(speller.lines))
 
     def _func(self, array: ir.Array) -> Symbol:
         if array not in self.names:
@@ -113,11 +90,6 @@ class Describer:
         return Code("hl.LoopLevel({}, {}, {})", (*args, level.stage_index()))
 
 
-def _constant(type_: ir.Type, number: float) -> str:
-    if type_ is ir.INT32:
-        return str(number)
-    if type_.is_float:
-        wide = f"hl.f64({number if math.isfinite(number) else f'float({str(number)!r})'})"
-    else:
-        wide = f"hl.{'i' if type_.is_signed else 'u'}64({int(number)})"
-    return f"hl.cast({type_text(type_)}, {wide})"
+def shape_text(shape: ir.Shape, variable: str, outputs: Container[ir.Array]) -> Text:
+    buffer = ".output_buffers()[0]" * (shape.array in outputs)
+    return Text(f"{variable}{buffer}.dim({shape.dimension}).{shape.field}()")

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +13,8 @@ import pyhalide as hl
 from pyhalide import graph, ir
 from pyhalide.api import internals
 from pyhalide.api.expr import node_of, wrap
-from pyhalide.api.func import func_of
+from pyhalide.api.scheduling import listed
+from pyhalide.api.state import Directive as Entry
 from pyhalide.strategies._describe import Describer
 from pyhalide.strategies._schedule import Directive, derived_name, identifier
 
@@ -21,7 +23,7 @@ class Unscheduled:
     """A pipeline with no directives, and a variable for each Func, input and Param.
 
     The variables follow from the definitions alone, so they are the same under any schedule, and
-    for a pipeline that is built a second time.
+    for a pipeline that is built a second time. `copies` has those for `Func(image)`.
     """
 
     def __init__(self, pipeline: hl.Func | hl.Pipeline) -> None:
@@ -37,6 +39,11 @@ class Unscheduled:
         for key in keys:
             name = self.names[key] = identifier(re.sub(r"\$\d+$", "", key.name), self.variables)
             self.variables[name] = handles[key]
+        self.copies: dict[str, hl.Func] = {}
+        for name, image in self.variables.items():
+            if isinstance(image, hl.ImageParam) and _array(hl.Func(image)) not in self.names:
+                taken = self.variables.keys() | self.copies.keys()
+                self.copies[identifier(f"{name}_im", taken)] = hl.Func(image)
 
     def schedulable(self) -> dict[ir.Array, str]:
         return {
@@ -51,42 +58,73 @@ def reset(pipeline: hl.Func | hl.Pipeline) -> None:
 
 def read_directives(pipeline: hl.Func | hl.Pipeline) -> tuple[Directive, ...]:
     """The calls that made the schedule of `pipeline`, in the order in which they were made."""
-    plain = Unscheduled(pipeline)
-    handles = [plain.variables[name] for name in plain.schedulable().values()]
-    names = {_array(hl.Func(plain.variables[name])): name for name in plain.schedulable().values()}
-    entries = []
-    while handles:
-        handle = handles.pop()
-        for entry in internals.directives_of(handle):
-            entries.append((entry, _array(hl.Func(handle))))
-            if entry.result and entry.result.array not in names:
-                names[entry.result.array] = ""
-                handles.append(func_of(entry.result))
-    describe, directives = Describer({**plain.names, **names}, plain.graph), []
-    cases: dict[tuple[Any, ...], str] = {}  # the variable for each specialization
-    for entry, array in sorted(entries, key=lambda pair: pair[0].serial):
-        keywords = (describe.keyword(key, value) for key, value in entry.keywords.items())
-        is_global = entry.name == "in_" and any(one is None for one in entry.arguments)
-        args = () if is_global else (*map(describe, entry.arguments), *keywords)
-        stage = (array, entry.stage, *map(node_of, entry.conditions))
-        if entry.conditions:
-            directive = Directive(cases[stage], None, entry.name, args)
-        else:
-            func, update = describe.names[array], entry.stage and entry.stage - 1
-            directive = Directive(func, update, entry.name, args)
-        taken = {*describe.names.values(), *cases.values()}
+    return History(Unscheduled(pipeline)).directives
+
+
+class History:
+    """`names` adds to those of `plain` the variables for what the `directives` make or mention."""
+
+    def __init__(self, plain: Unscheduled, *, with_refused: bool = False) -> None:
+        names = {**plain.names, **{_array(func): name for name, func in plain.copies.items()}}
+        self._describe = Describer(names, plain.graph)
+        self._cases: dict[tuple[Any, ...], str] = {}  # the variable for each specialization
+        self._images = {
+            _array(hl.Func(image)): name
+            for name, image in plain.variables.items()
+            if isinstance(image, hl.ImageParam)
+        }
+        self.names, handles = self._describe.names, {**plain.variables, **plain.copies}
+        self.states = {_array(f): f._func for f in handles.values() if isinstance(f, hl.Func)}
+        pending, entries = list(self.states.values()), list[tuple[Entry, ir.Array, bool]]()
+        while pending:
+            state = pending.pop()
+            entries += ((entry, state.array, False) for entry in state.plan.log)
+            entries += ((entry, state.array, True) for entry in state.plan.refused if with_refused)
+            for made in (entry.result for entry in state.plan.log if entry.result):
+                if made.array not in self.states:
+                    self.states[made.array] = made
+                    pending.append(made)
+        entries.sort(key=lambda found: found[0].serial)
+        self.directives = tuple(filter(None, itertools.starmap(self._read, entries)))
+
+    def _read(self, entry: Entry, array: ir.Array, is_refused: bool) -> Directive | None:
+        if is_refused:
+            with suppress(TypeError, ValueError, KeyError):  # no Schedule can say it
+                directive = self._directive(entry, array)
+                return directive and replace(directive, is_refused=True)
+            return None
+        if (directive := self._directive(entry, array)) is None:
+            return None
+        taken = {*self.names.values(), *self._cases.values()}
         if entry.name == "specialize":
             (condition,) = *entry.arguments, *entry.keywords.values()
-            if (case := (*stage, node_of(condition))) in cases:
-                continue
-            cases[case] = derived_name(directive, taken)
-            directive = replace(directive, result=cases[case])
+            case = (array, entry.stage, *map(node_of, (*entry.conditions, condition)))
+            if case in self._cases:
+                return None
+            result = self._cases[case] = derived_name(directive, taken)
         elif entry.result:
-            made = describe.names[entry.result.array] or derived_name(directive, taken)
-            describe.names[entry.result.array] = made
-            directive = replace(directive, result=made)
-        directives.append(directive)
-    return tuple(directives)
+            result = self.names.setdefault(entry.result.array, derived_name(directive, taken))
+        else:
+            return directive
+        return replace(directive, result=result)
+
+    def _directive(self, entry: Entry, array: ir.Array) -> Directive | None:
+        """A wrapper for the Funcs of some other pipeline is no part of this one's schedule."""
+        describe, arguments, keywords = self._describe, entry.arguments, entry.keywords
+        if array not in self.names:
+            return None
+        if entry.name in ("in_", "clone_in"):
+            given = [one for one in (*arguments, *keywords.values()) if one is not None]
+            consumers = [func for func in listed(given) if func._func.cells in self.names]
+            if given and not consumers:
+                return None
+            arguments, keywords = (consumers,) if consumers[1:] else tuple(consumers), {}
+        args = *map(describe, arguments), *itertools.starmap(describe.keyword, keywords.items())
+        if entry.conditions:
+            case = self._cases[(array, entry.stage, *map(node_of, entry.conditions))]
+            return Directive(case, None, entry.name, args)
+        func = (entry.name == "in_" and self._images.get(array)) or self.names[array]
+        return Directive(func, entry.stage and entry.stage - 1, entry.name, args)
 
 
 @contextmanager

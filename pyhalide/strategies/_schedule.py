@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import keyword
 import re
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import pyhalide as hl
+from pyhalide.strategies._spelling import quoted
+
+_RESERVED = ("hl", "np", "float", "range")  # what printed source uses besides its own variables
 
 
 @dataclass(frozen=True)
@@ -21,11 +24,15 @@ class Symbol:
 
 @dataclass(frozen=True)
 class Code:
-    """Any other argument, as Python with a `{}` for each of `args`, and the Params it mentions."""
+    """Any other argument, as Python with a `{}` for each of `args`, and the Params it mentions.
+
+    `lines` come before it, and give variables to the parts of a large expression.
+    """
 
     text: str
     args: tuple[Argument, ...] = ()
     params: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    lines: tuple[str, ...] = ()
 
 
 Argument = int | Symbol | Code | tuple["Argument", ...]
@@ -35,7 +42,8 @@ Argument = int | Symbol | Code | tuple["Argument", ...]
 class Directive:
     """One call: `result = func.update(update).method(*args)`, less the parts that are None.
 
-    `func` is the variable of a Func, or of the Stage that `specialize` returned.
+    `func` is the variable of a Func, or of the Stage that `specialize` returned. A call that
+    `is_refused` has no effect here, but Halide may accept it.
     """
 
     func: str
@@ -43,6 +51,7 @@ class Directive:
     method: str
     args: tuple[Argument, ...] = ()
     result: str | None = None
+    is_refused: bool = False
 
     def symbols(self) -> list[Symbol]:
         """The Vars, RVars and Funcs among its arguments."""
@@ -79,48 +88,36 @@ class Schedule:
         """Replaces the schedule of `pipeline`. If a directive is refused, the old one stays."""
         from pyhalide.strategies import _live
 
-        variables = _live.Unscheduled(pipeline).variables
+        plain = _live.Unscheduled(pipeline)
+        variables = plain.variables
         made = {each.result for each in self.directives}
         named = {name for each in self.directives for name in each.funcs()}
-        if missing := sorted(named - made - variables.keys()):
+        if missing := sorted(named - made - variables.keys() - plain.copies.keys()):
             raise ValueError(f"The schedule names {missing}, but the pipeline has {[*variables]}.")
         with _live.restored_on_error(pipeline):
             _live.reset(pipeline)
-            execute(str(self), {"hl": hl, **self._params(), **variables})
+            execute(str(self), {"hl": hl, **self._params(), **variables, **plain.copies})
 
     def __str__(self) -> str:
+        return "\n".join(line for lines in self._lines() for line in lines)
+
+    def _lines(self) -> tuple[list[str], list[str]]:
+        """Those that make its Vars, and those that make its calls."""
         symbols = dict.fromkeys(s for each in self.directives for s in each.symbols())
-        taken = {name for each in self.directives for name in (*each.funcs(), each.result or "")}
-        taken.update(self._params())
-        variables, lines = {}, []
+        taken, variables, declarations = self._variables(), {}, []
         for symbol in symbols:
-            if symbol.kind == "Func":
-                variables[symbol] = symbol.name
-            elif symbol.name == "__outermost":
-                variables[symbol] = "hl.Var.outermost()"
-            else:
+            if symbol.kind != "Func" and symbol.name != "__outermost":
                 variables[symbol] = variable = identifier(symbol.name, taken)
                 taken.add(variable)
-                lines.append(f"{variable} = hl.{symbol.kind}({_quoted(symbol.name)})")
+                declarations.append(f"{variable} = hl.{symbol.kind}({quoted(symbol.name)})")
+        calls = (lines_of(each, variables.__getitem__) for each in self.directives)
+        return declarations, [line for lines in calls for line in lines]
 
-        def show(argument: Argument) -> str:
-            if isinstance(argument, tuple):
-                is_pair = len(argument) == 2 and (
-                    _kinds(argument) == ["RVar", "Var"] or isinstance(argument[1], Code)
-                )
-                return ("({})" if is_pair else "[{}]").format(", ".join(map(show, argument)))
-            if isinstance(argument, Symbol):
-                return variables[argument]
-            if isinstance(argument, Code):
-                return argument.text.format(*map(show, argument.args))
-            return str(argument)
-
-        for each in self.directives:
-            result = f"{each.result} = " if each.result else ""
-            stage = "" if each.update is None else f".update({each.update})"
-            call = f"{each.method}({', '.join(map(show, each.args))})"
-            lines.append(f"{result}{each.func}{stage}.{call}")
-        return "\n".join(lines)
+    def _variables(self) -> set[str]:
+        """All but those of its Vars."""
+        found = {name for each in self.directives for name in (*each.funcs(), each.result or "")}
+        lines = (line for each in self.directives for code in _codes(each) for line in code.lines)
+        return {*found, *self._params(), *(line.partition(" ")[0] for line in lines)}
 
     def __repr__(self) -> str:
         return str(self) or "Schedule()"
@@ -141,15 +138,46 @@ class Schedule:
         return Schedule(tuple(kept))
 
     def _params(self) -> dict[str, Any]:
-        codes = (a for each in self.directives for a in _flatten(each.args) if isinstance(a, Code))
+        codes = (code for each in self.directives for code in _codes(each))
         return {name: param for code in codes for name, param in code.params.items()}
+
+
+def lines_of(directive: Directive, variable_of: Callable[[Symbol], str]) -> list[str]:
+    """A directive as Python, given the variables of its Vars and RVars."""
+
+    def show(argument: Argument) -> str:
+        if isinstance(argument, tuple):
+            is_pair = len(argument) == 2 and (
+                _kinds(argument) == ["RVar", "Var"] or isinstance(argument[1], Code)
+            )
+            return ("({})" if is_pair else "[{}]").format(", ".join(map(show, argument)))
+        if isinstance(argument, Code):
+            return argument.text.format(*map(show, argument.args))
+        if not isinstance(argument, Symbol):
+            return str(argument)
+        if argument.kind == "Func":
+            return argument.name
+        return "hl.Var.outermost()" if argument.name == "__outermost" else variable_of(argument)
+
+    result = f"{directive.result} = " if directive.result else ""
+    stage = "" if directive.update is None else f".update({directive.update})"
+    args = ", ".join(map(show, directive.args))
+    call = [f"{result}{directive.func}{stage}.{directive.method}({args})"]
+    if directive.is_refused:
+        call = [
+            "try:",
+            f"    {call[0]}",
+            "except hl.HalideError:",
+            "    pass  # pyhalide refuses it",
+        ]
+    return [*(line for code in _codes(directive) for line in code.lines), *call]
 
 
 def identifier(name: str, taken: Container[str]) -> str:
     """A Python variable that is like `name`, and is not taken."""
     variable = stem = re.sub(r"\W|^(?=\d)|^$", "_", name, flags=re.ASCII)
     number = 1
-    while variable in taken or variable == "hl" or keyword.iskeyword(variable):
+    while variable in taken or variable in _RESERVED or keyword.iskeyword(variable):
         number += 1
         variable = f"{stem}_{number}"
     return variable
@@ -173,8 +201,8 @@ def _flatten(arguments: tuple[Argument, ...]) -> Iterator[Argument]:
             yield from _flatten(argument if isinstance(argument, tuple) else argument.args)
 
 
-def _quoted(name: str) -> str:
-    return f'"{name}"' if re.fullmatch(r"[\w$.]*", name) else repr(name)
+def _codes(directive: Directive) -> list[Code]:
+    return [argument for argument in _flatten(directive.args) if isinstance(argument, Code)]
 
 
 def _kinds(arguments: tuple[Argument, ...]) -> list[str]:

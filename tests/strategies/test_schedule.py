@@ -40,13 +40,13 @@ xi = hl.Var("xi")
 r_x = hl.RVar("r$x")
 u = hl.Var("u")
 y = hl.Var("y")
-total.split(x, x, xi, (width * 2), tail=hl.TailStrategy.GuardWithIf)
+total.split(x, x, xi, width * 2, tail=hl.TailStrategy.GuardWithIf)
 total_intm = total.update(0).rfactor([(r_x, u)])
 total_intm.compute_at(hl.LoopLevel(total, y, 1))
 image_wrapper = image.in_(rows)
 image_wrapper.compute_root()
 rows.compute_root()
-rows.parallel(y, (image.dim(1).extent() / 8), hl.TailStrategy.GuardWithIf)"""
+rows.parallel(y, image.dim(1).extent() / 8, hl.TailStrategy.GuardWithIf)"""
 
 
 def test_it_prints_the_calls_in_order():
@@ -79,8 +79,8 @@ def test_the_rest_of_the_directives_are_read_printed_and_applied():
     schedule = Schedule.of(s.out)
     assert str(schedule).splitlines()[-6:] == [
         "right.compute_with(left.update(0), y, [(y, hl.LoopAlignStrategy.AlignEnd)])",
-        "out_case = out.specialize((gain > hl.cast(hl.Float(32), hl.f64(1.5))))",
-        "out_case_case = out_case.specialize((image.dim(0).extent() == 20))",
+        "out_case = out.specialize(gain > 1.5)",
+        "out_case_case = out_case.specialize(image.dim(0).extent() == 20)",
         "out_case_case.vectorize(x, 2)",
         "out_case.unroll(x, 2)",
         "out.specialize_fail('{gain}')",

@@ -1,0 +1,102 @@
+"""A pipeline as a script, alone or with all that one run of it needs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from pyhalide import graph
+from pyhalide.api.running import Realizable, destinations_in
+from pyhalide.oracle._build import Build, PassCrashed
+from pyhalide.oracle._cases import Case, Cases
+from pyhalide.oracle._subject import Subject
+from pyhalide.oracle._trial import Trial
+from pyhalide.source import Script
+from pyhalide.strategies import Schedule
+
+_MODULES = ("pyhalide", "halide")
+
+
+def as_python(
+    subject: Realizable,
+    sizes: Any = None,
+    *,
+    schedule: Schedule | None = None,
+    module: str = "pyhalide",
+) -> str:
+    """Stand-alone source that defines `pipeline`: the definitions, and then the schedule.
+
+    With `sizes`, which is what `realize` takes, it also holds the inputs and Params, and computes
+    `outputs`. Those that are not bound get the values that `check` makes up. `schedule` takes the
+    place of the pipeline's own, and `module` is "pyhalide" or "halide".
+    """
+    if module not in _MODULES:
+        raise ValueError(f'module is "pyhalide" or "halide", not {module!r}.')
+    seen = Subject(subject)
+    if sizes is None:
+        return seen.script(schedule).text(module)
+    cases = Cases(seen, sizes)
+    if cases.is_many:
+        raise ValueError("as_python takes one list of sizes.")
+    pipeline = cases.pipeline
+    build = Build(seen.rescheduled(schedule, pipeline.strided) if schedule else pipeline)
+    try:
+        case = cases.make(build.first)[0]
+    except PassCrashed as error:
+        raise error.__cause__ or error from None
+    if not isinstance(case, Case):
+        raise case[1]
+    trial = Trial(build, case)
+    if case.made_up:
+        trial.tame()
+    script, bindings, outputs = _parts(seen, schedule, trial)
+    ending = [f"outputs = pipeline.realize({outputs})"]
+    if case.destinations:
+        ending = [f"outputs = {outputs}", "pipeline.realize(outputs)"]
+    return script.text(module, bindings, ending)
+
+
+def bound_source(subject: Realizable, outputs: Any = None) -> str:
+    """With the inputs and Params that are bound, and if these are buffers, with `outputs`."""
+    seen = Subject(subject)
+    views, strided = seen.frozen.bind_inputs(all_needed=False)
+    params = {one.var: one.value for one in seen.frozen.snapshot.params if one.value is not None}
+    script, ending = seen.script(None, strided=strided), []
+    if outputs is not None and (storages := destinations_in(outputs)):
+        buffers = (script.buffer("", one.type, *one.views) for one in storages)
+        ending.append(f"outputs = [{', '.join(buffers)}]")
+    return script.text("pyhalide", [*script.bindings(views, params)], ending)
+
+
+def reproducer(
+    seen: Subject, schedule: Schedule | None, trial: Trial | None, options: Sequence[str]
+) -> str:
+    """A script that checks one run again. With no `trial`, the fault needs no data."""
+    script, bindings, outputs = (
+        _parts(seen, schedule, trial) if trial else (seen.script(schedule), [], "None")
+    )
+    call = f"hl.check({', '.join(['pipeline', outputs, *options])}).raise_if_failed()"
+    return script.text("pyhalide", bindings, [call])
+
+
+def _parts(seen: Subject, schedule: Schedule | None, trial: Trial) -> tuple[Script, list[str], str]:
+    """The script, the lines that bind its inputs, and its outputs as `realize` takes them."""
+    arguments, pipeline = trial.arguments, trial.build.pipeline
+    script = seen.script(schedule, strided=pipeline.strided)
+    bindings = [*script.bindings(arguments.views, arguments.params)]
+    region, *others = set(arguments.requests.values())
+    is_dense = not set(pipeline.strided) & set(pipeline.outputs)
+    if trial.is_fresh and is_dense and not (others or any(region.mins)):
+        return script, bindings, str(list(region.extents))
+    buffers = (
+        script.buffer("", type_, _zeroed(view) if trial.is_fresh else view)
+        for array in pipeline.outputs
+        for type_, view in zip(array.types, arguments.views[array], strict=True)
+    )
+    return script, bindings, f"[{', '.join(buffers)}]"
+
+
+def _zeroed(view: graph.View) -> graph.View:
+    """The buffers of a fresh output belong to the Trial, and hold nothing."""
+    view.data[...] = 0
+    return view
