@@ -50,6 +50,7 @@ from pyhalide.api.choices import (
     undef,
     unsafe_promise_clamped,
 )
+from pyhalide.api.compiling import compile_standalone_runtime
 from pyhalide.api.dimensions import Dimension
 from pyhalide.api.effects import print, print_when, require
 from pyhalide.api.either_var import VarOrRVar
@@ -129,6 +130,7 @@ from pyhalide.api.generator_context import (
     GeneratorContext,
     active_generator_context,
 )
+from pyhalide.api.generator_main import main
 from pyhalide.api.generator_members import (
     ArgInfo,
     ArgInfoDirection,
@@ -305,6 +307,7 @@ __all__ = [
     "check",
     "clamp",
     "collect_profiles",
+    "compile_standalone_runtime",
     "concat_bits",
     "cos",
     "cosh",
@@ -359,6 +362,7 @@ __all__ = [
     "likely_if_innermost",
     "log",
     "logical_not",
+    "main",
     "max",
     "maximum",
     "memoize_tag",

@@ -75,6 +75,8 @@ def forbidden_imports(installed_as, text):
     }
     # What is not a layer is one of the names that the package exports.
     reached = {name if name in MAY_IMPORT else "__init__" for name in reached}
+    if installed_as == Path("pyhalide/api/tools.py"):
+        reached -= set(TOOLS)  # lazily too
     return reached - MAY_IMPORT[layer] - {layer, "errors"}
 
 

@@ -24,8 +24,6 @@ def _shared(methods: str) -> list[str]:
     return [f"{owner}.{method}" for method in methods.split() for owner in ("Func", "Pipeline")]
 
 
-_USE_A_CALLABLE = "Use compile_to_callable() to run it, or compile_to_lowered_stmt() to read it."
-
 _GPUS = Absence(
     [], "this version of pyhalide does not run on GPUs", "Use a Target that has no GPU feature."
 )
@@ -33,7 +31,7 @@ ABSENCES = (
     Absence(
         _shared("compile_to_bitcode compile_to_llvm_assembly"),
         "it needs LLVM",
-        _USE_A_CALLABLE,
+        "Use compile_to_c(), and give that file to clang with -emit-llvm.",
     ),
     Absence(
         ["install_dir", "load_plugin"],
@@ -43,14 +41,13 @@ ABSENCES = (
     Absence(
         [
             *_shared(
-                """compile_to compile_to_assembly compile_to_c compile_to_file compile_to_header
-                compile_to_module compile_to_multitarget_object_files compile_to_object
-                compile_to_multitarget_static_library compile_to_static_library"""
+                """compile_to_module compile_to_multitarget_object_files
+                compile_to_multitarget_static_library"""
             ),
-            *("Module", "compile_standalone_runtime", "link_modules", "main"),
+            *("Module", "link_modules"),
         ],
-        "this version of pyhalide does not compile to files",
-        _USE_A_CALLABLE,
+        "each file that pyhalide compiles holds one function, for one target",
+        "Call compile_to() for each, with a name of its own, and link them together.",
     ),
     Absence(
         ["propagate_adjoints", "Derivative"],

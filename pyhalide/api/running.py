@@ -15,6 +15,7 @@ from pyhalide.api.advice import advice_on
 from pyhalide.api.buffer import Buffer, buffer_over, storage_of
 from pyhalide.api.callables import Compilable
 from pyhalide.api.cells import bind_cells
+from pyhalide.api.compiling import Exportable
 from pyhalide.api.context import default_name, warn
 from pyhalide.api.freezing import Snapshot, freeze
 from pyhalide.api.lists import unpacked
@@ -220,7 +221,7 @@ def _one_or_all(buffers: list[Buffer]) -> Buffer | tuple[Buffer, ...]:
     return buffers[0] if len(buffers) == 1 else tuple(buffers)
 
 
-class Realizable(Compilable, Observable):
+class Realizable(Compilable, Exportable, Observable):
     """What Funcs and Pipelines can both do."""
 
     @property
