@@ -5,11 +5,15 @@ With no --size or --inputs it tries small awkward sizes, which is the quickest w
 
 from __future__ import annotations
 
-from argparse import ArgumentParser, Namespace
+import warnings
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from pyhalide import ir
-from pyhalide.cli.command import Outcome, Status, in_our_words, usable_engine
+from pyhalide.api.scheduling import trusting_orders
+from pyhalide.cli import files
+from pyhalide.cli.command import Outcome, Status, UsageError, in_our_words, usable_engine
 from pyhalide.cli.loading import load
 from pyhalide.cli.source import add_source_arguments, source_from
 
@@ -19,12 +23,30 @@ if TYPE_CHECKING:
 EXAMPLES = """
     pyhalide check blur.hlpipe
     pyhalide check blur.hlpipe --inputs blur.npz --json
+    pyhalide check blur.hlpipe --against halide --reproducer fault.py
     pyhalide check blur.py:blur --input photo.png --size 640x480 --no-reference
 """
+
+_LONGEST_WAIT = 1_000_000
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_source_arguments(parser)
+    parser.add_argument(
+        "--against",
+        choices=("halide",),
+        help="also run it in the installed Halide, and report where that goes wrong",
+    )
+    parser.add_argument(
+        "--timeout",
+        metavar="SECONDS",
+        type=_seconds,
+        default=300.0,
+        help="how long Halide may take over one run before that is a fault; by default 300",
+    )
+    parser.add_argument(
+        "--reproducer", metavar="PATH", help="if there is a fault, write a script that shows it"
+    )
     parser.add_argument(
         "--engine",
         choices=("vm", "native"),
@@ -48,12 +70,23 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
 
 
+def _seconds(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) <= _LONGEST_WAIT:
+            return float(text)
+    raise ArgumentTypeError(f"{text!r} is not a number of seconds above 0, up to {_LONGEST_WAIT}")
+
+
 def run(options: Namespace) -> Outcome:
     from pyhalide.oracle import check
 
     for engine in options.engine or ["vm"]:
         usable_engine(engine)
-    loaded = load(source_from(options))
+    source = source_from(options)
+    if options.reproducer:
+        files.check_writable(options.reproducer, source.path)
+    with trusting_orders():
+        loaded = load(source)
     report = check(
         loaded.pipeline,
         loaded.sizes,
@@ -61,9 +94,20 @@ def run(options: Namespace) -> Outcome:
         engines=options.engine,
         thorough=options.thorough,
         blame=not options.no_blame,
+        against=options.against,
+        timeout=options.timeout,
     )
     status = Status.OK if report.ok else Status.FAULT if report.faults else Status.USAGE
-    return Outcome(in_our_words(str(report)), _report_data(report), status)
+    text, data = in_our_words(str(report)), _report_data(report) | {"reproducer": None}
+    if options.reproducer and report.faults:
+        try:
+            files.write_text(options.reproducer, report.reproducer())
+        except (ValueError, UsageError) as error:  # the report must not be lost with it
+            warnings.warn(f"There is no reproducer. {error}", stacklevel=1)
+        else:
+            text += f"\n{options.reproducer} shows the fault."
+            data["reproducer"] = options.reproducer
+    return Outcome(text, data, status)
 
 
 def _report_data(report: Report) -> dict[str, Any]:
@@ -72,6 +116,7 @@ def _report_data(report: Report) -> dict[str, Any]:
         "faults": [_fault_data(fault) for fault in report.faults],
         "runs": [one._asdict() for one in report.runs],
         "skipped": [one._asdict() for one in report.skipped],
+        "refused": [one._asdict() for one in report.refused],
         "left_out": {name: in_our_words(why) for name, why in report.left_out.items()},
         "tolerance": report.tolerance,
         "branches": report.branches,

@@ -1,4 +1,4 @@
-"""Prints a pipeline's loop nest, its IR after any pass, or its C."""
+"""Prints a pipeline's loop nest, its IR after any pass, its C, or its source in Python."""
 
 from __future__ import annotations
 
@@ -15,12 +15,14 @@ EXAMPLES = """
     pyhalide show blur.hlpipe
     pyhalide show blur.py:blur --ir --after vectorize_loops
     pyhalide show blur.hlpipe --c --output blur.c
+    pyhalide show blur.hlpipe --python
 """
 
 _FORMS = {
     "loops": "the loop nest, which is the default",
     "ir": "the IR after the native engine's last pass, or the one that --after names",
     "c": "the C that the native engine compiles on this machine",
+    "python": "the definitions and schedule as a script; with a size, also its data and a run",
 }
 
 
@@ -47,6 +49,8 @@ def run(options: Namespace) -> Outcome:
             text = _ir(loaded, options.after)
         case "c":
             text = _c(loaded)
+        case "python":
+            text = _python(loaded)
     if not options.output:
         return Outcome(text, {"form": form, "text": text})
     files.write_text(options.output, text)
@@ -76,3 +80,12 @@ def _c(loaded: Loaded) -> str:
     from pyhalide.oracle import lower_to, pass_names
 
     return source_of(lower_to(loaded.pipeline, pass_names()[-1])).text
+
+
+def _python(loaded: Loaded) -> str:
+    from pyhalide.oracle import as_python
+
+    try:
+        return as_python(loaded.pipeline, loaded.sizes)
+    except ValueError as error:  # it has something that source cannot hold
+        raise UsageError(str(error)) from None

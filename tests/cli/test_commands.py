@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import shlex
 import signal
 import subprocess
@@ -122,6 +123,31 @@ def test_the_loop_nest_and_the_ir(command, blur):
     assert "The passes are build_loop_nest, " in command("show p.py:blur --after x").refusal
     assert "goes with --ir" in command("show p.py:blur --c --after drop_hints").refusal
     assert "is the pipeline itself" in command("show p.py:blur -o p.py").refusal
+
+
+def test_a_file_as_python_computes_the_same(command, blur):
+    hl.serialize_pipeline(hl.Pipeline(runpy.run_path("p.py")["blur"]), "p.hlpipe")
+    assert command("run p.py:blur --size 5x4 -o a.npz").ok
+    assert command("show p.hlpipe --python -o plain.py").ok
+    assert "vectorized" in command("show plain.py:pipeline").ok.out
+    assert command("run plain.py:pipeline --inputs a.npz -o b.npy").ok
+    assert command("show p.hlpipe --python --inputs a.npz -o whole.py").ok
+    output = runpy.run_path("whole.py")["outputs"]
+    for result in np.load("b.npy"), np.asarray(output):
+        assert np.array_equal(result, np.load("a.npz")["out_0"])
+
+
+def test_a_python_stage_has_no_source_and_the_report_survives_that(command, script):
+    script("""
+        f, g = hl.Func("f"), hl.Func("g")
+        f.define_extern(lambda region: np.int32(region[0]), [], hl.Int(32), 1)
+        g[x] = hl.undef(hl.Int(32))
+        g[x] += f.compute_root()[x]
+    """)
+    assert "Python" in command("show p.py:g --python").refusal
+    ended = command("check p.py:g --size 2 --reproducer fault.py --json")
+    assert (ended.status, len(ended.json["faults"]), ended.json["reproducer"]) == (1, 1, None)
+    assert "There is no reproducer." in ended.err and not Path("fault.py").exists()
 
 
 def test_the_c_compiles(command, blur):
