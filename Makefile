@@ -13,7 +13,7 @@ EXTENSION_SOURCES := $(filter-out %.so %/__pycache__,$(wildcard pyhalide/_fast/*
 EXPANDED := $(patsubst %.in,build/generated/%,$(filter %.pyx.in,$(EXTENSION_SOURCES)))
 TYPED := build/typed
 
-.PHONY: demo test campaign planted lint bench build clean
+.PHONY: demo test campaign planted lint bench screenshot build clean
 
 demo: build $(STAMPS)/demo.group
 	$(BIN)/python examples/sharpen.py
@@ -46,6 +46,10 @@ bench: build $(STAMPS)/bench.group
 	$(BIN)/python benchmarks/checking.py
 	$(BIN)/python benchmarks/programs.py
 	$(BIN)/python benchmarks/memory.py
+
+# The README's picture. It needs chromium.
+screenshot: build $(STAMPS)/test.group
+	$(BIN)/python -m tests.replay.screenshot
 
 build: $(STAMPS)/built
 

@@ -183,10 +183,12 @@ if _TYPE_CHECKING:
     from pyhalide import imageio as imageio
     from pyhalide.formats import deserialize_parameters, deserialize_pipeline, serialize_pipeline
     from pyhalide.oracle import check, count_work, values_of
+    from pyhalide.replay import visualize
 else:
     _TOOLS = {
         "formats": ("deserialize_parameters", "deserialize_pipeline", "serialize_pipeline"),
         "oracle": ("check", "count_work", "values_of"),
+        "replay": ("visualize",),
     }
 
     def __getattr__(name: str) -> object:
@@ -420,6 +422,7 @@ __all__ = [
     "user_context_value",
     "values_of",
     "vars",
+    "visualize",
     "widen_right_add",
     "widen_right_mul",
     "widen_right_sub",

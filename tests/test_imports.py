@@ -37,6 +37,7 @@ TOOLS = [
     "strategies",
     "source",
     "oracle",
+    "replay",
     "fuzzing",
     "cli",
     "__main__",
