@@ -43,6 +43,9 @@ def define_entry(library: Library, unit: ReadableUnit) -> None:
     subjects = {one: unit.names.string(one.subject) for one in library.buffers}
     user_context = f"(void *){variables[library.user_context]}" if library.user_context else "0"
     lines = [f"Context context[1] = {{{{{user_context}, 0}}}};"]
+    for one, name in variables.items():
+        if not (one.var if isinstance(one, Scalar) else one.array) and one != library.user_context:
+            lines.append(f"(void){name};")
     for one, subject in subjects.items():
         lines.append(f"TRY(check_shape(context, {variables[one]}, {subject}, {one.dimensions}));")
     if library.answers_queries:
@@ -116,7 +119,7 @@ def _constant(unit: ReadableUnit, array: ir.Array, view: graph.View) -> str:
         words = list(map(hex, cells.view(type_.dtype).tolist()))
     else:
         words = [str(int(cell)) for cell in cells.tolist()]
-    name = unit.names.named(f"{array.name}.cells")
+    name = unit.names.named(f"{array.name}.cells", is_global=True)
     rows = textwrap.indent(textwrap.fill(commas(words) or "0", WIDTH - 2), "  ")
     unit.functions.append(f"static const {scalar_name(type_)} {name}[] UNUSED = {{\n{rows}\n}};\n")
     return name

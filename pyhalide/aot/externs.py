@@ -23,6 +23,10 @@ class Stages:
         self.definitions: list[str] = []
         self.most_dimensions = 1
 
+    @property
+    def symbols(self) -> set[str]:
+        return {_function(extern).symbol for extern in self._stages}
+
     def asking(self, site: ir.Query, values: Expressions, answer: str) -> str:
         """A call that puts the value of a Query in `answer`."""
         needs = site.action
@@ -98,7 +102,9 @@ class Stages:
                 value = "context->user_context" if is_context else f"(void *)(uintptr_t){value}"
             passed.append(value)
             scalars += 1
-        declared, call, stage = (names.named(f"{result}.{x}") for x in ("extern", "call", "stage"))
+        declared, call, stage = (
+            names.named(f"{result}.{x}", is_global=True) for x in ("extern", "call", "stage")
+        )
         self.definitions.append(
             f"int {declared}({commas(types)}) SYMBOL({names.string(function.symbol)});\n"
             f"static int {call}(Context *context UNUSED, const Slot *scalars UNUSED, "

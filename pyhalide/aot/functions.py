@@ -105,7 +105,7 @@ class _Function(Function):
         used, offered = words_in(body), {("Context *", "context"): "context", **parameters}
         passed = {key: argument for key, argument in offered.items() if key[1] in used}
         declared = commas(f"{kind}{' ' * (kind[-1] != '*')}{each}" for kind, each in passed)
-        function = self.unit.names.named(name)
+        function = self.unit.names.named(name, is_global=True)
         self.unit.functions.append(f"OUTLINE int {function}({declared or 'void'}) {{\n{body}\n}}\n")
         can_fail = len(re.findall(r"\b(?:return|TRY)\b", body)) > 1
         return f"{function}({commas(passed.values())})", can_fail

@@ -11,7 +11,7 @@ from pyhalide.codegen.types import scalar_name
 
 
 def reflection(library: Library, names: Names) -> str:
-    name, table = library.name, names.named(f"{library.name}.arguments")
+    name, table = library.name, names.named(f"{library.name}.arguments", is_global=True)
     passed = (
         f"arguments[{k}]" if isinstance(one, Buffer) else f"*({one.c_type}*)arguments[{k}]"
         for k, one in enumerate(library.parameters)

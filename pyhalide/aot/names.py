@@ -49,6 +49,11 @@ def identifier(text: str) -> str:
     return stem if stem[0].isalpha() else f"n{stem}"
 
 
+def as_written(name: str) -> str:
+    """Without the number that tells a Func from the earlier ones of its name."""
+    return re.sub(r"\$\d+", "", name)
+
+
 def words_in(code: str) -> set[str]:
     return set(re.findall(r"\w+", re.sub(r'/\*.*?\*/|"(?:\\.|[^"\\])*"', " ", code, flags=re.S)))
 
@@ -65,13 +70,14 @@ class Names:
 
     def __init__(self) -> None:
         self._serials = itertools.count()
-        self._named: list[str] = []
+        self._named: dict[str, bool] = {}  # whether each is declared outside any function
         self._strings: dict[str, str] = {}
 
-    def named(self, text: str) -> str:
+    def named(self, text: str, *, is_global: bool = False) -> str:
         """Of several with one name, the first keeps it."""
-        self._named.append(f"{identifier(text)}{NAMED}{next(self._serials)}")
-        return self._named[-1]
+        placeholder = f"{identifier(as_written(text))}{NAMED}{next(self._serials)}"
+        self._named[placeholder] = is_global
+        return placeholder
 
     def temporary(self, prefix: str) -> str:
         return f"{prefix}{TEMPORARY}{next(self._serials)}"
@@ -85,8 +91,11 @@ class Names:
         self._strings[placeholder] = " ".join(map(quoted, parts or [""]))
         return placeholder
 
-    def resolve(self, code: str, reserved: Iterable[str] = ()) -> str:
-        """Fills in the placeholders, avoiding `reserved` and every word that the code has."""
+    def resolve(self, code: str, reserved: Iterable[str] = (), shadowable: str = "") -> str:
+        """Fills in the placeholders, avoiding `reserved` and every word that the code has.
+
+        One local variable may take the word `shadowable`.
+        """
         used = words_in(code)
         taken, chosen = {*used, *reserved, *_KEYWORDS}, dict(self._strings)
         counts: Counter[str] = Counter()
@@ -102,7 +111,10 @@ class Names:
         for placeholder in filter(used.__contains__, self._named):
             stem = placeholder.partition(NAMED)[0]
             is_risky = stem in _KEYWORDS or _LIKE_A_MACRO_OR_TYPE.fullmatch(stem)
-            chosen[placeholder] = choose(f"{stem}_" if is_risky else stem, "_")
+            if stem == shadowable and not self._named[placeholder]:
+                chosen[placeholder], shadowable = stem, ""
+            else:
+                chosen[placeholder] = choose(f"{stem}_" if is_risky else stem, "_")
 
         def fill(match: re.Match[str]) -> str:
             if match[0] not in chosen:

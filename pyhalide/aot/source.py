@@ -60,7 +60,7 @@ _DISABLE = """\
 
 
 class NameInUse(Exception):
-    """The file has another use for the name of its function."""
+    """The file has another use for the name of its function, or of one that it calls."""
 
 
 def source(library: Library) -> str:
@@ -85,9 +85,10 @@ def source(library: Library) -> str:
         fixed_part("hooks.c") * library.has_runtime,
     ]
     declared = _global_names("".join((*before, *after)))
-    if declared & {library.name, f"{library.name}_argv", f"{library.name}_metadata"}:
-        raise NameInUse
-    pipeline = wrapped(unit.names.resolve(code, {*declared, "context"}))
+    declared.add("context")
+    if clashes := declared & {library.name, *unit.stages.symbols}:
+        raise NameInUse(min(clashes))
+    pipeline = wrapped(unit.names.resolve(code, declared | unit.stages.symbols, library.name))
     return "\n".join(filter(None, [*before, "/* The pipeline */\n", pipeline, *after]))
 
 

@@ -39,31 +39,27 @@ class Machine(NamedTuple):
     os: str
 
 
-class Toolchain:
-    """The compiler that CC names, which must build for `machine`."""
+def compile_for(machine: Machine, source: str, name: str, *, to_assembly: bool = False) -> bytes:
+    """An object file, or assembly, from the compiler that CC names."""
+    flags = [*_FLAGS, *["-fopenmp"] * ("\n#pragma omp" in source), "-S" if to_assembly else "-c"]
+    with tempfile.TemporaryDirectory(prefix="pyhalide-") as folder:
+        code, result = Path(folder, f"{name}.c"), Path(folder, "result")
+        code.write_text(source, encoding="ascii")
+        _run([*_compiler_for(machine), *flags, "-o", str(result), str(code)])
+        return result.read_bytes()
 
-    def __init__(self, machine: Machine) -> None:
-        self._compiler = list(find_compiler().command)
-        processor = _PROCESSORS.get((machine.arch, machine.bits), machine.arch)
-        actual = _run([*self._compiler, "-dumpmachine"]).strip()
-        if not re.match(f"(?:{processor}).*(?:{_SYSTEMS.get(machine.os, machine.os)})", actual):
-            raise RunError(
-                f"The target is {'-'.join(map(str, machine))}, but the C compiler "
-                f"{shlex.join(self._compiler)} builds for {actual}. Set CC to a cross-compiler, "
-                "such as aarch64-linux-gnu-gcc, or use compile_to_c()."
-            )
 
-    def compile(self, source: str, name: str, *, to_assembly: bool = False) -> bytes:
-        flags = [
-            *_FLAGS,
-            *["-fopenmp"] * ("\n#pragma omp" in source),
-            "-S" if to_assembly else "-c",
-        ]
-        with tempfile.TemporaryDirectory(prefix="pyhalide-") as folder:
-            code, result = Path(folder, f"{name}.c"), Path(folder, "result")
-            code.write_text(source, encoding="ascii")
-            _run([*self._compiler, *flags, "-o", str(result), str(code)])
-            return result.read_bytes()
+def _compiler_for(machine: Machine) -> Sequence[str]:
+    command = find_compiler().command
+    processor = _PROCESSORS.get((machine.arch, machine.bits), machine.arch)
+    actual = _run([*command, "-dumpmachine"]).strip()
+    if not re.match(f"(?:{processor}).*(?:{_SYSTEMS.get(machine.os, machine.os)})", actual):
+        raise RunError(
+            f"The target is {'-'.join(map(str, machine))}, but the C compiler "
+            f"{shlex.join(command)} builds for {actual}. Set CC to a cross-compiler, such as "
+            "aarch64-linux-gnu-gcc, or use compile_to_c()."
+        )
+    return command
 
 
 def archive(code: bytes, name: str) -> bytes:

@@ -74,7 +74,7 @@ class Argument:
         self._source, estimates = source, self.argument_estimates
         if isinstance(source, ParamSource):
             var = source.var
-            self.name, self.type = var.name, public_type(var.type)
+            self.name, self.type = var.name, public_type(source.type)
             estimates.scalar_min = expr(source.entry.min)
             estimates.scalar_max = expr(source.entry.max)
             if source.estimate is not None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -35,81 +35,6 @@ def target_to_compile(target: Target | None) -> Target:
     return result
 
 
-class _Code:
-    """C, and what the compiler makes of it. Each is made when it is first wanted."""
-
-    def __init__(self, target: Target) -> None:
-        self.target = target
-
-    @property
-    def name(self) -> str:
-        return "runtime"
-
-    def _emit(self) -> str:
-        return source.runtime()
-
-    @cached_property
-    def _text(self) -> str:
-        return self._emit()
-
-    @cached_property
-    def _toolchain(self) -> toolchain.Toolchain:
-        arch, system = spelling(self.target.arch), spelling(self.target.os)
-        return toolchain.Toolchain(toolchain.Machine(arch, self.target.bits, system))
-
-    @cached_property
-    def _object(self) -> bytes:
-        return self._toolchain.compile(self._text, self.name)
-
-    def makers(self) -> Makers:
-        return {
-            Kind.assembly: lambda: self._toolchain.compile(self._text, self.name, to_assembly=True),
-            Kind.c_source: lambda: self._text,
-            Kind.object: lambda: self._object,
-            Kind.static_library: lambda: toolchain.archive(self._object, self.name),
-        }
-
-
-class _Pipeline(_Code):
-    def __init__(
-        self, runner: Runner, arguments: Sequence[ArgumentLike], name: str, target: Target
-    ) -> None:
-        super().__init__(target)
-        self._runner, self._arguments, self._name = runner, checked_arguments(arguments), name
-
-    @cached_property
-    def _library(self) -> Library:
-        return library_of(self._runner.frozen(), self._arguments, self._name, self.target)
-
-    @property
-    def name(self) -> str:
-        return self._library.name
-
-    def _emit(self) -> str:
-        check_stands_alone(self._library.pipeline)
-        try:
-            return source.source(self._library)
-        except source.NameInUse:
-            fail(
-                f"The C for this pipeline has its own use for {self.name}.", "Pass another fn_name."
-            )
-
-    def _statement(self, *, is_html: bool, is_conceptual: bool) -> Callable[[], str]:
-        return lambda: statement(self._runner, self._arguments, self.target, is_html, is_conceptual)
-
-    def makers(self) -> Makers:
-        return {
-            **super().makers(),
-            Kind.c_header: lambda: header.header(self._library),
-            Kind.registration: lambda: header.registration(self._library),
-            Kind.hlpipe: lambda: tools.serialized(self._runner),
-            Kind.stmt: self._statement(is_html=False, is_conceptual=False),
-            Kind.stmt_html: self._statement(is_html=True, is_conceptual=False),
-            Kind.conceptual_stmt: self._statement(is_html=False, is_conceptual=True),
-            Kind.conceptual_stmt_html: self._statement(is_html=True, is_conceptual=True),
-        }
-
-
 def write_pipeline(
     runner: Runner,
     paths: Paths,
@@ -117,11 +42,46 @@ def write_pipeline(
     name: str,
     target: Target | None,
 ) -> None:
-    _write(_Pipeline(runner, arguments, name, target_to_compile(target)).makers(), paths)
+    listed, chosen = checked_arguments(arguments), target_to_compile(target)
+    library = library_of(runner.frozen(), listed, name, chosen)
+    shown = partial(statement, runner, listed, chosen)
+    makers = {
+        **_compiled(partial(_source, library), library.name, chosen),
+        Kind.c_header: partial(header.header, library),
+        Kind.registration: partial(header.registration, library),
+        Kind.hlpipe: partial(tools.serialized, runner),
+        Kind.stmt: partial(shown, is_html=False, is_conceptual=False),
+        Kind.stmt_html: partial(shown, is_html=True, is_conceptual=False),
+        Kind.conceptual_stmt: partial(shown, is_html=False, is_conceptual=True),
+        Kind.conceptual_stmt_html: partial(shown, is_html=True, is_conceptual=True),
+    }
+    _write(makers, paths)
 
 
 def write_runtime(paths: Paths, target: Target | None) -> None:
-    _write(_Code(target_to_compile(target)).makers(), paths)
+    _write(_compiled(source.runtime, "runtime", target_to_compile(target)), paths)
+
+
+def _source(library: Library) -> str:
+    check_stands_alone(library.pipeline)
+    try:
+        return source.source(library)
+    except source.NameInUse as error:
+        problem = f"The C for this pipeline has its own use for the name {error}."
+    fail(problem, "Give that function another.")
+
+
+def _compiled(emit: Callable[[], str], name: str, target: Target) -> Makers:
+    """C, and what the system's tools make of it. Each is made at most once."""
+    machine = toolchain.Machine(spelling(target.arch), target.bits, spelling(target.os))
+    text = cache(emit)
+    code = cache(lambda: toolchain.compile_for(machine, text(), name))
+    return {
+        Kind.c_source: text,
+        Kind.assembly: lambda: toolchain.compile_for(machine, text(), name, to_assembly=True),
+        Kind.object: code,
+        Kind.static_library: lambda: toolchain.archive(code(), name),
+    }
 
 
 def _write(makers: Makers, paths: Paths) -> None:

@@ -37,7 +37,7 @@ def main() -> None:
     except KeyError as error:
         parser.error(f"-e has no output {error}. Choose among {', '.join(_KINDS)}.")
     if options.t > 0:
-        faulthandler.dump_traceback_later(options.t, exit=True)
+        faulthandler.dump_traceback_later(options.t, exit=True, file=2)
     try:
         written = _compile(options, kinds, Target(settings.pop("target")), settings)
     except HalideError as error:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from pyhalide import graph, ir
 from pyhalide.aot.library import Buffer, Library, Scalar
-from pyhalide.aot.names import identifier, is_identifier
+from pyhalide.aot.names import as_written, identifier, is_identifier
 from pyhalide.api.arguments import Argument, ArgumentKind, positions_in
 from pyhalide.api.context import checked_name, explain
 from pyhalide.api.sources import ArraySource, ParamSource, Source
@@ -47,8 +47,8 @@ def library_of(frozen: Frozen, arguments: Sequence[Argument], name: str, target:
     sources = {position: source for source, position in positions.items()}
     parameters = [_input(argument, sources.get(k)) for k, argument in enumerate(arguments)]
     for state in outputs:
-        types = state.array.types
-        names = [f"{state.name}.{k}" for k in range(len(types))] if types[1:] else [state.name]
+        types, stem = state.array.types, as_written(state.name)
+        names = [f"{stem}.{k}" for k in range(len(types))] if types[1:] else [stem]
         parameters += (_buffer(name, state, k, is_output=True) for k, name in enumerate(names))
     user_context = None
     if target.has_feature(_F.UserContext):
