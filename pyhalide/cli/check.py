@@ -113,7 +113,7 @@ def run(options: Namespace) -> Outcome:
 def _report_data(report: Report) -> dict[str, Any]:
     return {
         "subject": report.subject,
-        "faults": [_fault_data(fault) for fault in report.faults],
+        "faults": [fault_data(fault) for fault in report.faults],
         "runs": [one._asdict() for one in report.runs],
         "skipped": [one._asdict() for one in report.skipped],
         "refused": [one._asdict() for one in report.refused],
@@ -124,7 +124,7 @@ def _report_data(report: Report) -> dict[str, Any]:
     }
 
 
-def _fault_data(fault: Fault) -> dict[str, Any]:
+def fault_data(fault: Fault) -> dict[str, Any]:
     file, line = fault.location.file, fault.location.line
     return {
         "kind": fault.kind,

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable
+import sys
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Protocol
@@ -17,6 +18,7 @@ from pyhalide.errors import RunError
 _REWORDINGS = {
     r"allow_(extern|file)s=\[(.*?)\](?=\.$)": r"--allow-\1 \2",
     r"first, with ctypes\.CDLL\(path, ctypes\.RTLD_GLOBAL\)": "with LD_PRELOAD",
+    r"\bmax_events(?=[,.])": "--max-events",
     "reference=False": "--no-reference",
     "it is not in engines": "no --engine names it",
     "in place, pass buffers": "in place, give init_N in --inputs",
@@ -66,6 +68,24 @@ def in_our_words(message: str) -> str:
     for theirs, ours in _REWORDINGS.items():
         message = re.sub(theirs, ours, message)
     return message
+
+
+def harmless(text: str) -> str:
+    """A name in a file could hold characters that a terminal obeys."""
+    return re.sub(r"[\0-\x08\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
+
+
+def tell(message: str) -> None:
+    print(f"pyhalide: {harmless(in_our_words(message))}", file=sys.stderr)
+
+
+def whole_number(least: int, most: int = 10**15) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not (text.isdecimal() and len(text) < 20 and least <= int(text) <= most):
+            raise ArgumentTypeError(f"{text!r} is not a whole number from {least} to {most:,}")
+        return int(text)
+
+    return parse
 
 
 def usable_engine(choice: str | None) -> str:

@@ -6,7 +6,6 @@ import argparse
 import io
 import json
 import os
-import re
 import sys
 import traceback
 import warnings
@@ -16,7 +15,7 @@ from textwrap import dedent, indent
 from typing import Any, NoReturn
 
 from pyhalide.cli import check, info, profile, run, show
-from pyhalide.cli.command import Command, Outcome, Status, UsageError, in_our_words
+from pyhalide.cli.command import Command, Outcome, Status, UsageError, harmless, in_our_words, tell
 from pyhalide.cli.scripts import line_in_script
 from pyhalide.errors import HalideError, RunError, ScheduleError
 
@@ -31,8 +30,8 @@ JSON_VERSION = 1
 
 _EXAMPLES = """
     pyhalide run blur.hlpipe --input photo.png --output blurred.png
-    pyhalide check blur.py:blur
-    pyhalide show blur.py:blur --c
+    pyhalide check blur.py:blur --against halide
+    pyhalide show blur.py:blur --html --output blur.html
     pyhalide check --help
 """
 _STATUSES = "exit status: 0 if all is well, 1 for a fault, 2 for wrong usage or an unreadable file"
@@ -72,7 +71,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if "--json" in arguments:
         head = {"version": JSON_VERSION, "ok": outcome.status is Status.OK}
         text = json.dumps(head | outcome.data, indent=2, allow_nan=False)
-    text = _harmless(text) if sys.stdout.isatty() else text
+    text = harmless(text) if sys.stdout.isatty() else text
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -104,9 +103,8 @@ def _outcome(arguments: Sequence[str]) -> Outcome:
 
 
 def _failure(message: str, status: Status) -> Outcome:
-    message = in_our_words(message)
-    print(f"pyhalide: {_harmless(message)}", file=sys.stderr)
-    return Outcome("", {"error": message}, status)
+    tell(message)
+    return Outcome("", {"error": in_our_words(message)}, status)
 
 
 def _in_one_line(message: str) -> str:
@@ -114,11 +112,5 @@ def _in_one_line(message: str) -> str:
     return " ".join(line for line in message.split("\n") if line and not line.startswith("    "))
 
 
-def _harmless(text: str) -> str:
-    """A name in a file could hold characters that a terminal obeys."""
-    return re.sub(r"[\0-\x08\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
-
-
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    line = in_our_words(_in_one_line(str(message)))
-    print(f"pyhalide: warning: {_harmless(line)}", file=sys.stderr)
+    tell(f"warning: {_in_one_line(str(message))}")

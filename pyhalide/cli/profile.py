@@ -6,7 +6,7 @@ After a run to warm up, it repeats the pipeline. Times are means, and memory is 
 from __future__ import annotations
 
 import math
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from importlib.util import find_spec
@@ -15,7 +15,7 @@ from typing import TypeVar
 
 from pyhalide.api.profiling import FuncProfile, Profile, collect_profiles
 from pyhalide.api.target import TargetFeature, get_jit_target_from_environment
-from pyhalide.cli.command import Outcome, usable_engine
+from pyhalide.cli.command import Outcome, usable_engine, whole_number
 from pyhalide.cli.completing import completed
 from pyhalide.cli.loading import load
 from pyhalide.cli.source import add_source_arguments, source_from
@@ -37,14 +37,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--engine", choices=("vm", "native"), help="by default native, if there is a C compiler"
     )
     parser.add_argument(
-        "--runs", metavar="N", type=_count, help="by default, as many as take about a second"
+        "--runs",
+        metavar="N",
+        type=whole_number(1),
+        help="by default, as many as take about a second",
     )
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise ArgumentTypeError(f"{text!r} is not a positive whole number")
-    return int(text)
 
 
 def run(options: Namespace) -> Outcome:

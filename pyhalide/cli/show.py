@@ -1,21 +1,27 @@
-"""Prints a pipeline's loop nest, its IR after any pass, its C, or its source in Python."""
+"""Shows the loop nest, the IR after any pass, the C, Python source, or a replay in HTML."""
 
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from contextlib import nullcontext
+from dataclasses import replace
 
+from pyhalide.api.scheduling import trusting_orders
 from pyhalide.api.target import get_jit_target_from_environment
 from pyhalide.api.target_queries import resolve_queries
 from pyhalide.cli import files
-from pyhalide.cli.command import Outcome, UsageError, listed
+from pyhalide.cli.check import fault_data
+from pyhalide.cli.command import Outcome, Status, UsageError, listed, tell, whole_number
 from pyhalide.cli.loading import Loaded, load
 from pyhalide.cli.source import add_source_arguments, source_from
+from pyhalide.errors import RunError
 
 EXAMPLES = """
     pyhalide show blur.hlpipe
     pyhalide show blur.py:blur --ir --after vectorize_loops
     pyhalide show blur.hlpipe --c --output blur.c
     pyhalide show blur.hlpipe --python
+    pyhalide show blur.py:blur --html --size 16x16 --output blur.html
 """
 
 _FORMS = {
@@ -23,6 +29,7 @@ _FORMS = {
     "ir": "the IR after the native engine's last pass, or the one that --after names",
     "c": "the C that the native engine compiles on this machine",
     "python": "the definitions and schedule as a script; with a size, also its data and a run",
+    "html": "a page that replays a run, with any fault of that run marked",
 }
 
 
@@ -32,29 +39,66 @@ def add_arguments(parser: ArgumentParser) -> None:
     for form, about in _FORMS.items():
         forms.add_argument(f"--{form}", dest="form", action="store_const", const=form, help=about)
     parser.add_argument("--after", metavar="PASS", help="a pass, from build_loop_nest onwards")
+    parser.add_argument(
+        "--check",
+        action="store_true",
+        help="for --html: first do all that `check` does, and replay the run that fails",
+    )
+    parser.add_argument(
+        "--max-events",
+        metavar="N",
+        type=whole_number(1),
+        help="for --html: how many accesses to replay",
+    )
     parser.add_argument("-o", "--output", metavar="PATH", help="write it to a file")
 
 
 def run(options: Namespace) -> Outcome:
-    source, form = source_from(options), options.form or ("ir" if options.after else "loops")
-    if options.after and form != "ir":
-        raise UsageError(f"--after goes with --ir, not with --{form}.")
+    source, form = source_from(options), _form(options)
     if options.output:
         files.check_writable(options.output, source.path)
-    loaded = load(source)
-    match form:
-        case "loops":
-            text = _loops(loaded)
-        case "ir":
-            text = _ir(loaded, options.after)
-        case "c":
-            text = _c(loaded)
-        case "python":
-            text = _python(loaded)
+    with trusting_orders() if form == "html" else nullcontext():
+        loaded = load(source)
+    shown = _page(loaded, options) if form == "html" else Outcome(_text(loaded, form, options), {})
     if not options.output:
-        return Outcome(text, {"form": form, "text": text})
-    files.write_text(options.output, text)
-    return Outcome("", {"form": form, "file": options.output})
+        return replace(shown, data={"form": form, "text": shown.text, **shown.data})
+    files.write_text(options.output, shown.text)
+    return Outcome("", {"form": form, "file": options.output, **shown.data}, shown.status)
+
+
+def _form(options: Namespace) -> str:
+    """A flag that goes with only one form is enough to choose it."""
+    form: str | None = options.form
+    for flag, own in (("after", "ir"), ("check", "html"), ("max_events", "html")):
+        if getattr(options, flag):
+            if form not in (None, own):
+                raise UsageError(f"--{flag.replace('_', '-')} goes with --{own}, not --{form}.")
+            form = own
+    return form or "loops"
+
+
+def _text(loaded: Loaded, form: str, options: Namespace) -> str:
+    if form == "ir":
+        return _ir(loaded, options.after)
+    return {"loops": _loops, "c": _c, "python": _python}[form](loaded)
+
+
+def _page(loaded: Loaded, options: Namespace) -> Outcome:
+    from pyhalide.oracle import check
+    from pyhalide.replay import visualize
+
+    report = check(loaded.pipeline, loaded.sizes) if options.check else None
+    sizes = None if report is not None and report.faults else loaded.sizes
+    limit = {"max_events": options.max_events} if options.max_events else {}
+    try:
+        view = visualize(loaded.pipeline, sizes, report=report, **limit)
+    except RunError as error:  # the size is ruled out, or is too large
+        raise UsageError(str(error)) from None
+    faults = [] if view.report is None else view.report.faults
+    for fault in faults:
+        tell(str(fault))
+    data = {"faults": [fault_data(fault) for fault in faults]}
+    return Outcome(view.html, data, Status.FAULT if faults else Status.OK)
 
 
 def _loops(loaded: Loaded) -> str:

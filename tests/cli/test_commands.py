@@ -9,6 +9,7 @@ import subprocess
 import sys
 from importlib import metadata
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ import pytest
 import pyhalide as hl
 from pyhalide.cli import info
 from pyhalide.cli.main import COMMANDS, main, make_parser
+from tests.replay.pipelines import data_of
 
 DOCS = Path(__file__).parents[2] / "docs" / "command-line.md"
 PYHALIDE = [sys.executable, "-m", "pyhalide"]
@@ -148,6 +150,27 @@ def test_a_python_stage_has_no_source_and_the_report_survives_that(command, scri
     ended = command("check p.py:g --size 2 --reproducer fault.py --json")
     assert (ended.status, len(ended.json["faults"]), ended.json["reproducer"]) == (1, 1, None)
     assert "There is no reproducer." in ended.err and not Path("fault.py").exists()
+
+
+def test_a_page_is_written_and_warns_of_its_limit(command, blur):
+    assert command("show p.py:blur --html -o a.html").ok == (0, "", "")
+    assert Path("a.html").read_bytes().lower().startswith(b"<!doctype html>")
+    ended = command("show p.py:blur --size 20x20 --max-events 100").ok
+    assert "blur at [20, 20]" in ended.out and "raise --max-events." in ended.err
+
+
+def test_a_page_marks_a_fault_and_can_look_for_one(command, script):
+    script("""
+        table, f = hl.Buffer(np.arange(4, dtype=np.int32)), hl.Func("f")
+        f[x] = table[hl.unsafe_promise_clamped(x, 0, 3)]
+    """)
+    assert command("show p.py:f --html --size 4 --check --json").ok.json["faults"] == []
+    for flags in "--size 5", "--check":
+        ended = command(f"show p.py:f --html {flags} --json -o a.html")
+        (fault,) = ended.json["faults"]
+        assert ended.status == 1 and fault["kind"] in ended.err
+        page = SimpleNamespace(html=Path("a.html").read_text(encoding="utf-8"))
+        assert [marked["kind"] for marked in data_of(page)["faults"]] == [fault["kind"]]
 
 
 def test_the_c_compiles(command, blur):
