@@ -25,7 +25,7 @@ class Ledger:
 
     def __init__(self, pipeline: Pipeline) -> None:
         self._definitions = _as_written(pipeline)
-        self._price = _COMPILE + _COMPILE_A_STAGE * len(self._definitions)
+        self.price = _COMPILE + _COMPILE_A_STAGE * len(self._definitions)
         self._last_requests: object = None
         self._foreseen = 0.0
         self.spent = 0.0
@@ -39,7 +39,7 @@ class Ledger:
         if arguments.requests != self._last_requests:
             self._foreseen = self._foresee(arguments)
             self._last_requests = dict(arguments.requests)
-        return self._price - self._foreseen
+        return self.price - self._foreseen
 
     @cached_property
     def _operations(self) -> list[int]:

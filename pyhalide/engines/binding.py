@@ -26,7 +26,7 @@ class Binding:
 
     def __init__(self, program: Program, kernel: Kernel) -> None:
         self._kernel, self._buffers = kernel, program.buffers
-        self._params, self.engine = program.params, kernel.engine
+        self._params = program.params
         self._callers: dict[int, Caller] = {}
         self._halves = [var for var in program.params if var.type.is_half]
         # Anything else needs the Arguments, or work in Python, at each run.

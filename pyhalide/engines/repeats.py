@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -15,7 +15,7 @@ from pyhalide.ir import Array, Var
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from pyhalide.engines.binding import Binding
+    from pyhalide.engines.builds import Builds
     from pyhalide.engines.executable import Executable
 
 __all__ = ["Call", "Order", "Repeat"]
@@ -31,21 +31,22 @@ class Order(NamedTuple):
 class Repeat:
     """A run on `arguments`, to be made again on other buffers of just the same layouts.
 
-    The values of `sizing` decide how large new outputs are, so a repeat keeps those. `patience`
-    says how long the vm may have run in all before the engine must be chosen afresh.
+    `patience` says how long the vm may have run in all before the engine must be chosen afresh.
     """
 
     def __init__(
         self,
         executable: Executable,
-        binding: Binding,
+        builds: Builds,
+        engine: str,
         arguments: Arguments,
         order: Order,
-        sizing: Container[Var],
         patience: float | None,
     ) -> None:
-        self._executable, self._binding, self._patience = executable, binding, patience
-        self._engine = binding.engine
+        _, touched, binding = builds.compile(engine)
+        assert touched and binding
+        self._executable, self._builds, self._binding = executable, builds, binding
+        self._engine, self._patience = engine, patience
         self._new_outputs = []
         buffers = list(order.buffers)
         for array, region in arguments.requests.items():
@@ -54,7 +55,10 @@ class Repeat:
                     buffers.append((array, component))
                     blueprint = Blueprint.like(array, view.data)
                     self._new_outputs.append((blueprint, window_of(view, region)))
-        pinned = sizing if self._new_outputs else ()
+        # A repeat keeps the values that the code assumes, and those that size its new outputs.
+        pinned: set[object] = {subject for subject, _ in builds.pipeline.assumed}
+        if self._new_outputs:
+            pinned.update(touched.params, *(c.value.vars for c in builds.pipeline.constraints))
         self._repeater = binding.repeater(
             arguments,
             {var: (position, var in pinned) for position, var in enumerate(order.params)},
@@ -70,10 +74,10 @@ class Repeat:
         try:
             if self._patience is None:
                 peak_bytes = self._repeater.launch(call, scalars)
-            elif executable.may_stay_on_vm(self._patience):
+            elif self._builds.may_stay_on_vm(self._patience):
                 start = perf_counter()
                 peak_bytes = self._repeater.launch(call, scalars)
-                executable.ledger.spent += perf_counter() - start
+                self._builds.ledger.spent += perf_counter() - start
             else:
                 return None
         except Failure as failure:

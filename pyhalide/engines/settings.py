@@ -6,7 +6,8 @@ import os
 
 from pyhalide.errors import RunError
 
-ENGINES = ("algorithm", "reference", "vm", "native")
+FAST_ENGINES = ("vm", "native")
+ENGINES = ("algorithm", "reference", *FAST_ENGINES)
 AUTO = "auto"
 _CHOICES = (*ENGINES, AUTO)
 

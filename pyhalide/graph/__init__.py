@@ -2,6 +2,7 @@
 
 from pyhalide.graph.arguments import Arguments, Region, View
 from pyhalide.graph.pipeline import (
+    Assumptions,
     Constraint,
     Definition,
     Extern,
@@ -42,6 +43,7 @@ __all__ = [
     "OUTERMOST",
     "Align",
     "Arguments",
+    "Assumptions",
     "Axis",
     "Bound",
     "Constraint",

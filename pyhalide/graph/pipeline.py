@@ -191,6 +191,10 @@ class Requirement(Entry):
     values: tuple[Expr, ...] = ()
 
 
+# The values that some Shapes and integer Params have in every call that gets this code.
+Assumptions = tuple[tuple[Shape | Var, int], ...]
+
+
 @dataclass(frozen=True)
 class Pipeline:
     """A snapshot of all that decides what code runs. Values and contents are bound at the call.
@@ -213,6 +217,7 @@ class Pipeline:
     is_traced: bool = False  # it reports its start and end, even if nothing else is traced
     trace_handler: Callable[[Any], object] | None = None
     is_profiled: bool = False
+    assumed: Assumptions = ()
 
     @cached_property
     def func_of(self) -> dict[Array, Func]:

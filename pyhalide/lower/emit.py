@@ -11,6 +11,7 @@ from pyhalide.analysis.simplify import assuming, make
 from pyhalide.ir import Expr, LoopKind, Stmt
 from pyhalide.lower import checks
 from pyhalide.lower.allocation import allocate, runs_ahead
+from pyhalide.lower.assume import assume
 from pyhalide.lower.cases import given
 from pyhalide.lower.declarations import declare
 from pyhalide.lower.externs import call_extern, loops_around_call
@@ -53,7 +54,7 @@ def build_loop_nest(pipeline: graph.Pipeline) -> ir.Program:
         touched=checks.bounds_answers(plan, touched),
         relaxed_floats=pipeline.relaxed_floats,
     )
-    return instrumented(plan, program)
+    return assume(instrumented(plan, program), pipeline.assumed)
 
 
 class _Emitter:

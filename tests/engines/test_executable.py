@@ -142,7 +142,7 @@ def test_the_algorithm_engine_needs_neither_lowering_nor_the_extensions():
 def test_a_repeat_call_compiles_and_evaluates_nothing(fast_engine, monkeypatch):
     pipeline = squares()
     engine_that_runs(pipeline, fast_engine)
-    monkeypatch.delattr("pyhalide.engines.executable.Executable._compile_afresh")
+    monkeypatch.delattr("pyhalide.engines.builds.Builds._compile_afresh")
     monkeypatch.delattr("pyhalide.engines.bounds.BoundsQuery._evaluate")
     monkeypatch.setattr(Pipeline, "__hash__", None)
     assert np.asarray(pipeline.realize([4], engine=fast_engine)).tolist() == [0, 1, 4, 9]
