@@ -5,6 +5,7 @@ VENV ?= .venv
 PYTEST_FLAGS ?=
 BENCH_FLAGS ?=
 CAMPAIGN_FLAGS ?= --programs 50000 --native 0.2 --halide 0.06
+SANITIZE_FLAGS ?= --programs 3000
 
 BIN := $(VENV)/bin
 STAMPS := $(VENV)/stamps
@@ -13,7 +14,7 @@ EXTENSION_SOURCES := $(filter-out %.so %/__pycache__,$(wildcard pyhalide/_fast/*
 EXPANDED := $(patsubst %.in,build/generated/%,$(filter %.pyx.in,$(EXTENSION_SOURCES)))
 TYPED := build/typed
 
-.PHONY: demo test campaign planted lint bench screenshot build clean
+.PHONY: demo test campaign sanitize planted lint bench screenshot build clean
 
 demo: build $(STAMPS)/demo.group
 	$(BIN)/python examples/sharpen.py
@@ -21,9 +22,12 @@ demo: build $(STAMPS)/demo.group
 test: build $(STAMPS)/test.group
 	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=8 $(PYTEST_FLAGS)
 
-# These two take long, and go on from where they were stopped.
+# These three take long, and go on from where they were stopped.
 campaign: build $(STAMPS)/test.group
 	$(BIN)/python -m tests.random.campaign build/campaign $(CAMPAIGN_FLAGS)
+
+sanitize: build $(STAMPS)/test.group
+	$(BIN)/python -m tests.random.compiled_campaign build/sanitize $(SANITIZE_FLAGS)
 
 planted: build $(STAMPS)/test.group
 	$(BIN)/python -m tests.random.planted build/planted

@@ -94,7 +94,7 @@ def _arguments(
             yield one.var, f"(uintptr_t){name}" if one.type is ir.HANDLE else name
     given = {(one.array, one.component): variables[one] for one in library.buffers}
     for buffer in program.buffers:
-        name = given.get((buffer.array, buffer.component))
+        name = given.get((buffer.array, buffer.component), "")
         view = library.constants.get(buffer.array)
         yield buffer.memory, _constant(unit, buffer.array, view) if view else f"{name}->host"
         stride = 1

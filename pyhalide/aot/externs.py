@@ -86,8 +86,9 @@ class Stages:
 
     def _define(self, extern: graph.Extern) -> str:
         function, names = _function(extern), self._names
-        result, types, passed = function.signature.result, [], []
-        buffers, scalars = 0, 0
+        result, buffers, scalars = function.signature.result, 0, 0
+        types: list[str] = []
+        passed: list[str] = []
         parameters = (*function.signature.parameters, result)
         for parameter, argument in zip(parameters, (*extern.arguments, None), strict=False):
             if isinstance(parameter, ir.Array):

@@ -181,7 +181,9 @@ class _Shapes:
             return old
         var = ir.Var(f"{array.name}.{step}.{shape.field}.{shape.dimension}", INDEX)
         self.statements.append(ir.LetStmt(var, ir.Select(self.asks[array], value, old)))
-        fits = index.all_of(map(index.less_equal, (INT32.min, value), (value, INT32.max)))
+        fits = index.all_of(
+            (index.less_equal(INT32.min, value), index.less_equal(value, INT32.max))
+        )
         template = "The {1} that {0} needs in dimension {2} is {3}, which does not fit int32."
         subjects = array, shape.field, shape.dimension
         message = Coded(template, subjects, code="buffer_extents_too_large")

@@ -45,7 +45,7 @@ def write_pipeline(
     listed, chosen = checked_arguments(arguments), target_to_compile(target)
     library = library_of(runner.frozen(), listed, name, chosen)
     shown = partial(statement, runner, listed, chosen)
-    makers = {
+    makers: Makers = {
         **_compiled(partial(_source, library), library.name, chosen),
         Kind.c_header: partial(header.header, library),
         Kind.registration: partial(header.registration, library),

@@ -146,7 +146,7 @@ class Exportable:
         from pyhalide.aot.names import identifier
 
         if isinstance(fn_name, Target):
-            fn_name, target = "", fn_name
+            target, fn_name = fn_name, ""
         base = fn_name or identifier(self._runner.outputs[0].name)
         self.compile_to({kind: filename or f"{base}{SUFFIXES[kind]}"}, arguments, fn_name, target)
 

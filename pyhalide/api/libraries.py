@@ -130,13 +130,13 @@ def check_stands_alone(pipeline: graph.Pipeline) -> None:
 def _needs_of(pipeline: graph.Pipeline) -> Iterator[tuple[str, str]]:
     untrace = "Trace it with realize(), and compile it with no trace directives or features."
     for func in pipeline.funcs:
-        function, tracing = func.extern and func.extern.function, func.tracing
+        function, tracing = func.extern.function if func.extern else None, func.tracing
         if function and not isinstance(function, NativeFunction):
             yield (
                 f"the extern stage {func.name} is the Python function {function}",
                 "Give define_extern() the name of a C function.",
             )
-        elif function and not is_identifier(function.symbol):
+        if isinstance(function, NativeFunction) and not is_identifier(function.symbol):
             yield (
                 f"the extern stage {func.name} calls {function.name!r}, which is no name in C",
                 "Give the name of a C function, or of a C++ one with NameMangling.CPlusPlus.",

@@ -18,7 +18,8 @@ from pyhalide.graph import Region
 from tests.random import checks
 from tests.random.checks import Failure
 
-_SANITIZED = "-O1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
+# Optimizing would triple the time, and drop operations before they are checked.
+_SANITIZED = "-O0 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
 _ENVIRONMENT = {"OMP_NUM_THREADS": "3", "OMP_WAIT_POLICY": "passive"}
 _FEATURES = {AVX2: "avx2", AVX512: "avx512_skylake", AVX512_VBMI: "avx512_cannonlake"}
 _MOST_ROUNDS = 4

@@ -7,10 +7,12 @@ import pytest
 
 from pyhalide.graph import Region
 from pyhalide.ir import INT32
+from pyhalide.strategies._choices import Recorded
+from pyhalide.strategies._definitions import Scope
+from pyhalide.strategies._draw import draw_program
 from pyhalide.strategies._program import Output, Program
 from tests.random import compiled, compiled_campaign
 from tests.random.compiled import TOOLCHAINS, Case
-from tests.random.compiled_campaign import outcomes
 
 SEEDS = {"gcc-sanitized": range(0, 4), "clang-sanitized": range(4, 8), "aarch64": range(8, 12)}
 RAMP = "x, f = hl.Var(), hl.Func()\nf[x] = x"
@@ -30,8 +32,9 @@ def scratch(tmp_path_factory):
 def test_compiled_programs_agree_with_the_algorithm(name, scratch):
     require(name)
     for seed in SEEDS[name]:
-        ((_, case, outcome),) = outcomes(seed, [name], scratch)
-        assert outcome == "agreed", f"{outcome}\n{case.program}"
+        case = Case(draw_program(Recorded(seed), Scope(max_funcs=4, large=seed % 2 == 0)))
+        failure = case.check(name, seed, scratch)
+        assert failure is None, f"{failure}\n{case.program}"
 
 
 @pytest.mark.parametrize(
