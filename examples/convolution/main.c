@@ -17,14 +17,17 @@ static void *take(void *user_context, size_t bytes) {
 
 static void keep(void *user_context, void *memory) {}
 
-static halide_buffer_t floats(void *host, halide_dimension_t dim[3]) {
-  return (halide_buffer_t){.host = host, .type = {halide_type_float, 32, 1}, .dimensions = 3, .dim = dim};
+typedef halide_dimension_t Shape[3]; /* a min, an extent and a stride for each dimension */
+
+static halide_buffer_t floats(void *host, Shape shape) {
+  struct halide_type_t type = {halide_type_float, 32, 1};
+  return (halide_buffer_t){.host = host, .type = type, .dimensions = 3, .dim = shape};
 }
 
 int main(void) {
-  halide_buffer_t in = floats(image, (halide_dimension_t[]){{0, 64, 1}, {0, 64, 64}, {0, 1, 4096}});
-  halide_buffer_t taps = floats(weights, (halide_dimension_t[]){{0, 2, 1}, {0, 3, 2}, {0, 3, 6}});
-  halide_buffer_t out = floats(result, (halide_dimension_t[]){{0, 64, 1}, {0, 64, 64}, {0, 2, 4096}});
+  halide_buffer_t in = floats(image, (Shape){{0, 64, 1}, {0, 64, 64}, {0, 1, 4096}});
+  halide_buffer_t taps = floats(weights, (Shape){{0, 2, 1}, {0, 3, 2}, {0, 3, 6}});
+  halide_buffer_t out = floats(result, (Shape){{0, 64, 1}, {0, 64, 64}, {0, 2, 4096}});
   if (!fread(image, sizeof image, 1, stdin) || !fread(weights, sizeof weights, 1, stdin)) {
     fputs("The input is too short.\n", stderr);
     return 1;

@@ -84,11 +84,12 @@ def source(library: Library) -> str:
         _DISABLE * bool(library.instructions.flags),
         fixed_part("hooks.c") * library.has_runtime,
     ]
-    declared = _global_names("".join((*before, *after)))
-    declared.add("context")
+    around = "".join((*before, *after))
+    declared = {"context", *_global_names(around)}
     if clashes := declared & {library.name, *unit.stages.symbols}:
         raise NameInUse(min(clashes))
-    pipeline = wrapped(unit.names.resolve(code, declared | unit.stages.symbols, library.name))
+    reserved = declared | _words_in_macros(around) | unit.stages.symbols
+    pipeline = wrapped(unit.names.resolve(code, reserved, library.name))
     return "\n".join(filter(None, [*before, "/* The pipeline */\n", pipeline, *after]))
 
 
@@ -114,13 +115,19 @@ def _enabling(target: Target) -> str:
     return _ENABLE.format(features=",".join(features)) if features else ""
 
 
+def _words_in_macros(code: str) -> set[str]:
+    """A variable with one of these names would change what a macro means."""
+    macros = re.findall(r"#define \w+(\(.*?\))?(.*)", code)
+    return set().union(*(words_in(body) - words_in(parameters) for parameters, body in macros))
+
+
 def _global_names(code: str) -> set[str]:
     """What it calls, its macros and types, and what else it declares outside functions."""
     code = re.sub(r'/\*.*?\*/|"(?:\\.|[^"\\\n])*"|(?m:^#pragma.*?$)', " ", code, flags=re.S)
     patterns = (
         r"(\w+)\(",
         r"#define (\w+)",
-        r"(?m)^(?:\}|static [\w ]+) (\w+)(?:;| =)",
+        r"(?m)(?:\}|^static [\w ]+) (\w+)(?:;| =)",
         r"\b(halide_(?:error_code|argument_kind|type)_\w+|\w+_t|[iuf]\d+(?:x\d+)?u?)\b",
     )
     return {name for pattern in patterns for name in re.findall(pattern, code)}

@@ -25,13 +25,14 @@ AWKWARD = [
         "%s%n",
     ),
     *("??/", "context", "status", "t1", "i64", "fail", "NULL", "linux", "entry", "9", "", "a\0b"),
-    *("{0}", "uint8_t", "splat_i32x4", "_to", "x" * 300),
+    *("{0}", "uint8_t", "splat_i32x4", "_to", "Workspace", "release", "x" * 300),
 ]
 
 
 def test_names_stay_text(tmp_path):
     params = [hl.Param(hl.Int(32), name) for name in AWKWARD]
-    last = image = hl.ImageParam(hl.Int(32), 1, "".join(AWKWARD))
+    image = hl.ImageParam(hl.Int(32), 1, "".join(AWKWARD))
+    last = hl.lambda_func(hl._0, image[hl._0 + hl.min(params[AWKWARD.index("status")], 0)])
     for name, param in zip(AWKWARD, params, strict=True):
         f, x = hl.Func(name), hl.Var(name or "x")
         f[x] = last[x] + param

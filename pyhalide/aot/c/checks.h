@@ -54,7 +54,8 @@ INLINE bool is_query(const halide_buffer_t *buffer) { return !buffer->host && !b
 /* What even a bounds query needs of a buffer. */
 OUTLINE int check_shape(Context *context, const halide_buffer_t *buffer, const char *subject,
                         int dimensions) {
-  if (!buffer) return fail(context, halide_error_code_buffer_argument_is_null, "%s is null.", subject);
+  if (!buffer)
+    return fail(context, halide_error_code_buffer_argument_is_null, "%s is null.", subject);
   if (buffer->dimensions != dimensions)
     return fail(context, halide_error_code_bad_dimensions,
                 "%s requires a buffer of exactly %d dimensions, but the buffer passed in has %d "
@@ -100,10 +101,12 @@ OUTLINE int check_cells(Context *context, const halide_buffer_t *buffer, const c
     return fail(context, halide_error_code_device_dirty_with_no_device_support,
                 "%s is dirty on a device, and this pipeline runs on the host.", subject);
   if (!buffer->host)
-    return fail(context, halide_error_code_host_is_null, "The host pointer of %s is null.", subject);
+    return fail(context, halide_error_code_host_is_null, "The host pointer of %s is null.",
+                subject);
   if ((uintptr_t)buffer->host % alignment)
     return fail(context, halide_error_code_unaligned_host_ptr,
-                "The host pointer of %s is not aligned to a %d bytes boundary.", subject, alignment);
+                "The host pointer of %s is not aligned to a %d bytes boundary.", subject,
+                alignment);
   return 0;
 }
 

@@ -76,9 +76,10 @@ OUTLINE void copy_cells(const Crop *to, char *place, const Crop *from, char *ori
     __builtin_memcpy(place, origin, size);
     return;
   }
-  for (i64 i = 0; i < to->dim[d].extent; i++)
-    copy_cells(to, place + i * to->dim[d].stride * size, from,
-               origin + (i + to->dim[d].min - from->dim[d].min) * from->dim[d].stride * size, d - 1);
+  halide_dimension_t a = to->dim[d], b = from->dim[d];
+  for (i64 i = 0; i < a.extent; i++)
+    copy_cells(to, place + i * a.stride * size, from,
+               origin + (i + a.min - b.min) * b.stride * size, d - 1);
 }
 
 /* A stage that wants to fill more than is needed fills a workspace, and its part is copied. */
@@ -110,6 +111,6 @@ OUTLINE int compute_stage(Context *context, const Stage *stage, const Slot *scal
   }
   TRY(call_stage(context, stage, scalars, crops));
   for (int k = 0; k < stage->outputs; k++)
-    copy_cells(wanted + k, wanted[k].host, &wider, (char *)(cells + k * count), wider.dimensions - 1);
+    copy_cells(wanted + k, wanted[k].host, &wider, crops[first + k].host, wider.dimensions - 1);
   return 0;
 }

@@ -33,7 +33,9 @@ HOOK(halide_free_t, halide_set_custom_free, free_hook, default_free)
 HOOK(halide_error_handler_t, halide_set_error_handler, error_hook, default_error)
 HOOK(halide_print_t, halide_set_custom_print, print_hook, default_print)
 
-WEAK void *halide_malloc(void *user_context, size_t bytes) { return malloc_hook(user_context, bytes); }
+WEAK void *halide_malloc(void *user_context, size_t bytes) {
+  return malloc_hook(user_context, bytes);
+}
 WEAK void halide_free(void *user_context, void *memory) { free_hook(user_context, memory); }
-WEAK void halide_error(void *user_context, const char *message) { error_hook(user_context, message); }
+WEAK void halide_error(void *user_context, const char *text) { error_hook(user_context, text); }
 WEAK void halide_print(void *user_context, const char *text) { print_hook(user_context, text); }

@@ -10,7 +10,10 @@ typedef enum halide_type_code_t {
 struct halide_type_t { uint8_t code, bits; uint16_t lanes; };
 
 /* The stride counts elements. */
-typedef struct halide_dimension_t { int32_t min, extent, stride; uint32_t flags; } halide_dimension_t;
+typedef struct halide_dimension_t {
+  int32_t min, extent, stride;
+  uint32_t flags;
+} halide_dimension_t;
 
 enum { halide_buffer_flag_host_dirty = 1, halide_buffer_flag_device_dirty = 2 };
 
