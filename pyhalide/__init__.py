@@ -181,11 +181,13 @@ from pyhalide.host.memo import evict_memoized, set_memoize_limit
 
 if _TYPE_CHECKING:
     from pyhalide import imageio as imageio
+    from pyhalide.autodiff import Derivative, propagate_adjoints
     from pyhalide.formats import deserialize_parameters, deserialize_pipeline, serialize_pipeline
     from pyhalide.oracle import check, count_work, values_of
     from pyhalide.replay import visualize
 else:
     _TOOLS = {
+        "autodiff": ("Derivative", "propagate_adjoints"),
         "formats": ("deserialize_parameters", "deserialize_pipeline", "serialize_pipeline"),
         "oracle": ("check", "count_work", "values_of"),
         "replay": ("visualize",),
@@ -225,6 +227,7 @@ __all__ = [
     "BufferDimension",
     "Callable",
     "DefinitionError",
+    "Derivative",
     "DeviceAPI",
     "Dimension",
     "EvictionKey",
@@ -378,6 +381,7 @@ __all__ = [
     "print",
     "print_when",
     "product",
+    "propagate_adjoints",
     "random_float",
     "random_int",
     "random_uint",

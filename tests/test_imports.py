@@ -34,6 +34,7 @@ TOOLS = [
     "workers",
     "imageio",
     "formats",
+    "autodiff",
     "strategies",
     "source",
     "oracle",

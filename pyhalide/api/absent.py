@@ -50,11 +50,6 @@ ABSENCES = (
         "Call compile_to() for each, with a name of its own, and link them together.",
     ),
     Absence(
-        ["propagate_adjoints", "Derivative"],
-        "this version of pyhalide does not differentiate pipelines",
-        "Define the gradient as Funcs of its own.",
-    ),
-    Absence(
         ["Pipeline.apply_autoscheduler", "AutoSchedulerResults"],
         "this version of pyhalide has no autoscheduler",
         "Schedule it with compute_root(), vectorize() and parallel().",

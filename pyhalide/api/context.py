@@ -17,7 +17,9 @@ from pyhalide.ir import NOWHERE, Location
 T = TypeVar("T")
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
-_OUR_FOLDERS = tuple(os.path.join(_PACKAGE, folder, "") for folder in ("api", "formats", "oracle"))
+_OUR_FOLDERS = tuple(
+    os.path.join(_PACKAGE, folder, "") for folder in ("api", "autodiff", "formats", "oracle")
+)
 _COMMAND_FOLDER = os.path.join(_PACKAGE, "cli", "")
 _uses_of_name: dict[str, Iterator[int]] = {}
 _uses_of_prefix: dict[str, Iterator[int]] = {}
