@@ -55,3 +55,6 @@ cdef struct Context:
 
     # The Func that this thread is computing, or 0. A Task starts with that of its loop.
     volatile int activity
+
+    # The vm's loops share one Task, so it says here which is starting. Emitted C leaves this out.
+    const void* loop

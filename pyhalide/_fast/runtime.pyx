@@ -13,6 +13,7 @@ from pyhalide.errors import RunError
 include "runtime_system.pxi"
 include "runtime_scratch.pxi"
 include "runtime_threads.pxi"
+include "runtime_loops.pxi"
 include "runtime_profile.pxi"
 
 cdef extern from * nogil:
@@ -103,6 +104,7 @@ cdef class Team:
         self.run.next_signal_check = 0
         self.workers[0].hears_signals = True
         self.workers[0].context.activity = 0
+        self.workers[0].context.loop = NULL
         if profiler is not None:
             profiler.start(&self.run)
         with nogil:

@@ -177,6 +177,7 @@ cdef const Word* parallel(const Word* pc, Register* r) noexcept nogil:
     cdef Fork fork = Fork(pc, r)
     cdef int status = 0
     if index(pc + 3, r) < index(pc + 4, r):
+        context.loop = pc
         status = context.parallel_for(context, run_task, &fork, index(pc + 3, r), index(pc + 4, r))
     return unless_failed(label(pc, 5), r, status)
 

@@ -49,6 +49,19 @@ TASK(outer_task) {
 }
 ENTRY(nest) { return context->parallel_for(context, outer_task, a[0].pointer, 0, 4); }
 
+/* dawdle(threads, microseconds): the thread of each of 64 slow iterations.
+   Each piece holds a byte for each of its iterations, so the peak shows the longest. */
+TASK(dawdle_task) {
+  void *memory = context->allocate(context, stop - first, 1);
+  for (long long i = first; i < stop; i++) {
+    ((long long *)ARGUMENT(0).pointer)[i] = (long long)pthread_self();
+    if (ARGUMENT(1).integer) usleep(ARGUMENT(1).integer);
+  }
+  context->release(context, memory);
+  return 0;
+}
+ENTRY(dawdle) { return context->parallel_for(context, dawdle_task, a, 0, 64); }
+
 /* fail_all(started): every piece allocates and then fails with the number of its turn. */
 TASK(fail_task) {
   Slot turn = {ADD(*(long long *)ARGUMENT(0).pointer)};

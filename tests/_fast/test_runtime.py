@@ -79,6 +79,23 @@ def test_tasks_run_at_once(run, entry):
     assert arrivals[0] == 3
 
 
+@needs_threads
+def test_a_loop_that_was_brief_stays_with_the_caller_until_it_is_not(run):
+    threads = cells(64)
+
+    def caller_did_all(microseconds):
+        run("dawdle", threads, microseconds)
+        assert threads.all()
+        return set(threads.tolist()) == {threading.get_ident()}
+
+    def is_trusted():
+        """Only then is a whole quarter of the loop one piece."""
+        return caller_did_all(0) and run("dawdle", threads, 0) == 16
+
+    assert any(is_trusted() for _ in range(10_000))
+    assert not caller_did_all(2000)
+
+
 def test_an_inner_parallel_loop_stays_on_its_thread(run):
     threads = cells(32)
     run("nest", threads)
