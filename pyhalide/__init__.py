@@ -125,30 +125,13 @@ from pyhalide.api.functions import (
     tanh,
     trunc,
 )
-from pyhalide.api.generator_context import (
-    AutoschedulerParams,
-    GeneratorContext,
-    active_generator_context,
-)
-from pyhalide.api.generator_main import main
-from pyhalide.api.generator_members import (
-    ArgInfo,
-    ArgInfoDirection,
-    ArgInfoKind,
-    GeneratorParam,
-    InputBuffer,
-    InputScalar,
-    OutputBuffer,
-    OutputScalar,
-)
-from pyhalide.api.generators import Generator, alias, create_callable_from_generator, generator
 from pyhalide.api.levels import LoopLevel
 from pyhalide.api.observing import StmtOutputFormat
 from pyhalide.api.parameter_handle import Parameter
 from pyhalide.api.parameters import ImageParam, OutputImageParam, Param
 from pyhalide.api.pipeline import Pipeline
 from pyhalide.api.placing import EvictionKey
-from pyhalide.api.profiling import FuncProfile, Profile, collect_profiles
+from pyhalide.api.profiling import collect_profiles
 from pyhalide.api.randomness import random_float, random_int, random_uint
 from pyhalide.api.reductions import argmax, argmin, maximum, minimum, product, sum
 from pyhalide.api.references import FuncRef, FuncTupleElementRef, Tuple
@@ -176,17 +159,55 @@ from pyhalide.api.target_queries import (
 from pyhalide.api.types import BFloat, Bool, Float, Handle, Int, Type, TypeCode, UInt
 from pyhalide.api.variables import Range, RDom, RVar, Var, vars
 from pyhalide.errors import DefinitionError, HalideError, RunError, ScheduleError
-from pyhalide.host.events import TraceEvent, TraceKind
-from pyhalide.host.memo import evict_memoized, set_memoize_limit
 
 if _TYPE_CHECKING:
     from pyhalide import imageio as imageio
+    from pyhalide.api.generator_context import (
+        AutoschedulerParams,
+        GeneratorContext,
+        active_generator_context,
+    )
+    from pyhalide.api.generator_main import main
+    from pyhalide.api.generator_members import (
+        ArgInfo,
+        ArgInfoDirection,
+        ArgInfoKind,
+        GeneratorParam,
+        InputBuffer,
+        InputScalar,
+        OutputBuffer,
+        OutputScalar,
+    )
+    from pyhalide.api.generators import Generator, alias, create_callable_from_generator, generator
     from pyhalide.autodiff import Derivative, propagate_adjoints
+    from pyhalide.engines.profiles import FuncProfile, Profile
     from pyhalide.formats import deserialize_parameters, deserialize_pipeline, serialize_pipeline
+    from pyhalide.host.events import TraceEvent, TraceKind
+    from pyhalide.host.memo import evict_memoized, set_memoize_limit
     from pyhalide.oracle import check, count_work, values_of
     from pyhalide.replay import visualize
 else:
-    _TOOLS = {
+    _LAZY = {
+        "api.generator_context": (
+            "AutoschedulerParams",
+            "GeneratorContext",
+            "active_generator_context",
+        ),
+        "api.generator_main": ("main",),
+        "api.generator_members": (
+            "ArgInfo",
+            "ArgInfoDirection",
+            "ArgInfoKind",
+            "GeneratorParam",
+            "InputBuffer",
+            "InputScalar",
+            "OutputBuffer",
+            "OutputScalar",
+        ),
+        "api.generators": ("Generator", "alias", "create_callable_from_generator", "generator"),
+        "engines.profiles": ("FuncProfile", "Profile"),
+        "host.events": ("TraceEvent", "TraceKind"),
+        "host.memo": ("evict_memoized", "set_memoize_limit"),
         "autodiff": ("Derivative", "propagate_adjoints"),
         "formats": ("deserialize_parameters", "deserialize_pipeline", "serialize_pipeline"),
         "oracle": ("check", "count_work", "values_of"),
@@ -194,18 +215,18 @@ else:
     }
 
     def __getattr__(name: str) -> object:
-        """The tools are built on the API, so each is imported when it is first asked for."""
+        """The tools, and whatever else most programs never use, are imported when asked for."""
         from importlib import import_module
 
         if name in ("imageio", "oracle", "strategies"):
             return import_module(f"pyhalide.{name}")
-        for tool, names in _TOOLS.items():
+        for module, names in _LAZY.items():
             if name in names:
-                return getattr(import_module(f"pyhalide.{tool}"), name)
+                return getattr(import_module(f"pyhalide.{module}"), name)
         raise AttributeError(f"module 'pyhalide' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *(name for names in _TOOLS.values() for name in names)})
+        return sorted({*globals(), *(name for names in _LAZY.values() for name in names)})
 
 
 _ = Var("_")

@@ -114,6 +114,17 @@ def test_importing_the_package_leaves_the_heavy_parts_for_later():
     assert not loaded & {*heavy, "flatbuffers", "hypothesis", "imageio", "halide"}
 
 
+def test_importing_the_package_leaves_what_few_programs_use_for_later():
+    """Each of these takes a millisecond or more, and together they would add a third."""
+    script = "import sys, numpy; was = {*sys.modules}; import pyhalide; print(*{*sys.modules}-was)"
+    loaded = set(python("-c", script).stdout.split())
+    assert "pyhalide.api.func" in loaded
+    ours = """analysis.associativity analysis.rfactor analysis.rules api.generators engines.native
+        engines.profiles host.dumps host.events host.externs host.memo host.tracing reference"""
+    others = "argparse concurrent hashlib importlib.metadata logging subprocess tempfile"
+    assert not loaded & {*(f"pyhalide.{name}" for name in ours.split()), *others.split()}
+
+
 def test_source_that_is_not_installed_says_so(tmp_path):
     shutil.copytree(ROOT / "pyhalide", tmp_path / "pyhalide", ignore=shutil.ignore_patterns("*.so"))
     # Without the site module, the editable install is out of sight.

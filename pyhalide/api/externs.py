@@ -19,8 +19,6 @@ from pyhalide.api.state import FuncState
 from pyhalide.api.types import Type, value_type
 from pyhalide.api.variables import Var
 from pyhalide.graph.directives import default_schedule
-from pyhalide.host.externs import PythonFunction, Signature
-from pyhalide.host.symbols import SCALARS, NativeFunction
 
 
 class NameMangling(Enum):
@@ -196,6 +194,8 @@ def _as_data(value: ir.Array | ir.Expr) -> ir.Array | ir.Expr:
 def _python(
     function: Any, reads: Any, array: ir.Array, values: Sequence[ir.Array | ir.Expr]
 ) -> graph.Extern:
+    from pyhalide.host.externs import PythonFunction, Signature
+
     if not callable(function):
         raise TypeError(f"An extern stage is a symbol's name or a function, not {function!r}.")
     if reads is not None and not callable(reads):
@@ -219,6 +219,9 @@ def _native(
     sources: Sources,
     is_mangled: bool,
 ) -> graph.Extern:
+    from pyhalide.host.externs import Signature
+    from pyhalide.host.symbols import SCALARS, NativeFunction
+
     owners = by_symbol(sources)
     parameters: list[ir.Array | ir.Type] = []
     images: list[int] = []

@@ -14,7 +14,6 @@ from pyhalide.api.state import FuncPlan, FuncState, Placement
 from pyhalide.api.storage import Storage
 from pyhalide.errors import DefinitionError, ScheduleError
 from pyhalide.graph.editing import redirect_reads
-from pyhalide.host.dumps import why_not_dumpable
 
 
 @dataclass(frozen=True)
@@ -197,7 +196,11 @@ def _reading_copies(func: graph.Func, copies: dict[ir.Array, FuncState]) -> grap
 def _check_debug_file(state: FuncState, func: graph.Func, pipeline: graph.Pipeline) -> None:
     is_stored = func.schedule.compute or func.stages[1:] or func.array in pipeline.outputs
     entry = state.debug_file
-    if entry and is_stored and (problem := why_not_dumpable(func.array, entry.path)):
+    if not (entry and is_stored):
+        return
+    from pyhalide.host.dumps import why_not_dumpable
+
+    if problem := why_not_dumpable(func.array, entry.path):
         raise ScheduleError(entry.explain(problem, "Dump a Func of one plain type to a .npy file."))
 
 

@@ -14,11 +14,10 @@ from pyhalide.api.context import expect, explain
 from pyhalide.api.enums import Enum
 from pyhalide.api.target import Target, TargetFeature, options_of
 from pyhalide.errors import RunError
-from pyhalide.host.events import TraceEvent
-from pyhalide.host.tracing import Handler
 
 if TYPE_CHECKING:
     from pyhalide.api.running import Runner
+    from pyhalide.host.events import TraceEvent
 
 
 class StmtOutputFormat(Enum):
@@ -41,6 +40,8 @@ class Observable:
         The handler is called for one event at a time, perhaps on a worker thread. If it raises, the
         run stops with that exception.
         """
+        from pyhalide.host.tracing import Handler
+
         if handler is not None and not callable(handler):
             raise TypeError(f"A trace handler is a function of one TraceEvent, not {handler!r}.")
         runner = self._runner
@@ -120,7 +121,10 @@ def _write_statement(
     is_conceptual: bool,
 ) -> None:
     is_html = expect(StmtOutputFormat, fmt) is StmtOutputFormat.HTML
-    text, name = statement(runner, arguments, target, is_html, is_conceptual), runner.outputs[0].name
+    text, name = (
+        statement(runner, arguments, target, is_html, is_conceptual),
+        runner.outputs[0].name,
+    )
     path = Path(filename or f"{name}{'.conceptual' * is_conceptual}.stmt{'.html' * is_html}")
     try:
         path.write_text(text, encoding="utf-8")

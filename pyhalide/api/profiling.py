@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from pyhalide.api.target import Target
 from pyhalide.api.target_names import TargetFeature
-from pyhalide.engines.profiles import FuncProfile, Profile, collected
 
-__all__ = ["FuncProfile", "Profile", "collect_profiles", "is_profiled"]
+if TYPE_CHECKING:
+    from pyhalide.engines.profiles import Profile
 
 
 def is_profiled(target: Target) -> bool:
@@ -23,6 +24,8 @@ def collect_profiles() -> Iterator[list[Profile]]:
     A run is profiled if its Target has the Profile feature and its engine is `vm` or `native`.
     Only the runs that this thread starts inside the `with` block are collected.
     """
+    from pyhalide.engines.profiles import collected
+
     profiles: list[Profile] = []
     token = collected.set(profiles)
     try:

@@ -32,12 +32,12 @@ from pyhalide.api.target import Target, TargetKey, get_target_from_environment, 
 from pyhalide.api.target_queries import resolve_queries
 from pyhalide.api.types import public_type
 from pyhalide.engines.outputs import crop
-from pyhalide.host.tracing import Handler
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from pyhalide.engines import Executable
+    from pyhalide.host.tracing import Handler
 
     Destination = Buffer | NDArray[Any] | Sequence[Buffer | NDArray[Any]]
 

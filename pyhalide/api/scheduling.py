@@ -11,7 +11,6 @@ from dataclasses import replace
 from typing import Any, TypeVar, cast, overload
 
 from pyhalide import graph, ir
-from pyhalide.analysis.associativity import commutes
 from pyhalide.api.context import caller, default_name, explain
 from pyhalide.api.enums import Enum
 from pyhalide.api.expr import Expr, ExprLike, invariant_int32, sources_of
@@ -88,6 +87,12 @@ def trusting_orders() -> Iterator[None]:
         yield
     finally:
         _trusts_orders.reset(token)
+
+
+def _commutes(array: ir.Array, definition: graph.Definition) -> bool:
+    from pyhalide.analysis.associativity import commutes
+
+    return commutes(array, definition)
 
 
 def _is_order_trusted(func: FuncState) -> bool:
@@ -174,7 +179,7 @@ class LoopDirectives:
         return directives.Context(
             func.stage_name(index),
             is_update=index > 0,
-            commutes=lambda: commutes(func.array, definition) or _is_order_trusted(func),
+            commutes=lambda: _commutes(func.array, definition) or _is_order_trusted(func),
             trusts_atomic=self._key in func.plan.trusted_atomics,
             location=caller(),
         )

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pyhalide import graph
-from pyhalide.analysis.rfactor import rfactor
 from pyhalide.api.context import caller, expect, refuse, warn
 from pyhalide.api.devices import DeviceDirectives
 from pyhalide.api.enums import DeviceAPI, Enum
@@ -232,6 +231,7 @@ class Stage(StageDirectives):
         rfactor(r, v) or rfactor([(r, v), ...]) makes each RVar `r` a pure Var `v` of the new Func,
         where it can be parallel or vectorized. This stage is left to merge the partial results.
         """
+        from pyhalide.analysis.rfactor import rfactor
         from pyhalide.api.func import func_of
 
         pairs = [(r, v)] if v is not None else r if preserved is None else preserved

@@ -13,12 +13,13 @@ from importlib.util import find_spec
 from time import perf_counter
 from typing import TypeVar
 
-from pyhalide.api.profiling import FuncProfile, Profile, collect_profiles
+from pyhalide.api.profiling import collect_profiles
 from pyhalide.api.target import TargetFeature, get_jit_target_from_environment
 from pyhalide.cli.command import Outcome, usable_engine, whole_number
 from pyhalide.cli.completing import completed
 from pyhalide.cli.loading import load
 from pyhalide.cli.source import add_source_arguments, source_from
+from pyhalide.engines.profiles import FuncProfile, Profile
 
 EXAMPLES = """
     pyhalide profile blur.hlpipe --input photo.png

@@ -18,14 +18,15 @@ _MESSAGE = "This code was compiled for calls in which {0} is {1}."
 def assume(program: Program, assumed: graph.Assumptions) -> Program:
     if not assumed:
         return program
-    known = {
-        var: ir.const(var.type, value)
+    values = {
+        var: value
         for subject, value in assumed
         for var in (_vars_of(program, subject) if isinstance(subject, Shape) else [subject])
     }
+    known = {var: ir.const(var.type, value) for var, value in values.items()}
     checks = (
-        ir.AssertStmt(ir.EQ(var, value), ir.Message(_MESSAGE, (var.name, value.value)), ())
-        for var, value in known.items()
+        ir.AssertStmt(ir.EQ(var, known[var]), ir.Message(_MESSAGE, (var.name, value)), ())
+        for var, value in values.items()
     )
     return replace(program, body=ir.block(*checks, simplify.replace(program.body, known)))
 
