@@ -14,7 +14,7 @@ from contextlib import redirect_stdout
 from textwrap import dedent, indent
 from typing import Any, NoReturn
 
-from pyhalide.cli import check, info, profile, run, show
+from pyhalide.cli import check, fuzz, info, profile, run, show
 from pyhalide.cli.command import Command, Outcome, Status, UsageError, harmless, in_our_words, tell
 from pyhalide.cli.scripts import line_in_script
 from pyhalide.errors import HalideError, RunError, ScheduleError
@@ -22,6 +22,7 @@ from pyhalide.errors import HalideError, RunError, ScheduleError
 COMMANDS: dict[str, Command] = {
     "run": run,
     "check": check,
+    "fuzz": fuzz,
     "profile": profile,
     "show": show,
     "info": info,

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import pyhalide as hl
 from pyhalide.api import internals
 from pyhalide.graph import Region
+from pyhalide.ir import Array
 from pyhalide.strategies._choices import Choices
 from pyhalide.strategies._definitions import Scope, draw_definitions
 from pyhalide.strategies._describe import Describer
@@ -21,6 +22,7 @@ from pyhalide.strategies._stages import conditions_for
 from pyhalide.strategies._unbounded import read_anywhere
 
 _USUAL_SIZE = 8
+_LARGE_SIZE = 30
 _LARGE_FACTORS = (4, 8, 16, 3, 8, 16, 32, 7, 2, 64)
 
 
@@ -50,7 +52,7 @@ def schedule_program(choices: Choices, program: Program, settings: Draft) -> Sch
     outputs = {a: o.name for a, o in zip(snapshot.outputs, program.outputs, strict=True)}
     draft = settings.begun(conditions_for(snapshot, model, Describer(outputs | params, snapshot)))
     draft.params = {name: value for name, value in program.int_params if value > 0}
-    if max(sizes, default=0) > 30:
+    if max(sizes, default=0) > _LARGE_SIZE:
         draft.factors = _LARGE_FACTORS
     return draw_schedule(choices, model, draft, sizes)
 
@@ -59,15 +61,30 @@ def schedule_pipeline(
     choices: Choices, pipeline: Unscheduled, sizes: Sequence[int] | None, settings: Draft
 ) -> Schedule:
     """A schedule for a user's Func or Pipeline. `sizes`, if given, suit all of its outputs."""
+    regions: dict[Array, Region] = {}
+    if sizes is not None:
+        regions = dict.fromkeys(pipeline.graph.outputs, Region((0,) * len(sizes), tuple(sizes)))
+    return schedule_for_regions(choices, pipeline, regions, sizes, settings)
+
+
+def schedule_for_regions(
+    choices: Choices,
+    pipeline: Unscheduled,
+    regions: Mapping[Array, Region],
+    sizes: Sequence[int] | None,
+    settings: Draft,
+) -> Schedule:
+    """The outputs that have `regions` get just those buffers. `sizes` only guides its cost."""
     inlined = read_anywhere(pipeline.graph)
     names = {array: name for array, name in pipeline.schedulable().items() if array not in inlined}
     model = Model(pipeline.graph, names)
     if sizes is None:
         sizes = [_USUAL_SIZE] * max(output.dimensions for output in pipeline.graph.outputs)
-    else:
-        for output in pipeline.graph.outputs:
-            model.func_of[output].region = Region((0,) * len(sizes), tuple(sizes))
+    for output, region in regions.items():
+        model.func_of[output].region = region
     describe = Describer(pipeline.names, pipeline.graph)
     draft = settings.begun(conditions_for(pipeline.graph, model, describe))
     draft.taken.update(pipeline.variables)
+    if max(sizes, default=0) > _LARGE_SIZE:
+        draft.factors = _LARGE_FACTORS
     return draw_schedule(choices, model, draft, sizes)

@@ -1,0 +1,139 @@
+"""Checks random schedules of a pipeline, or with no PIPELINE, random pipelines.
+
+Each distinct failure is shrunk and saved as a script. Run the same command again to resume.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pyhalide.api.buffer import Buffer
+from pyhalide.cli.command import Outcome, UsageError, usable_engine, whole_number
+from pyhalide.cli.loading import load
+from pyhalide.cli.source import add_source_arguments, source_from
+from pyhalide.cli.workers import add_worker_arguments, workers_from
+
+if TYPE_CHECKING:
+    from pyhalide.fuzzing.plan import Plan
+
+EXAMPLES = """
+    pyhalide fuzz blur.hlpipe --against halide
+    pyhalide fuzz blur.py:blur --size 40x30 --seconds 600 --jobs 8
+    pyhalide fuzz --against halide --count 100000 --scheduler tcp://scheduler:8786
+"""
+
+_USUAL_COUNT = 100
+_OF_A_PIPELINE = ("input", "inputs", "param", "size", "convert", "allow_extern", "allow_file")
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_source_arguments(parser, optional=True)
+    parser.add_argument(
+        "--output",
+        metavar="FOLDER",
+        type=Path,
+        help="for the scripts and the state; by default fuzz-NAME, after the pipeline",
+    )
+    group = parser.add_argument_group("what to check")
+    group.add_argument(
+        "--against", choices=("halide",), help="also run each in the installed Halide"
+    )
+    group.add_argument(
+        "--engine",
+        choices=("vm", "native"),
+        action="append",
+        help="a fast engine to check; by default all that can run",
+    )
+    group.add_argument(
+        "--no-reference",
+        action="store_true",
+        help="leave out the slow interpreter, which alone sees races and broken folds",
+    )
+    group.add_argument(
+        "--seed", metavar="N", type=whole_number(0), default=0, help="the first candidate's number"
+    )
+    group = parser.add_argument_group("when to stop")
+    group.add_argument(
+        "--count",
+        metavar="N",
+        type=whole_number(1),
+        help=f"when the folder has this many candidates; {_USUAL_COUNT} if there is no --seconds",
+    )
+    group.add_argument(
+        "--seconds", metavar="S", type=_duration, help="after this long, plus any shrinking"
+    )
+    group.add_argument(
+        "--timeout",
+        metavar="S",
+        type=_duration,
+        default=120.0,
+        help="the time for one candidate, of which the reference gets a quarter; by default 120",
+    )
+    add_worker_arguments(parser)
+
+
+def _duration(text: str) -> float:
+    try:
+        if 0 < (seconds := float(text)) < math.inf:
+            return seconds
+    except ValueError:
+        pass
+    raise ArgumentTypeError(f"{text!r} is not a positive number of seconds")
+
+
+def run(options: Namespace) -> Outcome:
+    from pyhalide.cli.fuzz_summary import outcome_of, watching
+    from pyhalide.fuzzing.search import opened
+    from pyhalide.workers import Unusable
+
+    plan = _plan(options)
+    count = options.count or (None if options.seconds else _USUAL_COUNT)
+    try:
+        with opened(options.output or _usual_folder(options), plan) as search:
+            try:
+                with workers_from(options) as workers, watching(search, count) as show:
+                    search.run(workers, count, options.seconds, show)
+            except KeyboardInterrupt:
+                return outcome_of(search, is_interrupted=True)
+            return outcome_of(search)
+    except Unusable as error:
+        raise UsageError(str(error)) from None
+
+
+def _plan(options: Namespace) -> Plan:
+    from pyhalide.fuzzing.candidates import portable_source
+    from pyhalide.fuzzing.plan import Checks, Plan
+
+    engines = tuple(sorted(set(options.engine), reverse=True)) if options.engine else None
+    for engine in ["vm"] if options.scheduler or not engines else engines:
+        usable_engine(engine)
+    if options.against and not options.scheduler and find_spec("halide") is None:
+        raise UsageError("--against halide needs Halide: pip install 'pyhalide[halide]'")
+    source = sizes = None
+    if options.pipeline is None:
+        for name in (name for name in _OF_A_PIPELINE if getattr(options, name)):
+            raise UsageError(f"--{name.replace('_', '-')} needs a PIPELINE.")
+    else:
+        loaded = load(source_from(options))
+        buffers = [each for each in loaded.sizes or () if isinstance(each, Buffer)]
+        if loaded.sizes is not None and not buffers:
+            sizes = tuple(each for each in loaded.sizes if isinstance(each, int))
+        try:
+            source = portable_source(loaded.pipeline, buffers or None)
+        except ValueError as error:
+            raise UsageError(f"Can't fuzz {options.pipeline}: {error}") from None
+    checks = Checks(not options.no_reference, engines, options.against)
+    return Plan(source, sizes, checks, options.seed, options.timeout)
+
+
+def _usual_folder(options: Namespace) -> Path:
+    if options.pipeline is None:
+        return Path("fuzz-random")
+    source = source_from(options)
+    name = "-".join(dict.fromkeys(filter(None, (Path(source.path).stem, source.name))))
+    return Path("fuzz-" + re.sub(r"[^\w.-]", "_", name))
