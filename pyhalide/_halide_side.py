@@ -55,6 +55,7 @@ def start(log: str, new_buffer: str) -> None:
     os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), 2)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     os.environ.pop("HL_TRACE_FILE", None)
+    os.environ["HL_DEBUG_CODEGEN"] = "1"  # or its messages do not say which errors are internal
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_PERTURB, _JUNK)
     _Session.new_buffer = new_buffer

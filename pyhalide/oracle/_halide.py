@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,7 +16,7 @@ from pyhalide.oracle._blame import fewest_directives
 from pyhalide.oracle._build import Build, PassCrashed
 from pyhalide.oracle._halide_process import Declined, Halide, NotLoaded, measured
 from pyhalide.oracle._halide_programs import Offer, from_file, from_source
-from pyhalide.oracle._halide_tolerance import HalideTolerance
+from pyhalide.oracle._halide_tolerance import HalideTolerance, judging
 from pyhalide.oracle._report import Blame, Fault, Report, Skipped
 from pyhalide.oracle._subject import Subject
 from pyhalide.oracle._tolerance import Tolerance
@@ -82,8 +81,7 @@ class Peer:
         pipeline, target = trial.build.pipeline, self._subject.target
         if target is not None and target.has_gpu_feature():  # whose compilers round as they please
             pipeline = replace(pipeline, relaxed_floats=True)
-        answer = copy.copy(trial.answer)
-        answer.tolerance, answer._nudged = HalideTolerance(pipeline, reordered), []
+        answer = judging(trial.answer, HalideTolerance(pipeline, reordered))
         if not reordered:
             self._note(answer.tolerance.reason)
         return answer
@@ -175,5 +173,5 @@ def _is_same(found: Fault | None, wanted: Fault) -> bool:
     """Wrong values may move. A crash must be by the same signal, or at the same line of Halide."""
     if found is None or found.kind != wanted.kind:
         return False
-    gists = {re.split(r"\n|(?<=:\d{2})", one.explanation)[0] for one in (found, wanted)}
+    gists = {re.split(r"\n| Condition| Error:", one.explanation)[0] for one in (found, wanted)}
     return found.kind == "wrong_value" or len(gists) == 1

@@ -21,6 +21,9 @@ from pyhalide.source.buffers import HELPERS, dims_of, dtype_code
 from pyhalide.workers import Child, Crashed, Hung, Raised
 
 _LONGEST_MESSAGE = 600
+_LAST_WORDS = re.compile(
+    r"Error:|ERROR:|what\(\)|free\(\)|malloc\(\)|corrupt"
+)  # among its progress
 
 
 class Declined(Exception):
@@ -88,7 +91,7 @@ class Halide:
             message = _tidy(outcome.message)
             if outcome.is_of_loading and offer.program.data:
                 raise NotLoaded(message)
-            if re.search("internal error", message, re.IGNORECASE):
+            if message.startswith("Internal error"):
                 return _crash(pipeline, f"{self.name} fails in itself: {message}")
             raise Declined(message)
         results: dict[ir.Array, tuple[NDArray[Any], ...]] = dict.fromkeys(pipeline.outputs, ())
@@ -103,8 +106,9 @@ class Halide:
         with suppress(ValueError):
             how = signal.Signals(-int(how.split()[-1])).name
         self._log.seek(0)
-        last_words = _tidy(self._log.read().decode(errors="replace"))
-        return f"kills its process, with {how}.\n{last_words}".strip()
+        last = self._log.read().decode(errors="replace").strip().splitlines()[-2:]
+        words = "\n".join(filter(_LAST_WORDS.search, last))
+        return f"kills its process, with {how}.\n{_tidy(words)}".strip()
 
 
 def measured(pipeline: graph.Pipeline) -> set[ir.Array]:
@@ -129,5 +133,6 @@ def _crash(pipeline: graph.Pipeline, explanation: str) -> Fault:
 
 def _tidy(message: str) -> str:
     """Without Halide's prefix, the folder that it was built in, or pages of IR."""
-    text = re.sub(r"^\s*Error:\s*|(?<= at )\S*/(?=\w+\.\w+:\d)", "", message).strip()
+    text = re.sub(r"^((User|Runtime) error at .*?)?Error:|(?<=error at )\S*/", "", message)
+    text = text.strip().removesuffix(" Error:")
     return text if len(text) <= _LONGEST_MESSAGE else f"{text[:_LONGEST_MESSAGE]}..."

@@ -7,6 +7,7 @@ excuses the cells that depend on it.
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Collection
 from functools import reduce
@@ -14,6 +15,7 @@ from functools import reduce
 from pyhalide import graph, ir
 from pyhalide.ir import Op
 from pyhalide.ir.building import apply, cast, magnitude
+from pyhalide.oracle._answer import Answer
 from pyhalide.oracle._graphs import producers_first, reads_of
 from pyhalide.oracle._tolerance import Tolerance, error_of, rounds
 
@@ -78,6 +80,13 @@ class HalideTolerance(Tolerance):
         return value if holds is None else ir.Select(ir.Or(holds, _POISON), value, value)
 
 
+def judging(answer: Answer, tolerance: Tolerance) -> Answer:
+    """The same values, for judging others within another tolerance."""
+    other = copy.copy(answer)
+    other.tolerance, other._nudged = tolerance, []
+    return other
+
+
 def _scale(node: ir.Intrinsic, size: ir.Expr) -> ir.Expr:
     """What the error is in proportion to."""
     one = ir.const(node.type, 1)
@@ -100,6 +109,9 @@ def _promise(node: ir.Expr) -> ir.Expr | None:
             # These tell the zeros apart, or the NaNs.
             is_plain = not a.type.is_float or (isinstance(a, ir.Const) and a.value)
             return None if is_plain else ir.LT(ir.const(a.type, 0), magnitude(a))
+        case ir.Mod(a, b) if a.type.is_float:  # this alone may still multiply by a reciprocal
+            quotients = ir.Div(a, b), ir.Mul(a, ir.Div(ir.const(b.type, 1), b))
+            return ir.EQ(*(apply(Op.FLOOR, quotient) for quotient in quotients))
         case ir.Intrinsic(_, Op.SATURATING_CAST, (a,)) if a.type.is_float:
             return ir.EQ(a, a)
         case ir.Intrinsic(type_, Op.LERP, (_, _, a)) if type_.is_integer and a.type.is_float:
@@ -123,12 +135,16 @@ def _domain(node: ir.Intrinsic, a: ir.Expr, *rest: ir.Expr) -> ir.Expr | None:
             return _within(magnitude(a), _TINY, _HUGE)
         case Op.ERF | Op.FAST_SIN | Op.FAST_COS:
             return _within(a, -1e6, 1e6)
+        case Op.LERP if not node.args[2].type.is_float:  # it divides by the maximum last
+            return _within(
+                ir.Add(magnitude(a), magnitude(rest[0])), 0, _HUGE / node.args[2].type.max
+            )
         case Op.POW | Op.FAST_POW:
             (power,) = rest
             tests = [
                 _within(magnitude(a) if node.op is Op.POW else a, _TINY, _HUGE),
                 _within(power, -1e4, 1e4),
-                _within(cast(ir.FLOAT32, node), -_HUGE, _HUGE),
+                _within(cast(ir.FLOAT32, node), -_HUGE / 128, _HUGE / 128),  # so `_scale` is finite
             ]
             of_zero = ir.And(_within(a, 0, 0), _within(power, _TINY, _HUGE))
             return ir.Or(reduce(ir.And, tests), of_zero)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from pyhalide import graph
@@ -33,13 +34,17 @@ def as_python(
     if module not in _MODULES:
         raise ValueError(f'module is "pyhalide" or "halide", not {module!r}.')
     seen = Subject(subject)
+    with nullcontext(seen) if schedule is None else seen.under(schedule) as scheduled:
+        return _as_python(scheduled, sizes, schedule, module)
+
+
+def _as_python(seen: Subject, sizes: Any, schedule: Schedule | None, module: str) -> str:
     if sizes is None:
         return seen.script(schedule).text(module)
     cases = Cases(seen, sizes)
     if cases.is_many:
         raise ValueError("as_python takes one list of sizes.")
-    pipeline = cases.pipeline
-    build = Build(seen.rescheduled(schedule, pipeline.strided) if schedule else pipeline)
+    build = Build(cases.pipeline)
     try:
         case = cases.make(build.first)[0]
     except PassCrashed as error:

@@ -58,6 +58,13 @@ class Subject:
             schedule.apply(self._pipeline)
             return self._variant(self._pipeline._runner.frozen(), strided)
 
+    @contextmanager
+    def under(self, schedule: Schedule) -> Iterator[Subject]:
+        """The same Funcs, which have another schedule for the time being."""
+        with self._undone(self._states()):
+            schedule.apply(self._pipeline)
+            yield Subject(self._pipeline, self.target)
+
     def _states(self) -> tuple[FuncState, ...]:
         watched = self.frozen.snapshot.watched
         return tuple(source for source in watched if isinstance(source, FuncState))

@@ -128,13 +128,14 @@ def rounds(node: ir.Expr) -> bool:
     if isinstance(node, ir.Cast):
         return node.type.is_float and node.value.type.is_float
     is_inexact = isinstance(node, ir.Intrinsic) and node.op in _ULPS
-    return node.type.is_float and (is_inexact or isinstance(node, (ir.Add, ir.Sub, ir.Mul, ir.Div)))
+    is_arithmetic = isinstance(node, ir.Binary) and not isinstance(node, ir.Extremum)
+    return node.type.is_float and (is_inexact or is_arithmetic)
 
 
 def error_of(node: ir.Expr) -> tuple[ir.Expr, float]:
     """A size, and by how many of its ulps a node may err. What may cancel has its operands'."""
     op, parts = node.op if isinstance(node, ir.Intrinsic) else None, [node]
-    if isinstance(node, (ir.Add, ir.Sub)) or op in _CANCELLING:
+    if isinstance(node, (ir.Add, ir.Sub, ir.Mod)) or op in _CANCELLING:
         is_fraction = op is Op.LERP and not node.children[2].type.is_float
         parts = [cast(node.type, child) for child in node.children[: 2 if is_fraction else None]]
     return reduce(ir.Add, map(magnitude, parts)), _ULPS[op] if op else 1

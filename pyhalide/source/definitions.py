@@ -158,12 +158,12 @@ class Definer:
             return
         name = re.sub(r"\$\w+$", "", rvars[0].var.name) or "r"
         own = [rvar.var.name for rvar in rvars]
-        if _rvar_names(name, len(own)) != own:
-            name = names.new(f"{name}_domain")  # so that no rename meets a name that is in use
+        while (given := _rvar_names(name, len(own))) != own and set(given) & set(own):
+            name += "_domain"  # so that no rename meets a name that is in use
         sides = ", ".join(f"({spell(r.min).code}, {spell(r.extent).code})" for r in rvars)
         variable = names.new(name)
         spell.lines.append(f"{variable} = hl.RDom([{sides}], {quoted(name)})")
-        for d, (rvar, loop) in enumerate(zip(rvars, _rvar_names(name, len(own)), strict=True)):
+        for d, (rvar, loop) in enumerate(zip(rvars, given, strict=True)):
             names.of[rvar.var] = f"{variable}.{'xyzw'[d]}" if d < 4 else f"{variable}[{d}]"
             names.loops.setdefault(Symbol("RVar", loop), names.of[rvar.var])
             self._loops[rvar.var] = loop

@@ -9,7 +9,7 @@ from typing import Any
 import pyhalide as hl
 from pyhalide import graph, ir
 from pyhalide.api.parameters import ImageSource
-from pyhalide.api.sources import ArraySource, ParamSource, by_symbol
+from pyhalide.api.sources import ArraySource
 from pyhalide.api.state import FuncState
 from pyhalide.api.storage import Storage
 from pyhalide.api.variables import is_pure_var
@@ -30,7 +30,7 @@ _INVENTING = {"parallel": 2, "vectorize": 2, "unroll": 2, "gpu_tile": 0, "gpu_si
 
 
 class Script:
-    """Source that defines `pipeline`, under `schedule` or else the one that it has.
+    """Source that defines `pipeline`, under the schedule that it has, or a part of that.
 
     The first stride of the `strided` arrays is left free. `values` stand in for some nodes of the
     definitions. One that `is_quiet` neither traces nor writes files.
@@ -52,7 +52,7 @@ class Script:
         self._results = {each.result for each in self._schedule.directives}
         self.names = Names(history.names, self._schedule._variables())
         self._buffers = Buffers({helper: self.names.new(helper) for helper in HELPERS})
-        self._params = self._all_params()
+        self._params = {source.var: source for source in self._snapshot.params}
         self.inputs = {source.array: source for source in self._snapshot.inputs}
         self.labels: dict[Any, str] = {}  # the name that it gives each input and Param
 
@@ -82,15 +82,6 @@ class Script:
         """The variable of each Param, by its ir.Var, and of each ImageParam, by its ir.Array."""
         keys = (*self._params, *(image.array for image in self._images))
         return {key: self.names.of[key] for key in keys}
-
-    def _all_params(self) -> dict[ir.Var, ParamSource]:
-        """A schedule that is not the pipeline's may bring some of its own."""
-        found = {source.var: source for source in self._snapshot.params}
-        for variable, param in self._schedule._params().items():
-            source = by_symbol(param._sources)[param._node]
-            if isinstance(source, ParamSource) and variable not in map(self.names.of.get, found):
-                found[source.var], self.names.of[source.var] = source, variable
-        return found
 
     def _plan(self) -> Iterator[Step]:
         """A Func that a directive makes is left to that directive, even if definitions read it."""
@@ -197,13 +188,13 @@ class Script:
 
     def _declarations(self, funcs: Iterable[FuncState]) -> Iterator[str]:
         of = self.names.of
-        self.names.reserve(func.name for func in self._states.values())
+        self.names.reserve(_dotless(func.name) for func in self._states.values())
         for var, param in self._params.items():
             label = self.labels[var] = self.names.label(var.name)
             type_ = "hl.Handle()" if param.type is ir.HANDLE else type_text(var.type)
             yield f"{of[var]} = hl.Param({type_}, {quoted(label)})"
         for array, source in self.inputs.items():
-            label = self.labels[array] = self.names.label(array.name.replace(".", "_"))
+            label = self.labels[array] = self.names.label(_dotless(array.name))
             if isinstance(source, Storage):
                 yield f"{of[array]} = {self.buffer(label, source.type, *source.views)}"
             else:
@@ -213,8 +204,8 @@ class Script:
         for array, image in self._copies.items():
             if of[array] in used:
                 yield f"{of[array]} = hl.Func({of[image.array]})"
-        for func in funcs:  # Halide allows no dots
-            yield f"{of[func.array]} = hl.Func({quoted(func.name.replace('.', '_'))})"
+        for func in funcs:
+            yield f"{of[func.array]} = hl.Func({quoted(_dotless(func.name))})"
 
     def buffer(self, name: str, type_: ir.Type, view: graph.View) -> str:
         return self._buffers.making(name, type_, view)
@@ -241,6 +232,11 @@ class Script:
         imports = "import numpy as np\n\n" * bool(helpers) + f"import {module} as hl\n"
         parts = [imports, *helpers, re.sub(r"\n{3,}", "\n\n", body).strip()]
         return ("\n\n" if helpers else "\n").join(parts) + "\n"
+
+
+def _dotless(name: str) -> str:
+    """Halide allows no dot in the name of a Func, and makes a Func of each ImageParam."""
+    return name.replace(".", "_")
 
 
 def _is_copy(wrapper: FuncState, func: ArraySource) -> bool:

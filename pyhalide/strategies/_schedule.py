@@ -11,7 +11,8 @@ from typing import Any, Literal
 import pyhalide as hl
 from pyhalide.strategies._spelling import quoted
 
-_RESERVED = ("hl", "np", "float", "range")  # what printed source uses besides its own variables
+# What printed source uses besides its own variables, and what Python keeps to itself.
+_RESERVED = ("hl", "np", "float", "range", "__builtins__", "__debug__")
 
 
 @dataclass(frozen=True)

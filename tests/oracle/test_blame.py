@@ -14,7 +14,7 @@ from pyhalide.analysis import index
 from pyhalide.engines import native, vm
 from pyhalide.engines.binding import Binding
 from pyhalide.lower import passes, sliding
-from pyhalide.oracle import _check, pass_names
+from pyhalide.oracle import _checker, pass_names
 from tests.oracle.pipelines import calls, chain, miscompute, stores_to
 
 SIZES = [9, 3]
@@ -180,7 +180,7 @@ def test_the_fewest_directives_reproduce_it(monkeypatch):
 def test_a_late_pass_is_found_by_way_of_a_fast_engine(monkeypatch):
     p = chain()
     plant(monkeypatch, "partition_loops", miscompute(p.second))
-    monkeypatch.setattr(_check, "_QUICK", 0)
+    monkeypatch.setattr(_checker, "_QUICK", 0)
     report = hl.check(p.third, SIZES, engines=["vm"])
     assert report.checks == ("algorithm", "reference", "vm")
     assert (report.faults[0].func, report.faults[0].blame.after) == (

@@ -1,4 +1,7 @@
-"""Compares with real Halide, which runs in a child since it can crash."""
+"""Looks for faults of ours, by running a program's own text in real Halide.
+
+`check(against="halide")` takes the algorithm's word, and here that is what is in doubt.
+"""
 
 import os
 import re
@@ -6,12 +9,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from pyhalide.api.internals import bound
 from pyhalide.fuzzing.likeness import gist
+from pyhalide.oracle._answer import Answer
+from pyhalide.oracle._halide_tolerance import HalideTolerance, judging
 from pyhalide.strategies import Schedule
 from pyhalide.strategies._schedule import execute
 from pyhalide.workers import Crashed
 from tests.random.checks import Failure, answer_of, engines_agree
-from tests.random.tolerance import are_close, is_approximate
 
 _HAS_FLOATS = re.compile(r'f32|f64|Float|noise\("[fd]|\d\.\d')
 _TUPLE_UPDATE = re.compile(r"(?m)^((\w+)\[.*?\]) = (?=.*\b\2\[.*\]\[1\])(\(.*\))$")
@@ -29,7 +34,7 @@ def compare_with_halide(halide, program, call=lambda function, *args: function(*
     ours, plain = call(run_algorithm, program), program.with_schedule(Schedule())
 
     def is_close(found):
-        return is_approximate(program) and call(are_close, program, ours, found)
+        return call(is_within_tolerance, plain, found)
 
     def agrees(*variant):
         found, _ = _ask(halide, *variant)
@@ -53,6 +58,20 @@ def compare_with_halide(halide, program, call=lambda function, *args: function(*
 
 def run_algorithm(program):
     return answer_of(program.build())
+
+
+def is_within_tolerance(program, theirs):
+    instance = program.build()
+    outputs = instance.variables["outputs" if program.supplies_buffers else "sizes"]
+    return are_close(instance.pipeline, outputs, theirs)
+
+
+def are_close(subject, outputs, theirs):
+    """Whether `check` would take these arrays from Halide. Reads outside inputs cannot matter."""
+    pipeline, arguments = bound(subject, outputs)
+    answer, rest = Answer(pipeline, arguments, False, pipeline.inputs), iter(theirs)
+    results = {array: tuple(next(rest).T for _ in array.types) for array in pipeline.outputs}
+    return judging(answer, HalideTolerance(pipeline)).judge(results, "Halide") is None
 
 
 class _Careful:

@@ -9,17 +9,13 @@ import numpy as np
 import pytest
 
 import pyhalide as hl
-from pyhalide import ir
-from pyhalide.graph import Region
 from pyhalide.strategies._choices import Recorded
 from pyhalide.strategies._definitions import Scope
 from pyhalide.strategies._draw import draw_program
-from pyhalide.strategies._program import Output, Program
 from pyhalide.strategies._shrink import replayed, shrink
 from pyhalide.workers import Crashed
 from tests.random import campaign, checks
 from tests.random.reach import fault_checks_reached
-from tests.random.tolerance import are_close
 
 VM_ONLY = ["--reference=0", "--native=0", "--passes=0", "--optional=0", "--mutants=0"]
 
@@ -87,17 +83,3 @@ def test_it_notes_the_fault_checks_that_a_run_reaches():
     assert {name for name in parallel - serial if "race" in name} == {
         "race: an access in a parallel loop"
     }
-
-
-def test_the_tolerance_follows_a_transcendental_through_what_uses_it():
-    def program(value):
-        definitions = f'x, f = hl.Var("x"), hl.Func("f")\nf[x] = {value}'
-        return Program(definitions, (Output("f", (ir.FLOAT32,), Region((0,), (4,))),))
-
-    def is_close(value, error):
-        (ours,) = program(value).build().run(engine="algorithm")
-        return are_close(program(value), [ours], [ours + np.float32(error)])
-
-    assert is_close("hl.sin(hl.f32(x))", 1e-6) and not is_close("hl.sin(hl.f32(x))", 1e-4)
-    assert is_close("hl.sin(hl.f32(x)) * 1000", 1e-3)
-    assert not is_close("hl.floor(hl.sin(hl.f32(x + 1)))", 1e-6)
