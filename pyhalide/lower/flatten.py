@@ -36,7 +36,17 @@ class _Layout:
         ):
             slot = difference(at, low) if fold is None else linear(index.modulo(at, fold))
             total = total.plus(_scaled(slot, stride))
-        return total.expr()
+        return _unfused(total).expr()
+
+
+def _unfused(total: Linear) -> Linear:
+    """n % c + c*(n / c) is n, so a fused loop runs densely over rows that are packed."""
+    for atom in list(total.terms):
+        if isinstance(atom, ir.Mod) and (period := index.as_int(atom.b)) and atom in total.terms:
+            rows, k = index.divide(atom.a, period), total.terms[atom]
+            if total.terms.get(rows) == k * period:
+                total = total.without(atom).without(rows).plus(linear(atom.a), k)
+    return total
 
 
 def _layout(memory: Memory, realize: ir.Realize, start: Expr) -> _Layout:

@@ -115,9 +115,9 @@ class _Hoister:
     def name(self, original: Expr, value: Expr, depth: int) -> Expr:
         if original not in self.names:
             var = Var("t", original.type)
-            if original.type is ir.INDEX:  # engines narrow an index whose range they know
+            if original.type.is_integer:  # engines narrow an integer whose range they know
                 low, high = value_range(original)
-                var = Var("t", ir.INDEX, max(low, var.low), min(high, var.high))
+                var = Var("t", original.type, max(low, var.low), min(high, var.high))
             self.depth_of_var[var] = depth
             self.names[original] = var
             self.levels[depth].lets.append(ir.LetStmt(var, value))

@@ -11,7 +11,8 @@ from typing import Any
 
 from pyhalide import ir
 from pyhalide.analysis import index
-from pyhalide.ir import TRUE, Const, Expr, Has, Memory, Ramp, Shuffle, Stmt, Store
+from pyhalide.ir import TRUE, Const, Expr, Has, Memory, Ramp, Stmt, Store
+from pyhalide.lower.vectorize_across import interleaved
 
 _MOST_STORES = 16
 
@@ -65,7 +66,7 @@ def _merged(stmts: Sequence[Stmt]) -> Stmt:
             for member, phase in zip(order, phases, strict=True):
                 result[member] = ir.LetStmt(phase, values[member])
             whole = Ramp(group[order[0]].base, index.ONE, at.lanes * len(group))
-            store = Store(stmt.memory, whole, _interleaved(phases))
+            store = Store(stmt.memory, whole, interleaved(phases))
             result[position] = ir.block(result[position], store)
     return ir.block(*result)
 
@@ -82,12 +83,3 @@ def _in_order(group: dict[int, Ramp]) -> list[int] | None:
     if max(by_phase) - min(by_phase) >= index.value_range(first.stride)[0]:
         return None
     return [by_phase[phase] for phase in sorted(by_phase)]
-
-
-def _interleaved(vectors: Sequence[Expr]) -> Expr:
-    """Lane 0 of each, then lane 1 of each, and so on. Pairs are the cheapest to merge."""
-    if len(vectors) > 2 and len(vectors) % 2 == 0:
-        vectors = [_interleaved(vectors[0::2]), _interleaved(vectors[1::2])]
-    lanes = vectors[0].type.lanes
-    picks = tuple(n * lanes + lane for lane in range(lanes) for n in range(len(vectors)))
-    return Shuffle(tuple(vectors), picks)

@@ -304,7 +304,8 @@ class Iteration:
 
     def _overlapping_loops(self) -> list[graph.Loop]:
         """The loops in which a shifted tail makes two iterations visit one point."""
-        steps, loops, found = self._schedule.steps, self._schedule.loops, []
+        steps, loops = self._schedule.steps, self._schedule.loops
+        found: list[graph.Loop] = []
         for step in steps:
             if isinstance(step, Split) and step.tail in SHIFTS:
                 outer, inner = (descendants(steps, [half]) for half in (step.outer, step.inner))

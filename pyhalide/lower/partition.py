@@ -14,6 +14,7 @@ from pyhalide.analysis.simplify import make, resimplify
 from pyhalide.analysis.solve import Solution, solved
 from pyhalide.ir import INDEX, Expr, For, Has, LoopKind, Partition, Stmt, Var
 from pyhalide.lower.interior import COPIED, Interior, lane_counters
+from pyhalide.lower.runs import moves_in_runs
 
 
 def partition_loops(program: Stmt) -> Stmt:
@@ -75,10 +76,13 @@ def _fresh(stmt: Stmt) -> Stmt:
 
 
 def _without_lanes(body: Stmt, counters: Set[Var]) -> Stmt:
-    """At an edge, a plain loop is as fast as gathers and masks, and far quicker to compile."""
+    """At an edge, a plain loop is as fast as gathers are, and far quicker to compile."""
 
     def roll(node: Any) -> Any:
-        if isinstance(node, For) and node.kind is LoopKind.VECTORIZED and node.var in counters:
+        is_awkward = (
+            isinstance(node, For) and node.kind is LoopKind.VECTORIZED and node.var in counters
+        )
+        if is_awkward and not moves_in_runs(node.body, node.var):
             return node.replace(kind=LoopKind.SERIAL, partition=Partition.NEVER)
         return node
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from pyhalide import graph
 from pyhalide.ir import Program
+from pyhalide.lower.accumulate import accumulate_in_lanes
 from pyhalide.lower.atomics import relax_atomics
 from pyhalide.lower.emit import build_loop_nest
 from pyhalide.lower.expand import drop_hints, expand_composites
@@ -22,7 +23,7 @@ from pyhalide.lower.prefetch import drop_prefetches
 from pyhalide.lower.probes import inject_probes
 from pyhalide.lower.strips import form_strips, keep_short_loops_whole
 from pyhalide.lower.trim import trim_loops
-from pyhalide.lower.unroll import unroll_loops
+from pyhalide.lower.unroll import unroll_loops, unroll_short_loops
 from pyhalide.lower.vectorize import vectorize_loops
 from pyhalide.lower.workspace import workspace
 
@@ -59,7 +60,9 @@ _SCALAR_PASSES = (
 
 VECTOR_PASSES = (
     *_SCALAR_PASSES,
+    Pass(accumulate_in_lanes, optional=True, takes_program=True),
     Pass(unroll_loops, optional=True),
+    Pass(unroll_short_loops, optional=True),
     Pass(vectorize_loops, optional=True),
     Pass(relax_atomics, optional=True),
     Pass(interleave_stores, optional=True),

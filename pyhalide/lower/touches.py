@@ -8,11 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
+from pyhalide.analysis import index
 from pyhalide.analysis.bounds import IndexBounds
 from pyhalide.analysis.intervals import Box, Interval
-from pyhalide.ir import Array
+from pyhalide.analysis.simplify import is_index_bound
+from pyhalide.ir import Array, Has
 from pyhalide.lower.cases import hull_of_cases
 from pyhalide.lower.footprints import Footprint
+from pyhalide.lower.iteration import Spare
 from pyhalide.lower.plan import Nest, Production, Scope
 
 
@@ -62,7 +65,8 @@ class Touches:
         in_warm_up = production.warms_up
         for scope in production.compute.outwards(stop):
             if scope.counter.var:
-                box = tuple(map(self._loop_bounds(scope, in_warm_up).around, box))
+                bounds = self._loop_bounds(scope, in_warm_up)
+                box = tuple(_within_guards(side, bounds, scope) for side in box)
             in_warm_up = scope.level == 0 and scope.owner.production.warms_up
         return box
 
@@ -78,3 +82,21 @@ class Touches:
             interval = scope.travel if in_warm_up else scope.counter.interval
             self._bounds[scope, in_warm_up] = IndexBounds({scope.counter.var: interval})
         return self._bounds[scope, in_warm_up]
+
+
+def _within_guards(side: Interval, bounds: IndexBounds, scope: Scope) -> Interval:
+    """The hull of a side over a loop. One that moves steadily stops at a tail's guard."""
+    counter, of_tails = scope.counter, scope.owner.iteration.conditions[Spare.GUARD]
+    assert counter.var is not None
+    low, high = bounds.around(side)
+    for guard in (one for one in counter.guards if is_index_bound(one) and one in of_tails):
+        slack = index.subtract(guard.b, guard.a)
+        if slack.has & Has.READ or index.stride_in(slack, counter.var) is not index.constant(-1):
+            continue
+        for end, sign in ((side.low, -1), (side.high, 1)):
+            step = index.as_int(index.stride_in(end, counter.var) or index.ZERO) or 0
+            if step * sign > 0:
+                last = index.add(end, index.multiply(slack, step))
+                low = index.maximum(low, last) if sign < 0 else low
+                high = index.minimum(high, last) if sign > 0 else high
+    return Interval(low, high)

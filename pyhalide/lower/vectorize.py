@@ -19,9 +19,11 @@ from pyhalide.analysis.strips import calls_python
 from pyhalide.ir import INDEX, TRUE, Const, Expr, For, Has, LoopKind, Ramp, Stmt, Var
 from pyhalide.lower.atomics import may_collide
 from pyhalide.lower.prefetch import CACHE_LINE
+from pyhalide.lower.runs import moves_in_runs
 from pyhalide.lower.unroll import unrolled
-from pyhalide.lower.vectorize_across import lane_by_lane, when_any
+from pyhalide.lower.vectorize_across import interleaved, lane_by_lane, when_any
 from pyhalide.lower.vectorize_atomics import Update
+from pyhalide.lower.vectorize_phases import in_phases
 
 _LONGEST_PADDED_LOOP = 64
 
@@ -63,15 +65,23 @@ def _lanes(loop: For) -> int:
 
 
 def _vectorized(loop: For, is_contended: bool) -> Stmt:
+    """A guard on the lanes is tested once for all of them, and is a mask only if that fails."""
     rolled = loop.replace(kind=LoopKind.SERIAL)
+
+    def in_lanes(body: Stmt) -> Stmt:
+        try:
+            return _Lanes(loop, is_contended).stmt(_with_private_storage(loop, body), TRUE)
+        except _LanesDisagree:
+            return rolled
+
+    if calls_python(loop):
+        return rolled
     whole, body = _when_all_lanes_run(loop)
-    if whole is ir.FALSE or calls_python(loop):
-        return rolled
-    try:
-        vector = _Lanes(loop, is_contended).stmt(_with_private_storage(loop, body), TRUE)
-    except _LanesDisagree:
-        return rolled
-    return vector if whole is TRUE else ir.IfThenElse(whole, vector, ir.instantiate(rolled, {}))
+    vector = in_lanes(body)
+    if whole is TRUE or vector is rolled:
+        return vector
+    tail = in_lanes(loop.body) if moves_in_runs(body, loop.var) else rolled
+    return make(ir.IfThenElse(whole, vector, ir.instantiate(tail, {})))
 
 
 def _when_all_lanes_run(loop: For) -> tuple[Expr, Stmt]:
@@ -250,10 +260,22 @@ class _Lanes:
             return self.operation(node, children)
 
         def is_affected(node: Expr) -> bool:
-            return self.varies(node) or (mask is not TRUE and bool(node.has & Has.LOAD))
+            if not self.varies(node):
+                return mask is not TRUE and bool(node.has & Has.LOAD)
+            if mask is TRUE and (woven := self.phase_by_phase(node)):
+                known[node] = woven
+            return node not in known
 
-        result: Expr = ir.transform(root, widen, is_affected, self.under_mask.setdefault(mask, {}))
+        known = self.under_mask.setdefault(mask, {})
+        result: Expr = ir.transform(root, widen, is_affected, known)
         return result
+
+    def phase_by_phase(self, node: Expr) -> Expr | None:
+        found = in_phases(node, self.loop)
+        if not found or any(var in self.vectors for var in node.vars - {self.loop.var}):
+            return None
+        fewer = _Lanes(found[0], self.is_contended)
+        return interleaved([fewer.wide(fewer.expr(phase, TRUE)) for phase in found[1]])
 
     def operation(self, node: Expr, children: list[Expr]) -> Expr:
         match node, children:

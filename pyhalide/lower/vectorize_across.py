@@ -1,8 +1,8 @@
-"""Vector code that looks across lanes: it combines them, or takes them one at a time."""
+"""Vector code that looks across lanes: it combines them, weaves them, or takes them in turn."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -14,6 +14,15 @@ from pyhalide.ir import INDEX, TRUE, Expr, For, LoopKind, Memory, Shuffle, Stmt,
 
 def lanes_of(vector: Expr, first: int, count: int = 1) -> Expr:
     return Shuffle((vector,), tuple(range(first, first + count)))
+
+
+def interleaved(vectors: Sequence[Expr]) -> Expr:
+    """Lane 0 of each, then lane 1 of each, and so on. Pairs are the cheapest to merge."""
+    if len(vectors) > 2 and len(vectors) % 2 == 0:
+        vectors = [interleaved(vectors[0::2]), interleaved(vectors[1::2])]
+    lanes = vectors[0].type.lanes
+    picks = tuple(n * lanes + lane for lane in range(lanes) for n in range(len(vectors)))
+    return Shuffle(tuple(vectors), picks)
 
 
 def reduced(combine: Callable[[Expr, Expr], Expr], vector: Expr) -> Expr:

@@ -33,13 +33,37 @@ _NEUTRAL: dict[object, Callable[[Type], float]] = {
 }
 
 
-class _Fold(NamedTuple):
+class Fold(NamedTuple):
     """A store of `operation(old, amount)` or its mirror image, where `old` is the cell's value."""
 
     store: Store
     operation: Any
     old: Expr
     amount: Expr
+
+    @property
+    def partial_type(self) -> Type:
+        """A sum of some amounts may overflow where no running total does, so this one wraps."""
+        type_ = self.old.type
+        may_overflow = self.operation in (ir.Add, ir.Sub, ir.Mul) and type_.is_signed
+        return type_.with_code(ir.TypeCode.UINT) if may_overflow and type_.is_integer else type_
+
+    def neutral(self, lanes: int = 1) -> Expr:
+        type_ = self.partial_type
+        value = -0.0 if type_.is_float else _NEUTRAL[self.operation](type_)
+        return ir.const(type_.with_lanes(lanes), value)
+
+    def partial(self, value: Expr) -> Expr:
+        return _cast(self.partial_type, value)
+
+    def merged(self, a: Expr, b: Expr) -> Expr:
+        """One amount that has the effect of two."""
+        return _applied(ir.Add if self.operation is ir.Sub else self.operation, a, b)
+
+    def applied(self, total: Expr) -> Store:
+        """The store, for an amount of `partial_type`."""
+        value = _applied(self.operation, self.partial(self.old), total)
+        return self.store.replace(value=_cast(self.old.type, value))
 
 
 class Update:
@@ -55,7 +79,7 @@ class Update:
             is_reread = isinstance(node, Load) and node.memory in self.cells
             if is_reread or not self._tied.isdisjoint(node.children):
                 self._tied.add(node)
-        self._fold = self._as_fold()
+        self.fold = self._as_fold()
 
     def with_guard_outside(self) -> Stmt | None:
         """The same, if it has a condition that no update can change, with that tested first."""
@@ -73,7 +97,7 @@ class Update:
     @property
     def commutes(self) -> bool:
         """Whether many such updates leave the same bits in any order."""
-        return self._fold is not None and self._fold.old.type.is_integer
+        return self.fold is not None and self.fold.old.type.is_integer
 
     def stays_in_its_cells(self) -> bool:
         """Whether it touches one cell of each memory that it stores to, known beforehand."""
@@ -86,7 +110,7 @@ class Update:
         self, loop: For, mask: Expr, varies: Callable[[Expr], bool], widen: Callable[[Expr], Expr]
     ) -> Stmt:
         """For lanes that may collide. `widen` gives the vector of an expression that `varies`."""
-        fold = self._fold
+        fold = self.fold
         if fold and not varies(fold.store.index):
             if self.commutes:
                 return _by_tree(fold, widen(fold.amount), mask)
@@ -103,7 +127,7 @@ class Update:
         operands = dict.fromkeys(part for part in parts if not stays_scalar(part) and varies(part))
         return lane_by_lane(loop, Atomic(self.body), {x: widen(x) for x in operands}, mask)
 
-    def _as_fold(self) -> _Fold | None:
+    def _as_fold(self) -> Fold | None:
         store = self.body
         if not isinstance(store, Store) or store.mask is not TRUE or store.index in self._tied:
             return None
@@ -114,39 +138,33 @@ class Update:
         a, b = value.children
         for old, amount in [(a, b)] if operation is ir.Sub else [(a, b), (b, a)]:
             if old is Load(store.memory, store.index) and amount not in self._tied:
-                return _Fold(store, operation, old, amount)
+                return Fold(store, operation, old, amount)
         return None
 
 
-def _by_tree(fold: _Fold, amounts: Expr, mask: Expr) -> Stmt:
-    store, operation, old, _ = fold
-    # A partial sum may overflow where no running total does, so it is taken in a type that wraps.
-    may_overflow = operation in (ir.Add, ir.Sub, ir.Mul) and not old.type.wraps
-    type_ = old.type.with_code(ir.TypeCode.UINT) if may_overflow else old.type
-
-    def combine(a: Expr, b: Expr, how: Any = ir.Add if operation is ir.Sub else operation) -> Expr:
-        combined: Expr = ir.Intrinsic(a.type, how, (a, b)) if isinstance(how, Op) else how(a, b)
-        return combined
-
-    amounts = _cast(type_, amounts)
+def _by_tree(fold: Fold, amounts: Expr, mask: Expr) -> Stmt:
+    amounts = fold.partial(amounts)
     if mask is not TRUE:
-        amounts = ir.Select(mask, amounts, ir.const(amounts.type, _NEUTRAL[operation](type_)))
-    lanes, total = Var("amounts", amounts.type), Var("total", type_)
-    value = _cast(old.type, combine(_cast(type_, old), total, operation))
+        amounts = ir.Select(mask, amounts, fold.neutral(amounts.type.lanes))
+    lanes, total = Var("amounts", amounts.type), Var("total", fold.partial_type)
     return ir.block(
         ir.LetStmt(lanes, amounts),
-        ir.LetStmt(total, reduced(combine, lanes)),
-        when_any(mask, Atomic(store.replace(value=value))),
+        ir.LetStmt(total, reduced(fold.merged, lanes)),
+        when_any(mask, Atomic(fold.applied(total))),
     )
 
 
-def _by_chain(fold: _Fold, amounts: Expr) -> Stmt:
+def _by_chain(fold: Fold, amounts: Expr) -> Stmt:
     store, _, old, amount = fold
     lanes, value = Var("amounts", amounts.type), old
     for lane in range(amounts.type.lanes):
         operands = {old: value, amount: lanes_of(lanes, lane)}
         value = store.value.with_children([operands[child] for child in store.value.children])
     return ir.block(ir.LetStmt(lanes, amounts), Atomic(store.replace(value=value)))
+
+
+def _applied(operation: Any, a: Expr, b: Expr) -> Expr:
+    return ir.Intrinsic(a.type, operation, (a, b)) if isinstance(operation, Op) else operation(a, b)
 
 
 def _cast(element: Type, value: Expr) -> Expr:

@@ -71,3 +71,13 @@ def test_a_masked_iteration_of_a_fused_loop_needs_no_more_storage_than_a_real_on
     out.split(x, xo, xi, 2, Tail.GuardWithIf).fuse(xo, xi, x).split(x, x, y, 5, Tail.Predicate)
     ramp.compute_at(out, y).bound_storage(x, 1)
     assert stores(out, [7])[out.name()] == 7
+
+
+def test_a_guard_on_the_outer_half_limits_what_is_read_inside_it():
+    ramp, copy = copy_of_ramp()
+    out = hl.Func()
+    out[x] = copy[x]
+    out.split(x, xo, xi, 8, Tail.PredicateStores).parallel(xo, 4, Tail.GuardWithIf)
+    copy.compute_at(out, xi).bound_extent(x, 1)
+    ramp.compute_root().bound_storage(x, 8)
+    assert stores(out, [3])[out.name()] == 3

@@ -24,17 +24,63 @@ def vector_loads(func):
     return [load for load in loads if load.type.lanes > 1]
 
 
-def test_the_interior_of_a_clamped_loop_has_dense_vectors():
-    loads = vector_loads(padded_blur())
-    assert [(type(load.index), load.index.stride.value, load.mask) for load in loads] == [
-        (ir.Ramp, 1, ir.TRUE)
-    ] * 2
+def test_a_clamped_loop_has_dense_vectors_inside_and_masked_ones_at_its_tail():
+    forms = {
+        (type(load.index) is ir.Ramp, load.mask is ir.TRUE) for load in vector_loads(padded_blur())
+    }
+    assert forms == {(True, True), (False, True), (False, False)}
+    out = padded_blur()
+    assert stores(out, [37])[out.name()] == 37
 
 
 def test_never_partition_leaves_the_clamps():
     out = padded_blur().never_partition([x])
-    assert [bool(ir.find(load.index, ir.Min)) for load in vector_loads(out)] == [True, True]
+    assert {bool(ir.find(load.index, ir.Min)) for load in vector_loads(out)} == {True}
     assert stores(out, [37])[out.name()] == 37
+
+
+def test_an_edge_that_would_gather_runs_a_point_at_a_time():
+    image, out = hl.Buffer(np.arange(40, dtype=np.int16)), hl.Func()
+    out[x] = hl.BoundaryConditions.mirror_image(image)[x - 3]
+    assert {type(load.index) for load in vector_loads(out.vectorize(x, 8))} == {ir.Ramp}
+
+
+@pytest.mark.parametrize("is_aligned", [False, True])
+def test_each_phase_of_an_upsample_is_a_dense_vector(is_aligned):
+    image, out = hl.Buffer(np.arange(64, dtype=np.int16)), hl.Func()
+    out[x] = hl.select(x % 2 == 0, 7, image[x / 2 + 3 * (x % 2)])
+    out.vectorize(x, 8, hl.TailStrategy.RoundUp).align_bounds(x, 2 if is_aligned else 1)
+    assert {(load.index.stride.value, load.type.lanes) for load in vector_loads(out)} == {(1, 4)}
+    assert bool(ir.find(program_after(out, "vectorize_loops").body, ir.Select)) != is_aligned
+    assert stores(out, [16])[out.name()] == 16
+
+
+def test_a_fused_loop_over_packed_channels_is_dense():
+    image, out = hl.ImageParam(hl.UInt(8), 2), hl.Func()
+    image.dim(0).set_bounds(0, 3).dim(1).set_stride(3)
+    image.set(np.arange(36, dtype=np.uint8).reshape(12, 3))
+    out[x, y] = image[x, y + 1]
+    out.bound(x, 0, 3).fuse(x, y, xi).vectorize(xi, 8)
+    assert {load.index.stride.value for load in vector_loads(out)} == {1}
+    assert stores(out, [3, 8])[out.name()] == 24
+
+
+@pytest.mark.parametrize(("taps", "loops"), [(3, 1), (40, 2)])
+def test_only_a_short_reduction_is_unrolled_unasked(taps, loops):
+    image, r, out = hl.Buffer(np.arange(60, dtype=np.int32)), hl.RDom([(0, taps)]), hl.Func()
+    out[x] = hl.sum(image[x + r.x])
+    assert len(ir.find(program_after(out, "unroll_short_loops").body, ir.For)) == loops
+
+
+@pytest.mark.parametrize(("dtype", "lanes"), [(np.int32, {1, 4}), (np.float32, {1})])
+def test_lanes_keep_their_own_totals_where_the_order_cannot_show(dtype, lanes):
+    image, r, out = hl.Buffer(np.arange(50, dtype=dtype)), hl.RDom([(0, 50)]), hl.Func()
+    out[x] = image[x]
+    out[x] += image[r.x]
+    out.update().atomic().vectorize(r.x, 4)
+    body = program_after(out, "vectorize_loops").body
+    assert {store.value.type.lanes for store in ir.find(body, ir.Store)} == lanes
+    assert stores(out, [2])[out.name()] == 102
 
 
 def test_alignment_turns_an_unrolled_upsample_into_dense_loads():
