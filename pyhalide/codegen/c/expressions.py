@@ -72,10 +72,12 @@ class Expressions:
     def scope(self, head: str) -> Iterator[None]:
         """A C block. Variables made in it do not outlive it, and nothing read before it is kept."""
         self.forget_memory()
+        self.legalizer.forget_neighbours()
         known = len(self._values)
         with self.body.braces(head):
             yield
         self.forget_memory()
+        self.legalizer.forget_neighbours()
         while len(self._values) > known:
             self._values.popitem()
 
@@ -160,7 +162,7 @@ class Expressions:
 
     def _load(self, node: Load, place: Any, mask: Any) -> Vector | str:
         if isinstance(node.index, Address):
-            access = self._access(node.memory, node.index, place)
+            access = self._access(node.memory, node.index, place, self._stored_offsets(node.index))
             return access.load(None if node.mask is TRUE else mask)
         cell = f"{self.lookup(node.memory)}[{place}]{' != 0' * node.type.is_bool}"
         text = cell if node.mask is TRUE else f"{mask} ? {cell} : 0"
@@ -176,5 +178,14 @@ class Expressions:
                     return access.load_widened(INT32.with_bits(bits))
         return None
 
-    def _access(self, memory: Memory, address: Address, operands: list[Any]) -> Access:
-        return Access(self._vectors, self.lookup(memory), memory.type, address, operands)
+    def _stored_offsets(self, address: Address) -> str:
+        """A gather needs its offsets as scalars, which are quicker to load than to extract."""
+        match address.children[1]:
+            case Load(memory, Strided(base, Const(value=1)), mask) if mask is TRUE:
+                return f"({self.lookup(memory)} + {self._values[base]})"
+        return ""
+
+    def _access(
+        self, memory: Memory, at: Address, operands: list[Any], offsets: str = ""
+    ) -> Access:
+        return Access(self._vectors, self.lookup(memory), memory.type, at, operands, offsets)

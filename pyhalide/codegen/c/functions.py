@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from pyhalide.codegen.c import survey
 from pyhalide.codegen.c.expressions import Expressions, Symbol
@@ -60,12 +60,14 @@ class Shared:
     locked: set[Memory]
     uses: Uses
     funcs: ProfiledFuncs
-    legalizer: Legalizer = field(default_factory=Legalizer)
+    legalizer: Legalizer
 
     @classmethod
     def of(cls, unit: Unit, body: Stmt) -> Shared:
         uses = Uses(survey.indexed_memory(body), survey.lent_memory(body))
-        return cls(unit, survey.locked_memory(body), uses, ProfiledFuncs(body))
+        return cls(
+            unit, survey.locked_memory(body), uses, ProfiledFuncs(body), Legalizer(unit.target)
+        )
 
 
 class Function:
@@ -83,7 +85,7 @@ class Function:
         self.storage: Storage = self.storage_class(
             self.values, shared.uses, shared.funcs, parent.storage if parent else None
         )
-        self._may_poll = False
+        self._may_poll = self._holds_tile = False
 
     def declarations(self, symbol: Symbol, value: str | Vector) -> list[tuple[str, str]]:
         """The C type and name of each variable that holds a symbol."""
@@ -169,7 +171,8 @@ class Function:
         tiles = {
             memory for memory, size in self.storage.in_registers.items() if size >= _SMALLEST_TILE
         }
-        polls = not (is_innermost or survey.is_brief(loop) or survey.stores_to(loop, tiles))
+        held, self._holds_tile = self._holds_tile, self._holds_tile or survey.stores_to(loop, tiles)
+        polls = not (is_innermost or self._holds_tile or survey.is_brief(loop))
         if is_innermost and self._may_poll:
             self.body.line(f"work += {stop} > {first} ? {stop} - {first} : 0;")
         outer, self._may_poll = self._may_poll, self._may_poll or polls
@@ -179,11 +182,15 @@ class Function:
                     self.body.line("work = 0;")
                     self.body.return_unless_zero("context->poll(context)")
             self.emit(loop.body)
-        self._may_poll = outer
+        self._may_poll, self._holds_tile = outer, held
 
     def _is_better_apart(self, loop: For) -> bool:
         """Compile time grows faster than a function does, and functions compile side by side."""
-        if not loop.body.has & Has.LOOP or len(self.body.lines) < _LONG_FUNCTION:
+        if (
+            self._holds_tile
+            or not loop.body.has & Has.LOOP
+            or len(self.body.lines) < _LONG_FUNCTION
+        ):
             return False
         return not survey.is_brief(loop) and not survey.stores_to(loop, self.storage.in_registers)
 

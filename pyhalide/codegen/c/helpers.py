@@ -8,7 +8,7 @@ from __future__ import annotations
 from pyhalide.codegen.c.source import Unit, commas, literal, signed, unsigned
 from pyhalide.ir import FLOAT32, INT32, INT64, Op, Type
 
-_X86_INTEGER = {1: "b", 2: "w", 4: "d", 8: "q"}
+X86_INTEGER = {1: "b", 2: "w", 4: "d", 8: "q"}
 # The C builtin, and x86's rounding mode with its bit that suppresses the inexact exception.
 ROUNDINGS = {
     Op.ROUND: ("rint", 8),
@@ -18,7 +18,7 @@ ROUNDINGS = {
 }
 
 
-def _inline(unit: Unit, name: str, result: str, parameters: str, body: str) -> str:
+def inline(unit: Unit, name: str, result: str, parameters: str, body: str) -> str:
     return unit.define(name, f"INLINE {result} {name}({parameters}) {{\n{body}\n}}")
 
 
@@ -28,7 +28,7 @@ def _instruction(result: str, template: str, *inputs: str, register: str = "v") 
     return f'  {result} r; __asm__("{template}" : "={register}"(r) : {operands}); return r;'
 
 
-def _unless_clang(for_gcc: str, for_clang: str) -> str:
+def unless_clang(for_gcc: str, for_clang: str) -> str:
     return f"#ifdef __clang__\n{for_clang}\n#else\n{for_gcc}\n#endif"
 
 
@@ -36,7 +36,7 @@ def _float_suffix(element: Type, width: int) -> str:
     return ("s" if width == 1 else "p") + ("s" if element.bits == 32 else "d")
 
 
-def _each_lane(type_name: str, width: int, template: str) -> str:
+def each_lane(type_name: str, width: int, template: str) -> str:
     """A body that applies a template of `{i}` to each lane, in the form that compilers fuse."""
     return f"  return ({type_name}){{{commas(template.format(i=i) for i in range(width))}}};"
 
@@ -45,7 +45,7 @@ def blend(unit: Unit, element: Type, width: int) -> str:
     """The lanes of `a` where a mask is set, and of `b` elsewhere."""
     name, bits = unit.type(element, width), unit.type(signed(element), width)
     body = f"  return ({name})((m & ({bits})a) | (~m & ({bits})b));"
-    return _inline(unit, f"blend_{name}", name, f"{bits} m, {name} a, {name} b", body)
+    return inline(unit, f"blend_{name}", name, f"{bits} m, {name} a, {name} b", body)
 
 
 def extremum(unit: Unit, which: str, element: Type, width: int) -> str:
@@ -60,17 +60,47 @@ def extremum(unit: Unit, which: str, element: Type, width: int) -> str:
     if element.is_float:
         mnemonic = f"v{which}{_float_suffix(element, width)}"
     elif width > 1 and (element.bits < 64 or unit.target.has_avx512):
-        mnemonic = f"vp{which}{'s' if element.is_signed else 'u'}{_X86_INTEGER[element.bytes]}"
+        mnemonic = f"vp{which}{'s' if element.is_signed else 'u'}{X86_INTEGER[element.bytes]}"
     if mnemonic and unit.target.has_avx:
-        body = _unless_clang(_instruction(name, f"{mnemonic} %2, %1, %0", "a", "b"), body)
-    return _inline(unit, f"{which}_{name}", name, f"{name} a, {name} b", body)
+        body = unless_clang(_instruction(name, f"{mnemonic} %2, %1, %0", "a", "b"), body)
+    return inline(unit, f"{which}_{name}", name, f"{name} a, {name} b", body)
 
 
 def product(unit: Unit, mnemonic: str, element: Type, width: int) -> str:
     """For AVX: a * b, where the caller knows that one instruction gives it."""
     name = unit.type(element, width)
-    body = _unless_clang(_instruction(name, f"{mnemonic} %2, %1, %0", "a", "b"), "  return a * b;")
-    return _inline(unit, f"{mnemonic}_{name}", name, f"{name} a, {name} b", body)
+    body = unless_clang(_instruction(name, f"{mnemonic} %2, %1, %0", "a", "b"), "  return a * b;")
+    return inline(unit, f"{mnemonic}_{name}", name, f"{name} a, {name} b", body)
+
+
+def instruction(unit: Unit, mnemonic: str, element: Type, width: int) -> str:
+    """For AVX: an instruction on two registers."""
+    name = unit.type(element, width)
+    body = _instruction(name, f"{mnemonic} %2, %1, %0", "a", "b")
+    return inline(unit, f"{mnemonic}_{name}", name, f"{name} a, {name} b", body)
+
+
+def magnitude(unit: Unit, element: Type, width: int) -> str:
+    """For AVX: the absolute values of integers."""
+    name = unit.type(element, width)
+    body = _instruction(name, f"vpabs{X86_INTEGER[element.bytes]} %1, %0", "a")
+    return inline(unit, f"abs_{name}", name, f"{name} a", body)
+
+
+def packing(unit: Unit, result: Type, width: int) -> str:
+    """For AVX: two registers of signed integers in one, clamped to a type of half the size."""
+    source = signed(result.with_bits(2 * result.bits))
+    old, new = unit.type(source, width // 2), unit.type(result, width)
+    sizes = X86_INTEGER[source.bytes] + X86_INTEGER[result.bytes]
+    template = f"vpack{'s' if result.is_signed else 'u'}s{sizes} %2, %1, %0"
+    # The instruction takes 64 bits from each register in turn.
+    count = width * result.bytes // 8
+    words, picks = unit.type(INT64, count), commas([*range(0, count, 2), *range(1, count, 2)])
+    body = (
+        f'  {words} r; __asm__("{template}" : "=v"(r) : "v"(a), "v"(b));\n'
+        f"  return ({new})SHUFFLE({words}, r, r, {picks});"
+    )
+    return inline(unit, f"pack_{new}", new, f"{old} a, {old} b", body)
 
 
 def root_or_rounding(unit: Unit, op: Op, element: Type, width: int) -> str:
@@ -87,8 +117,8 @@ def root_or_rounding(unit: Unit, op: Op, element: Type, width: int) -> str:
         head = f"vsqrt{suffix}" if mode is None else f"{rounds}{suffix} ${mode},"
         body = _instruction(name, f"{head} %1, %0", "a")
     else:
-        body = _each_lane(name, width, builtin + "(a[{i}])")
-    return _inline(unit, f"{function}_{name}", name, f"{name} a", body)
+        body = each_lane(name, width, builtin + "(a[{i}])")
+    return inline(unit, f"{function}_{name}", name, f"{name} a", body)
 
 
 def truncation(unit: Unit, source: Type, result: Type, width: int) -> str:
@@ -121,7 +151,7 @@ def truncation(unit: Unit, source: Type, result: Type, width: int) -> str:
             f"  return __builtin_convertvector(({old})(({bits})a & fits), {new})\n"
             f"    | (__builtin_convertvector(~fits, {new}) & ({unit.type(result)}){lowest});"
         )
-    return _inline(unit, f"truncate_{old}_{new}", new, f"{old} a", body)
+    return inline(unit, f"truncate_{old}_{new}", new, f"{old} a", body)
 
 
 def to_float(unit: Unit, source: Type, result: Type, width: int) -> str:
@@ -130,8 +160,8 @@ def to_float(unit: Unit, source: Type, result: Type, width: int) -> str:
     body = f"  return __builtin_convertvector(a, {new});"
     if unit.target.has_avx and source in (INT32, FLOAT32) and result.bits == 64 and width >= 4:
         template = f"vcvt{'ps' if source.is_float else 'dq'}2pd %1, %0"
-        body = _unless_clang(_instruction(new, template, "a"), body)
-    return _inline(unit, f"convert_{old}_{new}", new, f"{old} a", body)
+        body = unless_clang(_instruction(new, template, "a"), body)
+    return inline(unit, f"convert_{old}_{new}", new, f"{old} a", body)
 
 
 def resizing(unit: Unit, element: Type, old_width: int, new_width: int) -> str:
@@ -146,28 +176,19 @@ def resizing(unit: Unit, element: Type, old_width: int, new_width: int) -> str:
         f"  {new} r = {{0}}; __builtin_memcpy(&r, &a, {size}); return r;\n"
         "#endif"
     )
-    return _inline(unit, f"resize_{old}_{new}", new, f"{old} a", body)
+    return inline(unit, f"resize_{old}_{new}", new, f"{old} a", body)
 
 
 def extension(unit: Unit, source: Type, result: Type, width: int) -> str:
     """For AVX: the first `width` lanes of a register of integers, in a wider type."""
     old, new = unit.type(source, unit.target.width(source, width)), unit.type(result, width)
-    sizes = _X86_INTEGER[source.bytes] + _X86_INTEGER[result.bytes]
-    body = _unless_clang(
+    sizes = X86_INTEGER[source.bytes] + X86_INTEGER[result.bytes]
+    body = unless_clang(
         _instruction(new, f"vpmov{'s' if source.is_signed else 'z'}x{sizes} %1, %0", "a"),
         "  return __builtin_convertvector("
         f"__builtin_shufflevector(a, a, {commas(range(width))}), {new});",
     )
-    return _inline(unit, f"extend_{old}_{new}", new, f"{old} a", body)
-
-
-def permutation(unit: Unit, element: Type, width: int) -> str:
-    """The lanes of a register at picks that are known only at run time."""
-    name, picks = unit.type(element, width), unit.type(signed(element), width)
-    body = _unless_clang(
-        "  return __builtin_shuffle(a, picks);", _each_lane(name, width, "a[picks[{i}]]")
-    )
-    return _inline(unit, f"permute_{name}", name, f"{name} a, {picks} picks", body)
+    return inline(unit, f"extend_{old}_{new}", new, f"{old} a", body)
 
 
 def division(unit: Unit, which: str, element: Type) -> str:
@@ -185,7 +206,7 @@ def division(unit: Unit, which: str, element: Type) -> str:
             "  if (UNLIKELY(b == 0 || b == -1)) return 0;\n"
             "  return a % b + (a % b >= 0 ? 0 : b > 0 ? (u64)b : -(u64)b);"
         )
-    return _inline(unit, f"{which}_{name}", name, f"{name} a, {name} b", body)
+    return inline(unit, f"{which}_{name}", name, f"{name} a, {name} b", body)
 
 
 def division_by(
@@ -211,7 +232,7 @@ def division_by(
     else:
         result = f"({name})(({bits})a - ({bits})({floor}) * {by})"
     function = f"{which}_{'natural_' * is_natural}{name}_by_{'minus' * (divisor < 0)}{size}"
-    return _inline(unit, function, name, f"{name} a", f"  return {result};")
+    return inline(unit, function, name, f"{name} a", f"  return {result};")
 
 
 def bit_count(unit: Unit, op: Op, element: Type) -> str:
@@ -222,7 +243,7 @@ def bit_count(unit: Unit, op: Op, element: Type) -> str:
         Op.COUNT_LEADING_ZEROS: f"a ? __builtin_clzll(a) - {64 - bits} : {bits}",
         Op.COUNT_TRAILING_ZEROS: f"a ? __builtin_ctzll(a) : {bits}",
     }[op]
-    return _inline(unit, f"{op.value}_{bits}", name, f"{name} a", f"  return {count};")
+    return inline(unit, f"{op.value}_{bits}", name, f"{name} a", f"  return {count};")
 
 
 def libm(unit: Unit, op: Op, arity: int) -> str:
@@ -242,42 +263,3 @@ def lane_by_lane(unit: Unit, function: str, element: Type, width: int, arity: in
         f"    (({lane} *)&r)[i] = {function}({commas(f'(({lane} *)&{x})[i]' for x in inputs)});\n"
         "  return r;\n}",
     )
-
-
-def masked_access(unit: Unit, which: str, element: Type, width: int) -> str:
-    """A "load" or "store" of the lanes of a register that a mask enables. Others load as 0."""
-    name, mask = unit.type(element, width), unit.type(signed(element), width)
-    function, is_load = f"masked_{which}_{name}", which == "load"
-    result = name if is_load else "void"
-    parameters = f"const void *p, {mask} m" if is_load else f"void *p, {mask} m, {name} a"
-    if unit.target.masks_memory(element):
-        body = _masked_instruction(unit, is_load, element, width)
-        return _inline(unit, function, result, parameters, body)
-    lane, words = unit.type(element), width * element.bytes // 8
-    whole = " & ".join(f"((i64 *)&m)[{i}]" for i in range(words))
-    memory, register = f"(({lane} *)p)[i]", f"(({lane} *)&a)[i]"
-    each = f"for (int i = 0; i < {width}; i++) if ((({unit.type(signed(element))} *)&m)[i])"
-    if is_load:
-        body = (
-            f"  if (({whole}) == -1) return *({name}u *)p;\n"
-            f"  {name} a = {{0}};\n  {each} {register} = {memory};\n  return a;"
-        )
-    else:
-        body = f"  if (({whole}) == -1) *({name}u *)p = a;\n  else {each} {memory} = {register};"
-    return unit.define(function, f"OUTLINE {result} {function}({parameters}) {{\n{body}\n}}")
-
-
-def _masked_instruction(unit: Unit, is_load: bool, element: Type, width: int) -> str:
-    name, ints = unit.type(element, width), unit.type(signed(element), width)
-    letter, bits = _X86_INTEGER[element.bytes], 8 * element.bytes * width
-    if unit.target.has_avx512:
-        mode = {1: "qi", 2: "hi", 4: "si", 8: "di"}[element.bytes]
-        mask = f"__builtin_ia32_cvt{letter}2mask{bits}(m)"
-        if is_load:
-            load = f"__builtin_ia32_loaddqu{mode}{bits}_mask(p, ({ints}){{0}}, {mask})"
-            return f"  return ({name}){load};"
-        return f"  __builtin_ia32_storedqu{mode}{bits}_mask(p, ({ints})a, {mask});"
-    suffix = letter + ("256" if bits == 256 else "")
-    if is_load:
-        return f"  return ({name})__builtin_ia32_maskload{suffix}(p, m);"
-    return f"  __builtin_ia32_maskstore{suffix}(p, m, ({ints})a);"

@@ -1,6 +1,6 @@
 """Puts a statement's expressions in the form that the emitter takes.
 
-Arithmetic on vectors of indices is narrowed, and each vector Load and Store gets an `Address`.
+Arithmetic on vectors is narrowed, and each vector Load and Store gets an `Address`.
 """
 
 from __future__ import annotations
@@ -9,8 +9,13 @@ from typing import Any
 
 from pyhalide.analysis import index
 from pyhalide.codegen.c import offsets
+from pyhalide.codegen.c.bit_counts import counted
+from pyhalide.codegen.c.narrowing import Narrower
 from pyhalide.codegen.c.nodes import Pairs, Scattered, Strided
 from pyhalide.codegen.c.offsets import Offsets
+from pyhalide.codegen.c.scalars import BIT_COUNTS
+from pyhalide.codegen.c.strided import as_shuffles, dense
+from pyhalide.codegen.c.target import Target
 from pyhalide.ir import (
     INDEX,
     TRUE,
@@ -22,6 +27,7 @@ from pyhalide.ir import (
     Expr,
     Extremum,
     Has,
+    Intrinsic,
     Load,
     Memory,
     Mod,
@@ -41,16 +47,34 @@ _MOST_PHASES = 4  # loads that may be merged to repeat lanes
 class Legalizer:
     """Remembers its results, since statements share many of their nodes."""
 
-    def __init__(self) -> None:
+    def __init__(self, target: Target) -> None:
+        self._target, self._narrower = target, Narrower(target)
         self._memo: dict[Expr, Expr | Offsets] = {}
+        self._shuffles: dict[Expr, Expr] = {}
 
     def value(self, node: Expr) -> Expr:
-        return _with_paired_gathers(_whole(self._visit(node)))
+        return self._finished(_whole(self._visit(node)))
 
     def address(self, node: Expr) -> Expr:
         """For the index of a Store."""
         found = self._visit(node)
-        return _whole(found) if node.type.lanes == 1 else _address(_as_offsets(found))
+        return self._finished(
+            _whole(found) if node.type.lanes == 1 else _address(_as_offsets(found))
+        )
+
+    def forget_neighbours(self) -> None:
+        """A strided load may lean on another only in code where both run."""
+        self._shuffles.clear()
+
+    def _finished(self, root: Expr) -> Expr:
+        return self._narrower.rewritten(_with_paired_gathers(self._with_shuffles(root)))
+
+    def _with_shuffles(self, root: Expr) -> Expr:
+        loads, shuffles = find(root, Load, Has.LOAD), self._shuffles
+        shuffles.update(as_shuffles([x for x in loads if x not in shuffles], self._target))
+        used = {load: shuffles[load] for load in loads if load in shuffles}
+        result: Expr = transform(root, rebuild, lambda x: x.has & Has.LOAD, used) if used else root
+        return result
 
     def _visit(self, node: Expr) -> Expr | Offsets:
         found: Expr | Offsets = transform(node, _combine, _may_change, self._memo)
@@ -87,6 +111,8 @@ def _combine(node: Expr, children: list[Any]) -> Expr | Offsets:
             result = offsets.compare(type(node), *children)
         case Select() if isinstance(children[0], Broadcast):
             result = Select(children[0].value, *map(_whole, children[1:]))
+        case Intrinsic(op=op) if is_vector and op in BIT_COUNTS:
+            result = counted(op, _whole(children[0]))
         case Ramp() | Broadcast() if not is_vector:
             result = children[0]
         case _:
@@ -133,10 +159,6 @@ def _load(memory: Memory, place: Offsets, mask: Expr) -> Expr:
 
 def _repeated(memory: Memory, place: Offsets, phase: Expr, count: int) -> Expr | None:
     """Lane i is at base + (phase + i) / count, so every `count`-th lane makes a dense run."""
-
-    def dense(start: Expr, lanes: int) -> Expr:
-        return Load(memory, start if lanes == 1 else Strided(start, index.ONE, lanes))
-
     lanes, known = place.length, index.as_int(phase)
     if lanes % count == 0:
         run = lanes // count
@@ -148,11 +170,11 @@ def _repeated(memory: Memory, place: Offsets, phase: Expr, count: int) -> Expr |
             picks = tuple(
                 distinct.index(starts[i % count]) * run + i // count for i in range(lanes)
             )
-            return Shuffle(tuple(dense(start, run) for start in distinct), picks)
+            return Shuffle(tuple(dense(memory, start, run) for start in distinct), picks)
     if known is None:
         return None
     picks = tuple((known + i) // count for i in range(lanes))
-    return Shuffle((dense(place.base, picks[-1] + 1),), picks)
+    return Shuffle((dense(memory, place.base, picks[-1] + 1),), picks)
 
 
 def _with_paired_gathers(root: Expr) -> Expr:

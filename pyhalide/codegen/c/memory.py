@@ -1,6 +1,6 @@
 """C for vector loads and stores.
 
-A load may read what lies between its lanes, but never outside them. A store writes only its lanes.
+Each touches only its own lanes.
 """
 
 from __future__ import annotations
@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from pyhalide.codegen.c import helpers
+from pyhalide.codegen.c import accessors
 from pyhalide.codegen.c.nodes import Address, Pairs, Scattered, Strided
 from pyhalide.codegen.c.registers import Vector, spans
 from pyhalide.codegen.c.source import commas, signed, unsigned
@@ -30,14 +30,18 @@ class Access:
         element: Type,
         address: Address,
         operands: Sequence[Any],
+        stored_offsets: str = "",
     ) -> None:
-        """`operands` holds the values of the address's children."""
+        """`operands` holds the values of the address's children.
+
+        If its offsets were loaded as they are, `stored_offsets` points to them.
+        """
         self.vectors, self.body, self.unit = vectors, vectors.body, vectors.unit
         self.is_bool = element.is_bool
         self.element = UINT8 if element.is_bool else element
         self.lanes = address.type.lanes
         self.width = vectors.target.width(self.element, self.lanes)
-        self.address = address
+        self.address, self._stored_offsets = address, stored_offsets
         base, self.spacing = operands
         self.start = f"({pointer} + {base})"
         is_constant = isinstance(address, Strided) and isinstance(address.stride, Const)
@@ -75,15 +79,31 @@ class Access:
             return self._load_pairs()
         if self.stride == 1:
             return self._load_dense(0, self.lanes)
-        if self.stride is not None and abs(self.stride) <= max(2, self.width // 2):
-            return self._load_and_shuffle(self.stride)
         if isinstance(self.address, Scattered) and self.address.direction:
-            if self.vectors.target.masks_memory(self.element) and self.lanes % self.width == 0:
+            if self.lanes % self.width == 0:
                 return self._load_windows(self.address.direction)
             if self.address.has_clamp:
                 return self._load_in_loop(None)  # an edge, where short code matters more
         start = self._gather_start()
+        if isinstance(self.address, Scattered) and self._inserts_lanes():
+            return self._load_by_inserting(start)
         return self.vectors.of_scalars(self.element, [f"{start}[{at}]" for at in self._offsets()])
+
+    def _inserts_lanes(self) -> bool:
+        is_whole = self.lanes * self.element.bytes % SMALLEST_REGISTER == 0
+        return self.vectors.target.has_avx and self.element.bytes < 4 and is_whole
+
+    def _load_by_inserting(self, start: str) -> Vector:
+        """Left to itself, gcc would extract all the offsets first, and run out of registers."""
+        width = SMALLEST_REGISTER // self.element.bytes
+        offsets = self._stored_offsets or self.vectors.spill(self.spacing)
+        gather = accessors.gather(self.unit, self.element, width, self.spacing.element)
+        name = self.unit.type(self.element, width)
+        calls = (
+            f"{gather}({start}, {offsets} + {span.start})" for span in spans(self.lanes, width)
+        )
+        pieces = tuple(self.body.let(name, call) for call in calls)
+        return self.vectors.regroup(Vector(self.element, self.lanes, width, pieces))
 
     def _gather_start(self) -> str:
         """Hidden from the compiler, which would otherwise add it into each lane's offset."""
@@ -97,7 +117,9 @@ class Access:
         start, word = self._gather_start(), unsigned(self.element.with_bits(2 * self.element.bits))
         if self.element.is_float:
             word = FLOAT64  # so that it goes straight to a vector register
-        cells = [f"*({self._unaligned(word)} *)({start} + {at})" for at in self._offsets()]
+        cells = [
+            f"*({accessors.unaligned(self.unit, word)} *)({start} + {at})" for at in self._offsets()
+        ]
         return self.vectors.reinterpret(self.vectors.of_scalars(word, cells), self.element)
 
     def _load_dense(self, first: int, lanes: int) -> Vector:
@@ -121,19 +143,9 @@ class Access:
         if words > _MOST_WORDS:
             return f"({{ {name} r = {{0}}; __builtin_memcpy(&r, {pointer}, {size}); r; }})"
         register = self.unit.type(word, width * element.bytes // word.bytes)
-        cells = (f"(({self._unaligned(word)} *)(p))[{i}]" for i in range(words))
+        cells = (f"(({accessors.unaligned(self.unit, word)} *)(p))[{i}]" for i in range(words))
         text = f"(({name})({register}){{{commas(cells)}}})"
         return f"{self.unit.macro(f'load{count}_{name}', 'p', text)}({pointer})"
-
-    def _load_and_shuffle(self, stride: int) -> Vector:
-        """Reads whole registers, the last of which ends exactly at the last lane."""
-        first, span = min(0, stride * (self.lanes - 1)), abs(stride) * (self.lanes - 1) + 1
-        size = min(self.width, 1 << span.bit_length() - 1)
-        starts = [min(start, span - size) for start in range(0, span, size)]
-        loads = [self._load_dense(first + start, size) for start in starts]
-        cells = (stride * i - first for i in range(self.lanes))
-        picks = [cell // size * size + cell - starts[cell // size] for cell in cells]
-        return self.vectors.shuffle(loads, picks)
 
     def _load_windows(self, direction: int) -> Vector:
         """The lanes of each piece come from a run of cells that fits a register."""
@@ -141,17 +153,14 @@ class Access:
         offsets: Vector = self.spacing
         small = vectors.convert_integers(offsets, signed(element))
         picks_type = self.unit.type(small.element, width)
-        steps = vectors.constant(small.element, range(width)).pieces[0]
-        load = helpers.masked_access(self.unit, "load", element, width)
-        permute = helpers.permutation(self.unit, element, width)
-        lowest, highest = (0, width - 1)[::direction]
+        window = accessors.window(self.unit, element, width, direction)
+        lowest = 0 if direction == 1 else width - 1
 
         def piece(_: str, span: range) -> str:
             at, own = span[lowest], small.pieces[span.start // width]
             first = f"{offsets.pieces[at // offsets.width]}[{at % offsets.width}]"
             picks = self.body.let(picks_type, f"{own} - {own}[{lowest}]")
-            mask = f"({picks_type})({steps} <= {picks}[{highest}])"
-            return f"{permute}({load}({self.start} + {first}, {mask}), {picks})"
+            return f"{window}({self.start} + {first}, {picks})"
 
         return vectors.build(element, self.lanes, piece)
 
@@ -159,7 +168,7 @@ class Access:
         if self.stride not in (1, -1):
             return self._load_in_loop(mask)
         masks = self._mask_pieces(mask if self.stride == 1 else self._reversed(mask))
-        load = helpers.masked_access(self.unit, "load", self.element, self.width)
+        load = accessors.masked_access(self.unit, "load", self.element, self.width)
         value = self.vectors.build(
             self.element,
             self.lanes,
@@ -180,7 +189,7 @@ class Access:
         for n, span in enumerate(spans(self.lanes, self.width)):
             pointer, piece = self._dense(span), value.pieces[n]
             if masks:
-                store = helpers.masked_access(self.unit, "store", self.element, self.width)
+                store = accessors.masked_access(self.unit, "store", self.element, self.width)
                 self.body.line(f"{store}({pointer}, {masks[n]}, {piece});")
             else:
                 self._store_part(pointer, piece, len(span))
@@ -196,7 +205,7 @@ class Access:
             self.body.line(f"__builtin_memcpy({pointer}, &{piece}, {size});")
         else:
             register = self.unit.type(word, self.width * element.bytes // word.bytes)
-            cells = f"(({self._unaligned(word)} *)_to)"
+            cells = f"(({accessors.unaligned(self.unit, word)} *)_to)"
             moves = "".join(f" {cells}[{i}] = _from[{i}];" for i in range(words))
             text = f"({{ void *_to = (p); {register} _from = ({register})(a);{moves} }})"
             name = f"store{count}_{self.unit.type(element, self.width)}"
@@ -221,6 +230,8 @@ class Access:
         if isinstance(self.address, Strided):
             return [f"{i} * {self.spacing}" for i in range(self.lanes)]
         offsets: Vector = self.spacing
+        if self._stored_offsets:
+            return [f"{self._stored_offsets}[{i}]" for i in range(offsets.lanes)]
         return [
             self.body.let("i64", f"{offsets.pieces[i // offsets.width]}[{i % offsets.width}]")
             for i in range(offsets.lanes)
@@ -235,10 +246,6 @@ class Access:
         guard = f"if ({self.vectors.spill(mask)}[i]) " if mask else ""
         action = action.format(cell=f"{self.start}[{offset}]")
         self.body.line(f"for (int i = 0; i < {self.lanes}; i++) {guard}{action}")
-
-    def _unaligned(self, word: Type) -> str:
-        name = scalar_name(word)
-        return self.unit.define(f"{name}u", f"typedef {name} {name}u __attribute__((aligned(1)));")
 
 
 def _words(size: int) -> tuple[Type, int]:

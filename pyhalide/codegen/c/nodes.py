@@ -1,8 +1,8 @@
-"""The forms of vector address, which exist only between `legalize` and the emitter."""
+"""Forms of vector address and of instruction, between `legalize` and the emitter."""
 
 from __future__ import annotations
 
-from pyhalide.ir import INDEX, Expr
+from pyhalide.ir import INDEX, Expr, Type
 from pyhalide.ir.node import declares_fields
 
 
@@ -25,7 +25,7 @@ class Strided(Address):
 
 
 class Scattered(Address):
-    """Lane i is at base + offsets[i]. The offsets are int32 or indices.
+    """Lane i is at base + offsets[i]. The offsets are integers of any type.
 
     If `direction` is 1 or -1, each offset is the one before it, or that plus `direction`.
     """
@@ -47,3 +47,23 @@ class Pairs(Address):
 
     def _classify(self) -> None:
         self.type = INDEX.with_lanes(2 * self.offsets.type.lanes)
+
+
+@declares_fields(eq_default=False)
+class _X86(Expr):
+    __slots__ = ()
+
+
+class Instruction(_X86):
+    """An AVX instruction on two vectors that have the type of the result."""
+
+    type: Type
+    mnemonic: str
+    args: tuple[Expr, ...]
+
+
+class Saturate(_X86):
+    """For AVX: a vector of int16 or int32, clamped to a type of half the size."""
+
+    type: Type
+    value: Expr

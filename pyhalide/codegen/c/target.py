@@ -30,6 +30,11 @@ class Target:
     def has_avx512(self) -> bool:
         return self.has_avx and self.register_bytes == 64
 
+    @property
+    def permutes_bytes(self) -> bool:
+        """Whether one instruction picks any bytes of two registers."""
+        return "-mavx512vbmi" in self.flags
+
     def width(self, element: Type, lanes: int) -> int:
         """The lanes of the registers that hold a vector, which may need several or part of one."""
         size = element.bytes << (lanes - 1).bit_length()

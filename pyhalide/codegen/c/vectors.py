@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from pyhalide.analysis.ranges import value_range
 from pyhalide.codegen.c import helpers
+from pyhalide.codegen.c.nodes import Instruction, Saturate
+from pyhalide.codegen.c.ranges import holds, lane_range
 from pyhalide.codegen.c.registers import Registers, Vector
 from pyhalide.codegen.c.scalars import (
-    BIT_COUNTS,
     OPERATORS,
     not_lowered,
     truncated_through,
@@ -20,6 +20,7 @@ from pyhalide.ir import (
     FLOAT32,
     FLOAT64,
     INT8,
+    INT16,
     INT32,
     LIBM_OPS,
     UINT32,
@@ -49,8 +50,9 @@ def _multiplier(node: Mul) -> str | None:
     """The x86 instruction for a product that gcc would spell out in shifts and adds."""
     if node.type.is_float:
         return None
+    are_short = holds(INT16, *map(lane_range, node.children))
     if node.type.bits == 64:
-        ends = [end for factor in node.children for end in value_range(factor)]
+        ends = [end for factor in node.children for end in lane_range(factor)]
         for mnemonic, half in (("vpmuldq", INT32), ("vpmuludq", UINT32)):
             if half.min <= min(ends) and max(ends) <= half.max:
                 return mnemonic
@@ -59,9 +61,9 @@ def _multiplier(node: Mul) -> str | None:
         case Mul(_, Broadcast(Const(value=by))) | Mul(Broadcast(Const(value=by))):
             if node.type.bits == 16 and by.bit_count() > 1:
                 return "vpmullw"
-            if node.type.bits == 32 and by.bit_count() > 2:
-                return "vpmulld"
-    return None
+            if node.type.bits == 32:
+                return None if by.bit_count() <= 2 else "vpmaddwd" if are_short else "vpmulld"
+    return "vpmaddwd" if node.type.bits == 32 and are_short else None
 
 
 class Vectors(Registers):
@@ -98,12 +100,16 @@ class Vectors(Registers):
                 function = helpers.extremum(self.unit, which, element, operands[0].width)
                 return self.map(element, f"{function}({{0}}, {{1}})", *operands)
             case Mul() if self.target.has_avx and (mnemonic := _multiplier(node)):
-                function = helpers.product(self.unit, mnemonic, element, operands[0].width)
-                return self.map(element, f"{function}({{0}}, {{1}})", *operands)
+                return self._multiply(node, mnemonic, *operands)
             case Div() if element.is_float:
                 return self.map(element, "{0} / {1}", *operands)
             case Div() | Mod() if element.is_integer:
                 return self._divide(node, *operands)
+            case Instruction(mnemonic=mnemonic):
+                function = helpers.instruction(self.unit, mnemonic, element, operands[0].width)
+                return self.map(element, f"{function}({{0}}, {{1}})", *operands)
+            case Saturate():
+                return self._saturate(operands[0], element)
             case Intrinsic():
                 return self._intrinsic(node, operands)
         if operator := OPERATORS.get(type(node)):
@@ -144,13 +150,24 @@ class Vectors(Registers):
         function = helpers.blend(self.unit, a.element, a.width)
         return self.map(a.element, f"{function}({{0}}, {{1}}, {{2}})", mask, a, b)
 
+    def _multiply(self, node: Mul, mnemonic: str, a: Vector, b: Vector) -> Vector:
+        if mnemonic != "vpmaddwd":
+            function = helpers.product(self.unit, mnemonic, a.element, a.width)
+            return self.map(a.element, f"{function}({{0}}, {{1}})", a, b)
+        # It adds the products of both halves of each lane, so one high half must be 0.
+        if all(lane_range(factor)[0] < 0 for factor in node.children):
+            a, b = (b, a) if isinstance(node.a, Broadcast) else (a, b)
+            b = self.map(b.element, "{0} & 0xFFFF", b)
+        function = helpers.instruction(self.unit, mnemonic, a.element, a.width)
+        return self.map(a.element, f"{function}({{0}}, {{1}})", a, b)
+
     def _divide(self, node: Div | Mod, a: Vector, b: Vector) -> Vector:
         which, element = type(node).__name__.lower(), a.element
         match node.b:
             case Broadcast(Const(value=by)) if by:
                 if element.bits == 8 and by.bit_count() > 1:  # no target multiplies bytes
                     a = self.convert_integers(a, element.with_bits(16))
-                is_natural = not element.is_signed
+                is_natural = lane_range(node.a)[0] >= 0
                 function = helpers.division_by(self.unit, which, a.element, a.width, by, is_natural)
                 return self.convert_integers(self.map(a.element, function + "({0})", a), element)
         if element.max > INT32.max:
@@ -185,6 +202,14 @@ class Vectors(Registers):
             return self.map(signed(vector.element), "-(({T}){0} & 1)", vector)
         return self.convert_integers(vector, new)
 
+    def _saturate(self, vector: Vector, element: Type) -> Vector:
+        width, pieces = 2 * vector.width, vector.pieces
+        name = self.unit.type(element, width)
+        function = helpers.packing(self.unit, element, width)
+        pairs = [(pieces[n], pieces[n : n + 2][-1]) for n in range(0, len(pieces), 2)]
+        packed = tuple(self.body.let(name, f"{function}({a}, {b})") for a, b in pairs)
+        return self.regroup(Vector(element, vector.lanes, width, packed))
+
     def _convert(self, vector: Vector, new: Type) -> Vector:
         """Between types of 32 or 64 bits, at least one of which is a float."""
         width = min(vector.width, self.target.width(new, vector.lanes))
@@ -198,8 +223,6 @@ class Vectors(Registers):
             return self.map(element, f"{{0}} {operator} {{1}}", *operands)
         if op in LIBM_OPS:
             return self._lane_by_lane(helpers.libm(self.unit, op, len(operands)), operands)
-        if op in BIT_COUNTS:
-            return self._lane_by_lane(helpers.bit_count(self.unit, op, element), operands)
         if op is Op.SQRT or op in helpers.ROUNDINGS:
             function = helpers.root_or_rounding(self.unit, op, element, operands[0].width)
             return self.map(element, f"{function}({{0}})", *operands)
@@ -219,6 +242,9 @@ class Vectors(Registers):
             return self.map(result, f"({{T}})({cleared})", vector)
         if not element.is_signed:
             return vector
+        if self.target.has_avx and element.bits < 64:
+            function = helpers.magnitude(self.unit, element, vector.width)
+            return self.map(result, f"({{T}}){function}({{0}})", vector)
         sign = self.map(element, "({T})({0} < 0)", vector)
         return self.map(result, "({T})(({0} ^ {1}) - {1})", vector, sign)
 

@@ -121,6 +121,6 @@ def test_random_arithmetic(toolchain, seed):
 def test_a_clamped_ramp_needs_no_wide_lanes_whatever_its_base():
     x, low, high = (ir.Var(name, ir.INDEX, -(2**40), 2**40) for name in ("x", "low", "high"))
     clamped = ir.Max(ir.Min(dense(x, 8), ir.Broadcast(high, 8)), ir.Broadcast(low, 8))
-    address = Legalizer().address(clamped)
+    address = Legalizer(BASELINE).address(clamped)
     types = {node.type for node in ir.postorder(address.offsets) if node.type.lanes > 1}
     assert types == {ir.INT32.with_lanes(8)}
