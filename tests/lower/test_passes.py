@@ -72,14 +72,14 @@ def test_only_a_short_reduction_is_unrolled_unasked(taps, loops):
     assert len(ir.find(program_after(out, "unroll_short_loops").body, ir.For)) == loops
 
 
-@pytest.mark.parametrize(("dtype", "lanes"), [(np.int32, {1, 4}), (np.float32, {1})])
-def test_lanes_keep_their_own_totals_where_the_order_cannot_show(dtype, lanes):
+@pytest.mark.parametrize(("dtype", "has_totals"), [(np.int32, True), (np.float32, False)])
+def test_lanes_keep_their_own_totals_where_the_order_cannot_show(dtype, has_totals):
     image, r, out = hl.Buffer(np.arange(50, dtype=dtype)), hl.RDom([(0, 50)]), hl.Func()
     out[x] = image[x]
     out[x] += image[r.x]
     out.update().atomic().vectorize(r.x, 4)
     body = program_after(out, "vectorize_loops").body
-    assert {store.value.type.lanes for store in ir.find(body, ir.Store)} == lanes
+    assert ("totals" in {one.memory.name for one in ir.find(body, ir.Allocate)}) == has_totals
     assert stores(out, [2])[out.name()] == 102
 
 
