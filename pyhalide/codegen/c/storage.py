@@ -80,7 +80,7 @@ class Storage:
     def _declare(self, memory: Memory, name: str, size: int, fits_registers: bool) -> None:
         self._on_stack[memory] = size
         array = f"{scalar_name(memory.type)} {name}[{size // memory.type.bytes}]"
-        array += f" __attribute__((aligned({_alignment(size)})))"
+        array += f" __attribute__((aligned({_alignment(size)}), unused))"
         # Schedules may compute on garbage. A compiler that knew could drop the clamps on it.
         if fits_registers:
             self.in_registers[memory] = size
