@@ -141,5 +141,5 @@ def _intrinsic(unit: Unit, node: Intrinsic, operands: Sequence[str]) -> str:
         case Op.ABS, a if type_.is_float:
             return f"__builtin_fabs{'f' if type_.bits == 32 else ''}({a})"
         case Op.ABS, a:
-            return f"{a} < 0 ? -({scalar_name(type_)}){a} : {a}"
+            return f"{a} < 0 ? -({scalar_name(type_)}){a} : ({scalar_name(type_)}){a}"
     raise not_lowered(node)
