@@ -167,12 +167,18 @@ class Case:
                 twin.variables[argument.name].dim(0).set_stride(hl.Expr())
         twin.pipeline.compile_to_c(path, arguments, "pipeline", target)
 
+    def source(self, name, seed, folder):
+        """The path of its C for one of TOOLCHAINS, which those with the same target share."""
+        target = TOOLCHAINS[name].target(seed)
+        path = folder / f"{seed}-{target}.c"
+        if not path.exists():
+            self.write_c(path, target)
+        return path
+
     def check(self, name, seed, folder):
         """A Failure, or None if the C from one of TOOLCHAINS gives the algorithm's bits."""
         toolchain, library = TOOLCHAINS[name], folder / "pipeline.so"
-        source = folder / f"{seed}-{toolchain.target(seed)}.c"
-        if not source.exists():
-            self.write_c(source, toolchain.target(seed))
+        source = self.source(name, seed, folder)
         done = toolchain.build("-shared", "-fPIC", source, "-o", library)
         if done.returncode == 0:
             done = _run([*toolchain.emulator.split(), _driver(folder, name), library], self.given)

@@ -25,6 +25,7 @@ from tests.random.compiled import TOOLCHAINS, Case
 
 VERSION = 1
 SHARES = {"gcc-sanitized": 0.5, "clang-sanitized": 0.5, "gcc": 0.1, "clang": 0.1, "aarch64": 0.1}
+_MOST_LINES = 15_000  # a rare program is unrolled so far that it would take minutes
 
 
 def program_for(seed):
@@ -40,28 +41,30 @@ def chosen_for(seed, shares):
     return [name for name in TOOLCHAINS if draws[name] < shares[name]]
 
 
-def outcomes(seed, names, scratch):
-    """A word, or a Failure, for each toolchain."""
-    case = Case(program_for(seed))
-    for name in names:
-        try:
-            outcome = case.check(name, seed, scratch) if case.is_runnable else "had no size"
-        except subprocess.TimeoutExpired as error:
-            outcome = Failure(name, "too slow", str(error))
-        yield name, case, outcome or "agreed"
+def examine(case, name, seed, scratch):
+    """A word for the outcome, and any Failure."""
+    if not case.is_runnable:
+        return "had no size", None
+    if case.source(name, seed, scratch).read_text().count("\n") > _MOST_LINES:
+        return "too long", None
+    try:
+        failure = case.check(name, seed, scratch)
+    except subprocess.TimeoutExpired as error:
+        failure = Failure(name, "too slow", str(error))
+    return "failed" if failure else "agreed", failure
 
 
 def run(seed, names, state, folder, scratch):
-    for name, case, outcome in outcomes(seed, names, scratch):
-        state["checks"][f"{name} {'failed' if isinstance(outcome, Failure) else outcome}"] += 1
-        if isinstance(outcome, Failure):
-            state["failures"].setdefault(outcome.signature, []).append(seed)
+    case = Case(program_for(seed))
+    for name in names:
+        outcome, failure = examine(case, name, seed, scratch)
+        state["checks"][f"{name} {outcome}"] += 1
+        if failure:
+            state["failures"].setdefault(failure.signature, []).append(seed)
             path = folder / f"seed_{seed}_{name}.py"
-            path.write_text(re.sub(r"(?m)^", "# ", str(outcome).strip()) + f"\n{case.program}")
-            shutil.copy(
-                scratch / f"{seed}-{TOOLCHAINS[name].target(seed)}.c", path.with_suffix(".c")
-            )
-            print(f"{path}: {outcome.signature}", flush=True)
+            path.write_text(re.sub(r"(?m)^", "# ", str(failure).strip()) + f"\n{case.program}")
+            shutil.copy(case.source(name, seed, scratch), path.with_suffix(".c"))
+            print(f"{path}: {failure.signature}", flush=True)
     for source in scratch.glob("*.c"):
         source.unlink()
 

@@ -66,9 +66,6 @@ def test_a_campaign_resumes_and_keeps_what_fails(tmp_path, monkeypatch):
 
     def check(case, name, seed, folder):
         seeds.append(seed)
-        case.write_c(
-            folder / f"{seed}-{TOOLCHAINS[name].target(seed)}.c", TOOLCHAINS[name].target(0)
-        )
         return compiled.Failure(name, "planted", "") if seed == 2 else None
 
     monkeypatch.setattr(Case, "check", check)

@@ -7,4 +7,10 @@
 #pragma GCC optimize("wrapv")
 #endif
 
+/* A pipeline may compare what is always equal, and may count from before the start of an array to
+ * the cells that it reads. */
+#pragma GCC diagnostic ignored "-Wtautological-compare"
+#pragma GCC diagnostic ignored "-Wtype-limits"
+#pragma GCC diagnostic ignored "-Warray-bounds"
+
 #define UNUSED __attribute__((unused))
