@@ -99,7 +99,7 @@ def small_fold(func):
 
 def lanes_reversed(func):
     def reverse(node):
-        if stores_to(node, func) and (lanes := node.value.type.lanes) > 1:
+        if stores_to(node, func) and node.mask is ir.TRUE and (lanes := node.value.type.lanes) > 1:
             value = ir.Shuffle((node.value,), tuple(range(lanes))[::-1])
             return ir.Store(node.memory, node.index, value, node.mask)
         return node

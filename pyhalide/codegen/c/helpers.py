@@ -263,3 +263,15 @@ def lane_by_lane(unit: Unit, function: str, element: Type, width: int, arity: in
         f"    (({lane} *)&r)[i] = {function}({commas(f'(({lane} *)&{x})[i]' for x in inputs)});\n"
         "  return r;\n}",
     )
+
+
+def unless_guessed(unit: Unit, each: str, width: int, arity: int) -> str:
+    """Like the function `each` of float32s, after a guess that it returns if no lane is NaN."""
+    name, words, inputs = unit.type(FLOAT32, width), unit.type(INT64, width // 2), "ab"[:arity]
+    body = (
+        f"  {words} unknown = ({words})(guess != guess);\n"
+        f"  if (UNLIKELY(({' | '.join(f'unknown[{i}]' for i in range(width // 2))}) != 0))\n"
+        f"    return {each}(count, {commas(inputs)});\n  return guess;"
+    )
+    parameters = commas(["int count", *(f"{name} {x}" for x in ("guess", *inputs))])
+    return inline(unit, f"guess_{each}", name, parameters, body)

@@ -10,6 +10,7 @@ from typing import Any
 from pyhalide.analysis import index
 from pyhalide.codegen.c import offsets
 from pyhalide.codegen.c.bit_counts import counted
+from pyhalide.codegen.c.guesses import guessed
 from pyhalide.codegen.c.narrowing import Narrower
 from pyhalide.codegen.c.nodes import Pairs, Scattered, Strided
 from pyhalide.codegen.c.offsets import Offsets
@@ -18,6 +19,7 @@ from pyhalide.codegen.c.strided import as_shuffles, dense
 from pyhalide.codegen.c.target import Target
 from pyhalide.ir import (
     INDEX,
+    LIBM_OPS,
     TRUE,
     Add,
     Broadcast,
@@ -113,6 +115,8 @@ def _combine(node: Expr, children: list[Any]) -> Expr | Offsets:
             result = Select(children[0].value, *map(_whole, children[1:]))
         case Intrinsic(op=op) if is_vector and op in BIT_COUNTS:
             result = counted(op, _whole(children[0]))
+        case Intrinsic(op=op) if is_vector and op in LIBM_OPS:
+            result = guessed(rebuild(node, children))
         case Ramp() | Broadcast() if not is_vector:
             result = children[0]
         case _:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pyhalide.ir import INDEX, Expr, Type
+from pyhalide.ir import INDEX, Expr, Op, Type
 from pyhalide.ir.node import declares_fields
 
 
@@ -50,11 +50,11 @@ class Pairs(Address):
 
 
 @declares_fields(eq_default=False)
-class _X86(Expr):
+class _Operation(Expr):
     __slots__ = ()
 
 
-class Instruction(_X86):
+class Instruction(_Operation):
     """An AVX instruction on two vectors that have the type of the result."""
 
     type: Type
@@ -62,8 +62,16 @@ class Instruction(_X86):
     args: tuple[Expr, ...]
 
 
-class Saturate(_X86):
+class Saturate(_Operation):
     """For AVX: a vector of int16 or int32, clamped to a type of half the size."""
 
     type: Type
     value: Expr
+
+
+class Guess(_Operation):
+    """A function of the C library. The first of `args` is its value, or NaN if that is unknown."""
+
+    type: Type
+    op: Op
+    args: tuple[Expr, ...]

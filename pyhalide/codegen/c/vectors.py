@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pyhalide.codegen.c import helpers
-from pyhalide.codegen.c.nodes import Instruction, Saturate
+from pyhalide.codegen.c.nodes import Guess, Instruction, Saturate
 from pyhalide.codegen.c.ranges import holds, lane_range
 from pyhalide.codegen.c.registers import Registers, Vector
 from pyhalide.codegen.c.scalars import (
@@ -108,6 +108,10 @@ class Vectors(Registers):
             case Instruction(mnemonic=mnemonic):
                 function = helpers.instruction(self.unit, mnemonic, element, operands[0].width)
                 return self.map(element, f"{function}({{0}}, {{1}})", *operands)
+            case Guess(op=op):
+                guess, *operands = operands
+                exact = helpers.libm(self.unit, op, len(operands))
+                return self._lane_by_lane(exact, operands, guess)
             case Saturate():
                 return self._saturate(operands[0], element)
             case Intrinsic():
@@ -258,9 +262,14 @@ class Vectors(Registers):
         bits = [self.reinterpret(vector, unsigned(element)) for vector in (value, amount)]
         return self.map(element, f"({{T}})({{0}} << {count})", *bits)
 
-    def _lane_by_lane(self, function: str, operands: Sequence[Vector]) -> Vector:
+    def _lane_by_lane(
+        self, function: str, operands: Sequence[Vector], guess: Vector | None = None
+    ) -> Vector:
         element, lanes, width, _ = operands[0]
         each = helpers.lane_by_lane(self.unit, function, element, width, len(operands))
+        if guess:
+            each = helpers.unless_guessed(self.unit, each, width, len(operands))
+            operands = [guess, *operands]
 
         def piece(_: str, span: range) -> str:
             pieces = commas(vector.pieces[span.start // width] for vector in operands)
