@@ -78,7 +78,7 @@ def visualize(
     choices = Choices(seen, sizes)
     failed = report._case if report is not None and report.faults else None
     run, notices = choices.run(failed if sizes is None else None, max_events), []
-    title = f"{seen.name} at {_region_of(run)}"
+    title = f"{seen.name.encode(errors='replace').decode()} at {_region_of(run)}"
     if failed and failed.region != run.case.region:
         at = list(failed.region.extents)
         raise ValueError(f"That report's fault is at {at}. Leave out the sizes to see that run.")

@@ -15,7 +15,7 @@ from pyhalide.reference.interpreter import Machine
 from pyhalide.replay._marks import Evaluated, evaluated_by
 from pyhalide.replay._nest import Row, first_iterations, is_extern_call, known
 
-_MOST_VISITS = 1_000_000  # about a second
+_MOST_VISITS = 1_000_000  # a few seconds
 
 
 class TooMany(Exception):

@@ -24,7 +24,7 @@ from pyhalide.replay._marks import marked
 from pyhalide.replay._nest import rows_of
 from pyhalide.replay._recorder import Recorder
 
-_ABRIDGEMENTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 1024, 4096)
+_ABRIDGEMENTS = (1, 2, 3, 4, 6, 8, 12, 16)
 _COMFORTABLE = 50_000  # events, at a size that is ours to choose
 _MOST_CELLS = 1 << 26  # of an output
 _LONGEST_ALGORITHM = 30.0  # in an Estimate's seconds, which overstate it several times
@@ -102,7 +102,11 @@ class Choices(Cases):
             raise ValueError("visualize takes one list of sizes.")
 
     def run(self, case: Case | None, max_events: int) -> Run:
-        """That of `case`, or of the first size that is comfortable to look at, or the smallest."""
+        """That of `case`, or else of a size that is comfortable, or at least within the limit."""
+        if case and case.destinations:  # the user's, of which these sizes know nothing
+            datas = {array: views[0].data for array, views in case.destinations.items()}
+            strided = (a for a, d in datas.items() if d.strides[:1] not in ((), (d.itemsize,)))
+            self.pipeline = self._subject.pipeline((*self.pipeline.strided, *strided))
         build, refusals, runs = Build(marked(self.pipeline)), [], []
         try:
             first = build.first
@@ -120,7 +124,7 @@ class Choices(Cases):
                 break
         if not runs:
             raise RunError(refusals[0])
-        return min(runs, key=lambda run: run.events)
+        return min(runs, key=lambda run: min(run.events, max_events + 1))
 
     def _one_by_one(self, first: ir.Program) -> Iterator[Case | tuple[graph.Region, RuledOut]]:
         for requests in list(self._requests):

@@ -31,6 +31,4 @@ if __name__ == "__main__":
         page.locator("#slider").blur()
         page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
         picture = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
-    picture.quantize(128, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(
-        DOCS / "viewing.png", optimize=True
-    )
+    picture.quantize(256, dither=Image.Dither.NONE).save(DOCS / "viewing.png", optimize=True)

@@ -240,6 +240,13 @@ def test_a_report_brings_the_run_in_which_it_failed():
         hl.visualize(race(), report=report)
 
 
+def test_a_report_brings_its_strided_buffer_too():
+    f = hl.Func("f")
+    f[x] = x * (1 << 30)
+    report = hl.check(f, hl.Buffer(np.zeros(8, np.int32)[::2]), engines=[])
+    assert Shown(f, report=report).fault == ("overflow", (f.name(), 2))
+
+
 def test_the_size_that_is_chosen_has_two_tiles_a_side_or_fits_the_input():
     _, out = stencil()
     out.tile(x, y, xi, yi, 6, 2)
@@ -290,3 +297,25 @@ def test_the_example_in_the_docs():
     view = example()
     assert view.report.ok
     assert "slides along yi" in str(data_of(view)["rows"])
+
+
+def test_an_extern_stage_is_one_step():
+    def double(region, source):
+        return 2 * source
+
+    source, doubled, out = hl.Func("source"), hl.Func("doubled"), hl.Func("out")
+    source[x] = x
+    doubled.define_extern(double, [source], hl.Int(32), 1)
+    out[x] = doubled[x]
+    source.compute_root()
+    doubled.compute_root()
+    shown = Shown(out, [3])
+    assert shown.loaded(3) == {(source.name(), at) for at in range(3)}
+    assert shown.stored(3) == {(doubled.name(), at) for at in range(3)}
+    assert shown.funcs[doubled.name()]["computed"] == 3
+
+
+def test_a_ring_counts_all_its_turns():
+    rows, out = stencil()
+    rows.compute_at(out, y).hoist_storage_root().ring_buffer(2).async_()
+    assert Shown(out, [2, 4]).notes("hoist", rows)[1:] == ["24 B", "ring of 2"]

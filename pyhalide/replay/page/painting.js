@@ -49,17 +49,21 @@ function stroke(pen, colour, width, ...segments) {
 
 function paintCell(pen, state, x, y, size) {
   const [side, rim] = [size - 1, Math.max(1, Math.round(size / 6))];
-  const hasCount = state.computed > 1 && size >= 10 && !(state.isLoaded && !state.isStored);
+  const hasCount = state.computed > 1 && size >= 10;
   if (state.isLoaded) square(pen, colours.loaded, x, y, size);
   if (state.isStored) square(pen, colours.stored, x, y, size, state.isLoaded ? rim : 0);
   else if (state.isLoaded && !state.isHeld) square(pen, colours.paper, x, y, size, rim);
   else if (state.isLoaded) {
-    if (size >= 8) square(pen, colours.paper, x, y, size, Math.floor(side * 0.4));
+    if (size >= 8 && !hasCount) square(pen, colours.paper, x, y, size, Math.floor(side * 0.4));
   } else if (state.isHeld) square(pen, colours.held, x, y, size);
   else if (state.isGone)
     square(pen, colours.gone, x, y, size, hasCount || size < 8 ? 0 : Math.round(size / 4));
   if (size < 5) return;
-  const ink = state.isStored ? "#000" : colours.ink;
+  const ink = state.isStored
+    ? "#000"
+    : state.isLoaded && state.isHeld
+      ? colours.paper
+      : colours.ink;
   if (state.value?.isUpdate && !state.isLoaded && !state.isStored) {
     pen.fillStyle = colours.loaded;
     pen.fillRect(x, y + side - rim, side, rim);
