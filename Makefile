@@ -46,6 +46,7 @@ lint: build $(STAMPS)/lint.group
 bench: build $(STAMPS)/bench.group
 	$(BIN)/python benchmarks/bench.py --engine native $(BENCH_FLAGS)
 	$(BIN)/python benchmarks/bench.py --engine vm $(BENCH_FLAGS)
+	$(BIN)/python benchmarks/kinds.py --engine native
 	$(BIN)/python benchmarks/lowering.py
 	$(BIN)/python benchmarks/checking.py
 	$(BIN)/python benchmarks/programs.py

@@ -10,6 +10,8 @@ from numpy.typing import DTypeLike, NDArray
 
 WIDTH, HEIGHT = 1536, 256  # small enough to stay in cache, so that the code decides the time
 
+_INPUTS: list[Any] = []  # Halide's ImageParam does not keep an array alive
+
 
 class Kit:
     """One module's names, seeded inputs, and outputs. Sizes are given with x first."""
@@ -18,7 +20,6 @@ class Kit:
         self.hl = hl
         self.x, self.y, self.c, self.xi, self.yi = map(hl.Var, ("x", "y", "c", "xi", "yi"))
         self._random = np.random.default_rng(0)
-        self._inputs: list[Any] = []
 
     def lanes(self, dtype: DTypeLike) -> int:
         target = self.hl.get_jit_target_from_environment()
@@ -33,11 +34,11 @@ class Kit:
             limits = np.iinfo(array.dtype)
             array[...] = self._random.integers(limits.min, limits.max, array.shape, endpoint=True)
         buffer = self.hl.Buffer(array)
-        image = self.hl.ImageParam(buffer.type(), array.ndim, f"input{len(self._inputs)}")
+        image = self.hl.ImageParam(buffer.type(), array.ndim, f"input{len(_INPUTS)}")
         image.set(buffer)
         if channels:
             self.interleave(image, channels)
-        self._inputs.append(buffer)
+        _INPUTS.append(buffer)
         return image
 
     def output(self, dtype: DTypeLike, *sizes: int, channels: int = 0) -> NDArray[Any]:

@@ -1,0 +1,84 @@
+"""Load .hlpipe files in pyhalide and in Halide, and time repeat calls side by side.
+
+    python files.py --engine native blur.hlpipe
+    python files.py --engine native --size 1536x2560 apps/*.hlpipe
+
+NAME.npz, beside each file, holds its inputs and the shapes of its outputs, under the keys that
+`pyhalide run --inputs` takes. --size mirrors images out to that width and height: the outputs, and
+each input that is at least as large as the first of them. turns.py describes the method.
+"""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from table import compare, options
+from turns import Job, Side, agreeing, import_side
+
+_INPUTS: list[Any] = []  # Halide's ImageParam does not keep an array alive
+
+
+@dataclass(frozen=True)
+class File:
+    path: Path
+    size: tuple[int, ...] | None
+
+    @property
+    def name(self) -> str:
+        return self.path.stem
+
+    def job(self, side: Side, scratch: Path) -> Job:
+        hl, target = import_side(side, scratch)
+        data = self._arrays()
+        given = {}
+        for name, declared in hl.deserialize_parameters(str(self.path)).items():
+            if (value := data.get(f"in_{name}")) is None:
+                continue
+            if declared.is_buffer():
+                handle = hl.ImageParam(declared.type(), declared.dimensions(), name)
+                _INPUTS.append(hl.Buffer(value))
+            else:
+                handle = hl.Param(declared.type(), name)
+            handle.set(_INPUTS[-1] if declared.is_buffer() else value.item())
+            given[name] = handle.parameter()
+        pipeline = hl.deserialize_pipeline(str(self.path), given)
+        count = sum(key.startswith("out_") for key in data)
+        outputs = [data.get(f"init_{n}", np.zeros_like(data[f"out_{n}"])) for n in range(count)]
+        buffers = [hl.Buffer(output) for output in outputs]
+        return agreeing(lambda: pipeline.realize(buffers, target), outputs, scratch)
+
+    def _arrays(self) -> dict[str, NDArray[Any]]:
+        data = dict(np.load(self.path.with_suffix(".npz")))
+        if self.size is None:
+            return data
+        old, new = np.array(data["out_0"].shape[-2:]), np.array(self.size[::-1])
+
+        def grown(array: NDArray[Any]) -> NDArray[Any]:
+            if array.ndim < 2 or (array.shape[-2:] < old).any():
+                return array
+            margins = [(0, 0)] * (array.ndim - 2) + [(0, gain) for gain in new - old]
+            return np.pad(array, margins, "symmetric")
+
+        return {key: grown(array) for key, array in data.items()}
+
+
+def width_and_height(text: str) -> tuple[int, int]:
+    width, height = map(int, text.split("x"))
+    return width, height
+
+
+def main() -> int:
+    parser = options(__doc__)
+    parser.add_argument("files", type=Path, nargs="+", metavar="FILE")
+    parser.add_argument("--size", type=width_and_height, metavar="WxH")
+    args = parser.parse_args()
+    return compare([File(path, args.size) for path in args.files], parser, args)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
