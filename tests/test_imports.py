@@ -40,6 +40,7 @@ TOOLS = [
     "oracle",
     "replay",
     "fuzzing",
+    "autoschedule",
     "cli",
     "__main__",
 ]

@@ -1,0 +1,1 @@
+"""Autoscheduling: a beam search over loop nests, guided by a cost model."""

@@ -1,0 +1,103 @@
+"""What a search and a cost model agree on, whatever the device.
+
+A schedule is a list of rows of features, each with a weight. A row describes one piece of work on
+one core, such as a stage's pass over one tile. Its weight is how many times that happens, divided
+among the cores that share it. So a row's cost does not depend on the rest of the schedule, and a
+search works it out once.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Matrix = NDArray[np.float64]
+
+_FORMAT, _VERSION = "pyhalide featurization", 1
+_NANOSECOND = 1e-9
+
+
+class CostModel(Protocol):
+    def coefficients(self, rows: Matrix) -> Matrix:
+        """For each row of features, the nanoseconds for one unit of each term. None is negative."""
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """A row's time is the sum of its `terms`, each times a coefficient.
+
+    The features of a row are the terms and then the `traits`, which a model may look at but which
+    cost nothing themselves. Each term comes with a coefficient that is reasonable for any row, so
+    a Formula is also the untrained CostModel. `name` changes whenever a feature's meaning does.
+    """
+
+    name: str
+    terms: Mapping[str, float]
+    traits: tuple[str, ...]
+
+    @cached_property
+    def features(self) -> tuple[str, ...]:
+        return (*self.terms, *self.traits)
+
+    def coefficients(self, rows: Matrix) -> Matrix:
+        return np.broadcast_to(tuple(self.terms.values()), (len(rows), len(self.terms)))
+
+    def seconds(self, rows: Matrix, model: CostModel) -> Matrix:
+        """The time that each row takes once."""
+        products = rows[:, : len(self.terms)] * model.coefficients(rows)
+        total: Matrix = products.sum(axis=1) * _NANOSECOND
+        return total
+
+
+@dataclass(frozen=True, eq=False)
+class Featurization:
+    """A whole schedule, as a cost model sees it. `labels` says what each row is of."""
+
+    formula: Formula
+    labels: tuple[str, ...]
+    weights: Matrix
+    rows: Matrix
+
+    def seconds(self, model: CostModel) -> float:
+        """The predicted time of a run."""
+        return float(self.weights @ self.formula.seconds(self.rows, model))
+
+    def to_bytes(self) -> bytes:
+        """A line of JSON, and then for each row its weight and features, little-endian float32."""
+        head = {
+            "format": _FORMAT,
+            "version": _VERSION,
+            "formula": self.formula.name,
+            "features": self.formula.features,
+            "rows": self.labels,
+        }
+        table = np.column_stack((self.weights, self.rows)).astype("<f4")
+        return json.dumps(head).encode() + b"\n" + table.tobytes()
+
+    @staticmethod
+    def from_bytes(data: bytes, formula: Formula) -> Featurization:
+        """Raises a ValueError that says why, if `data` is not a featurization for `formula`."""
+        line, _, body = data.partition(b"\n")
+        try:
+            head = json.loads(line)
+        except (ValueError, RecursionError):
+            head = None
+        if not isinstance(head, dict) or head.get("format") != _FORMAT:
+            raise ValueError("It is not a featurization.")
+        if (version := head.get("version")) != _VERSION:
+            raise ValueError(f"It is of version {version}, and this pyhalide reads {_VERSION}.")
+        if (head.get("formula"), head.get("features")) != (formula.name, [*formula.features]):
+            raise ValueError(f"It has the features of {head.get('formula')}, not {formula.name}.")
+        labels, width = head.get("rows"), 1 + len(formula.features)
+        if not isinstance(labels, list) or len(body) != 4 * width * len(labels):
+            raise ValueError("It is damaged: its length does not match its rows.")
+        table = np.frombuffer(body, "<f4").reshape(-1, width).astype(np.float64)
+        if not (np.isfinite(table) & (table >= 0)).all():
+            raise ValueError("It is damaged: a feature is negative or not finite.")
+        return Featurization(formula, tuple(labels), table[:, 0], table[:, 1:])

@@ -1,0 +1,1 @@
+"""The schedules that are considered for a CPU, and their features."""
