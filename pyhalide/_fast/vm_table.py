@@ -72,7 +72,7 @@ ROWS = [
     Row("shl", INTEGERS, EITHER, "a << (b & ({BITS} - 1))", signless=True),
     Row("shr", INTEGERS, EITHER, "a >> (b & ({BITS} - 1))"),
     Row("abs", SIGNED, ONE, "-a if a < 0 else a", "{U}"),
-    Row("popcount", INTEGERS, ONE, "popcount(a)", signless=True, simd=False),
+    Row("popcount", INTEGERS, ONE, "popcount(a)", signless=True),
     Row("count_leading_zeros", INTEGERS, ONE, "clz(a) + {BITS} - 64 if a else {BITS}",
         signless=True, simd=False),
     Row("count_trailing_zeros", INTEGERS, ONE, "ctz(a) if a else {BITS}",

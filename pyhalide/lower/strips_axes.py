@@ -136,7 +136,7 @@ def joined(axis: For, body: Stmt) -> Stmt | None:
     lanes = most_lanes(nest)
     if len(nest) >= MOST_AXES or lanes > MOST_INNER_LANES:
         return None
-    if lanes > _FEW_LANES and not _is_linear(body, axis.var):
+    if lanes > _FEW_LANES and _adds_gathers(nest, axis.var):
         return None
     if nest and lanes <= _TINY and most_lanes([axis]) > _FEW_LANES:
         return around(nest, _holding(axis, nest[-1].body))
@@ -156,6 +156,13 @@ def _holding(axis: For, body: Stmt) -> For:
     return For(axis.var, axis.min, axis.extent, axis.kind, body, independent=True)
 
 
-def _is_linear(body: Stmt, var: Var) -> bool:
-    accesses = (node for node in ir.postorder(body) if isinstance(node, ir.Load | ir.Store))
-    return all(index.stride_in(access.index, var) is not None for access in accesses)
+def _adds_gathers(nest: list[For], var: Var) -> bool:
+    """Whether an access that is linear in the axes of a strip is not so in `var`."""
+    accesses = (
+        node for node in ir.postorder(nest[-1].body) if isinstance(node, ir.Load | ir.Store)
+    )
+    return any(
+        index.stride_in(access.index, var) is None
+        and all(index.stride_in(access.index, axis.var) is not None for axis in nest)
+        for access in accesses
+    )

@@ -68,16 +68,19 @@ def sunk(loop: For) -> Stmt | None:
         return None
 
 
-def _in_batches(axis: For, size: int, body: Stmt) -> Stmt:
-    count = index.divide_up(axis.extent, size)
-    number = Var(f"{axis.var.name}.batch", INDEX, 0, min(index.value_range(count)[1], INDEX.max))
+def batches(loop: For, size: int) -> tuple[For, For]:
+    """An empty serial loop that counts batches, and `loop` over just one of them."""
+    count = index.divide_up(loop.extent, size)
+    number = Var(f"{loop.var.name}.batch", INDEX, 0, min(index.value_range(count)[1], INDEX.max))
     done = index.multiply(number, size)
-    first, extent = (
-        index.add(axis.min, done),
-        index.minimum(index.subtract(axis.extent, done), size),
-    )
-    batch = _Sinker(axis.with_children([first, extent, ir.NOTHING]), size).block(body, TRUE)
-    return For(number, index.ZERO, count, LoopKind.SERIAL, batch)
+    extent = index.minimum(index.subtract(loop.extent, done), size)
+    batch = loop.with_children([index.add(loop.min, done), extent, loop.body])
+    return For(number, index.ZERO, count, LoopKind.SERIAL, ir.NOTHING), batch
+
+
+def _in_batches(axis: For, size: int, body: Stmt) -> Stmt:
+    counting, batch = batches(axis, size)
+    return counting.replace(body=_Sinker(batch, size).block(body, TRUE))
 
 
 class _Sinker:

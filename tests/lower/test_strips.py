@@ -53,7 +53,7 @@ def test_split_loops_collapse():
     def vector(xo, xu):
         x = ir.Var("x", ir.INDEX)
         return vectorized(
-            4, lambda xi: [ir.LetStmt(x, at((xo, 8), (xu, 4), xi)), copy(x, index.divide(x, 3))]
+            4, lambda xi: [ir.LetStmt(x, at((xo, 8), (xu, 4), xi)), copy(x, index.divide(x, 5))]
         )
 
     body = pure(N, lambda xo: unrolled(2, lambda xu: vector(xo, xu)), first=1)
@@ -153,7 +153,7 @@ def test_a_branch_around_a_loop_becomes_a_mask():
         def step(r):
             return ir.Store(OUT, x, ir.Sub(ir.Load(SOURCE, at(x, r)), ir.Load(OUT, x)))
 
-        return ir.IfThenElse(index.less(x, N), loop(3, step), copy(x, at(0)))
+        return ir.IfThenElse(index.equal(x, N), loop(3, step), copy(x, at(0)))
 
     assert strips_of(vectorized(8, point), n=5) == [at(8), at(8)]
 
@@ -185,3 +185,77 @@ def test_loops_that_cannot_move_stay():
 
     for body in (ragged, with_a_loaded_let, atomic):
         assert strips_of(vectorized(8, body)) == []
+
+
+def upsampled(x, period):
+    first = index.equal(index.modulo(at(x, 1), period), 0)
+    near = ir.Load(SOURCE, index.divide(at(x, 1), period))
+    return ir.Store(OUT, x, ir.Select(first, near, ir.Load(SOURCE, at(x, 7))))
+
+
+@pytest.mark.parametrize("period", [2, 3, 4])
+@pytest.mark.parametrize("n", [0, 1, 24, 601])
+def test_lanes_that_repeat_a_pattern_are_taken_a_phase_at_a_time(period, n):
+    body = pure(N, lambda x: upsampled(x, period), first=5)
+    assert strips_of(body, n) == [index.divide(N, period)]
+    (strip,) = (one for one in ir.find(form_strips(body), ir.For) if one.kind is STRIP)
+    assert not ir.find(strip.body, ir.Select)
+
+
+def test_a_vector_in_phases_still_joins_the_loop_around_it():
+    body = pure(N, lambda xo: vectorized(16, lambda xi: upsampled(at((xo, 16), xi), 2)))
+    assert strips_of(body, n=9) == [at((N, 8))]
+
+
+def test_the_rows_of_a_pattern_are_unrolled():
+    def row(y):
+        def point(x):
+            source = index.select(index.equal(index.modulo(at(y, N), 2), 0), x, at(x, 50))
+            return copy(at(x, (y, 100)), source)
+
+        return vectorized(8, point)
+
+    assert strips_of(unrolled(2, row), n=3) == [at(8), at(8)]
+
+
+def test_a_guard_shortens_a_tail():
+    body = vectorized(8, lambda x: ir.IfThenElse(index.less(x, N), copy(x, x)))
+    assert strips_of(body, n=5) == [index.minimum(N, 8)]
+
+
+def summing(y, terms, source):
+    return loop(
+        terms, lambda r: ir.Store(OUT, y, ir.Add(ir.Load(OUT, y), ir.Load(SOURCE, source(r))))
+    )
+
+
+def test_long_rows_are_summed_along_themselves_and_short_ones_across():
+    def row_sums(terms):
+        return pure(20, lambda y: summing(y, terms, lambda r: at((y, 100), r)))
+
+    assert strips_of(row_sums(100)) == []
+    assert strips_of(row_sums(3)) == [at(20)]
+    for n in (3, 100):
+        assert strips_of(row_sums(N), n) == [at(20)]
+    assert isinstance(form_strips(row_sums(N)), ir.IfThenElse)
+
+
+@pytest.mark.parametrize("n", [3, 20])
+def test_a_few_long_sums_do_not_become_a_short_strip(n):
+    body = pure(N, lambda c: summing(c, 100, lambda r: at(c, (r, 20))))
+    assert len(strips_of(body, n)) == 1
+    assert form_strips(body).condition is index.less(N, 16)
+
+
+@pytest.mark.parametrize("n", [0, 5, 70])
+def test_parallel_scans_run_in_bands(n):
+    def scan(y):
+        def step(r):
+            here = at((y, 30), r)
+            return ir.Store(OUT, at(here, 1), ir.Sub(ir.Load(SOURCE, here), ir.Load(OUT, here)))
+
+        return loop(20, step)
+
+    body = loop(N, scan, ir.LoopKind.PARALLEL, first=2)
+    assert len(strips_of(body, n)) == 1
+    assert form_strips(body).kind is ir.LoopKind.PARALLEL

@@ -2,59 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
-from typing import NamedTuple
-
 from pyhalide import ir
-from pyhalide.analysis.strips import strip_nest
+from pyhalide.analysis.strips import Accumulation, accumulations_in, reads_any, strip_nest
 from pyhalide.codegen.types import scalar_name
 from pyhalide.codegen.vm.code import Operand, bits_name
 from pyhalide.codegen.vm.scalars import Scalars
 from pyhalide.codegen.vm.strides import ONE, ZERO, Axes
 from pyhalide.codegen.vm.strips import is_one_lane, is_rectangular, lanes_of, masked
-from pyhalide.ir import TRUE, Expr, For, Has, Memory, Stmt, Store
+from pyhalide.ir import TRUE, Expr, For, Has, Stmt
 
-_FOLDS: dict[type, str] = {ir.Add: "add", ir.Min: "min", ir.Max: "max"}
 _FEWEST_STEPS = 4  # fewer are as quick one by one
 
 
-class _Accumulation(NamedTuple):
-    """memory[cell] = operation(memory[cell], amount), and nothing else reads that memory."""
-
-    memory: Memory
-    cell: Expr
-    operation: str
-    amount: Expr
-
-
-def _accumulations(body: Stmt) -> list[_Accumulation]:
-    """The statements of `body`, if all of them accumulate, each into a memory of its own."""
-    lets: dict[ir.Var, Expr] = {}
-    stores: list[Store] = []
-    for stmt in ir.statements(body):
-        if isinstance(stmt, ir.LetStmt) and not stores:
-            lets[stmt.var] = ir.substitute(stmt.value, lets)
-        elif isinstance(stmt, Store) and stmt.mask is TRUE:
-            stores.append(ir.substitute(stmt, lets) if lets else stmt)
-        else:
-            return []
-    stored = {store.memory for store in stores}
-    found = []
-    for store in stores:
-        value, old = store.value, ir.Load(store.memory, store.index)
-        if type(value) not in _FOLDS:
-            return []
-        own, amount = value.children
-        if amount is old and not (isinstance(value, ir.Extremum) and value.type.is_float):
-            own, amount = amount, own
-        if own is not old or _reads(amount, stored) or _reads(store.index, stored):
-            return []
-        found.append(_Accumulation(store.memory, store.index, _FOLDS[type(value)], amount))
-    return found if len(stored) == len(stores) and is_one_lane(body) else []
-
-
-def _reads(expr: Expr, memories: Container[Memory]) -> bool:
-    return any(load.memory in memories for load in ir.find(expr, ir.Load, Has.LOAD))
+def _accumulations(body: Stmt) -> list[Accumulation]:
+    return found if (found := accumulations_in(body)) and is_one_lane(body) else []
 
 
 def emit_accumulation(scalars: Scalars, loop: For, holds_lock: bool) -> bool:
@@ -69,7 +30,7 @@ def emit_accumulation(scalars: Scalars, loop: For, holds_lock: bool) -> bool:
     if isinstance(body, ir.IfThenElse) and body.otherwise is ir.NOTHING:
         guard, body = body.condition, _without_atomic(body.then)
     updates = _accumulations(body)
-    if not updates or _reads(guard, {update.memory for update in updates}):
+    if not updates or reads_any(guard, {update.memory for update in updates}):
         return False
     folds = [guard is TRUE and loop.var not in update.cell.vars for update in updates]
     if any(u.operation != "add" and not fold for u, fold in zip(updates, folds, strict=True)):
