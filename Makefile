@@ -6,6 +6,7 @@ PYTEST_FLAGS ?=
 BENCH_FLAGS ?=
 CAMPAIGN_FLAGS ?= --programs 50000 --native 0.2 --halide 0.06
 SANITIZE_FLAGS ?= --programs 3000
+GRADIENT_FLAGS ?= --programs 500
 
 BIN := $(VENV)/bin
 STAMPS := $(VENV)/stamps
@@ -14,7 +15,7 @@ EXTENSION_SOURCES := $(filter-out %.so %/__pycache__,$(wildcard pyhalide/_fast/*
 EXPANDED := $(patsubst %.in,build/generated/%,$(filter %.pyx.in,$(EXTENSION_SOURCES)))
 TYPED := build/typed
 
-.PHONY: demo test campaign sanitize planted lint bench screenshot build clean
+.PHONY: demo test campaign gradients sanitize planted lint bench screenshot build clean
 
 demo: build $(STAMPS)/demo.group
 	$(BIN)/python examples/sharpen.py
@@ -31,6 +32,9 @@ sanitize: build $(STAMPS)/test.group
 
 planted: build $(STAMPS)/test.group
 	$(BIN)/python -m tests.random.planted build/planted
+
+gradients: build $(STAMPS)/test.group
+	$(BIN)/python -m tests.autodiff.differences $(GRADIENT_FLAGS)
 
 # mypy does not follow package_dir, so it gets a tree of links that is laid out as installed.
 lint: build $(STAMPS)/lint.group

@@ -65,14 +65,19 @@ def gathered(
 
     counters = {unknown: Var(unknown.name) for unknown in system.unknowns}
     visit = iteration.visit(system.point, system.unknowns, names | counters, system.tests)
-    conditions = list(index.conjuncts(visit(iteration.predicate)))
-    # Only a predicate keeps reads in bounds, but without a loop a select can be in the definition.
-    masks = [] if counters else [one for one in conditions if one.has & Has.READ]
+    # A predicate keeps reads in bounds, and can skip a whole loop. A select needs no update.
+    inside, conditions = (
+        [*index.conjuncts(visit.inside)],
+        [*index.conjuncts(visit(iteration.predicate))],
+    )
+    skips = [one for one in inside if counters and one.vars.isdisjoint(counters.values())]
+    masks = [one for one in conditions if not counters and one.has & Has.READ]
+    interior = index.likely(index.all_of(one for one in inside if one not in skips))
     return Term(
         site=tuple(pure.get(d) or visit(coordinate) for d, coordinate in enumerate(site)),
         loops={counters[unknown]: indices.span(side) for unknown, side in system.unknowns.items()},
-        predicate=index.all_of(one for one in conditions if one not in masks),
-        value=only_where(index.all_of((index.likely(visit.inside), *masks)), visit(value)),
+        predicate=index.all_of(one for one in (*skips, *conditions) if one not in masks),
+        value=only_where(index.all_of((interior, *masks)), visit(value)),
     )
 
 

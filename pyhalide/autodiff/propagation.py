@@ -22,6 +22,7 @@ from pyhalide.autodiff.stages import Flow, History, Reversal, Stage, flows_of
 from pyhalide.autodiff.tapes import reverse_by_tape
 from pyhalide.ir import Array, Call, Expr, Op
 
+_BIT_FIELDS = (Op.EXTRACT_BITS, Op.CONCAT_BITS)
 _VAST = 1 << 30
 _MOST_REPEATS = 3  # how many times over the partials of one stage may redo what they share
 _LEAST_WORTH_SHARING = 24  # nodes
@@ -91,10 +92,7 @@ class Propagation:
         """Also refuses whatever would need a gradient through the bits of a float."""
         definition, name = stage.definition, stage.array.name
         for node in ir.postorder(*definition.values, enter=lambda node: node.type.is_float):
-            is_bits = isinstance(node, ir.Intrinsic) and node.op in (
-                Op.EXTRACT_BITS,
-                Op.CONCAT_BITS,
-            )
+            is_bits = isinstance(node, ir.Intrinsic) and node.op in _BIT_FIELDS
             if is_bits or isinstance(node, ir.Reinterpret):
                 problem = f"it reaches the output through bits that {name} takes as a float"
                 remedy = "Write that step with float arithmetic."
@@ -136,6 +134,9 @@ def _reversed(stage: Stage, before: Adjoint) -> Reversal:
     if not stage.number:
         seeds = cell(stage.adjoint, stage.exact(stage.args))
         return Reversal(stage.iteration, flows_of(seeds, stage.partials))
+    if stage.iteration.is_empty:
+        before.start = cell(stage.adjoint, stage.args)
+        return Reversal(stage.iteration, [])
     if len(stage.definition.stores) == 1:
         for method in (reverse_sum, reverse_scan, reverse_choice):
             if reversal := method(stage, before):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +15,7 @@ from pyhalide.autodiff.indices import Indices
 from pyhalide.autodiff.iteration import Iteration
 from pyhalide.autodiff.partials import Partial, partials_of
 from pyhalide.autodiff.program import Program, Span, cell
-from pyhalide.autodiff.rules import only_where
+from pyhalide.autodiff.rules import chosen
 from pyhalide.errors import DefinitionError
 from pyhalide.graph.editing import rewrite_reads
 from pyhalide.ir import Array, Call, Expr, Has, Var
@@ -48,8 +49,10 @@ class History:
         self._states: list[Array] = []
 
     def after(self, number: int) -> Array:
-        first = self.definitions[0]
-        if self._is_output and first.predicate is not ir.TRUE:
+        first, second, *_ = self.definitions
+        reads_its_start = any(call.array is self.array for call in second.calls)
+        is_in_place = self._is_output or (reads_its_start and first.predicate is ir.FALSE)
+        if is_in_place and first.predicate is not ir.TRUE:
             problem = (
                 f"Can't differentiate {self.array}: the gradient needs values that it overwrites "
                 "in place, since it starts as undef."
@@ -64,7 +67,10 @@ class History:
     def _replayed(self, number: int) -> Array:
         definition, name = self.definitions[number], f"{self.array}_{number}_value__"
         if not number:
-            values = [only_where(definition.predicate, value) for value in definition.values]
+            # An undef here would spread to the adjoints, and skip their stores.
+            blanks = (ir.const(t, math.nan if t.is_float else 0) for t in self.array.types)
+            pairs = zip(definition.values, blanks, strict=True)
+            values = [chosen(definition.predicate, value, blank) for value, blank in pairs]
             return self.program.define(name, self.args, values)
         state = self.program.define(name, self.args, cell(self._states[-1], self.args))
         self.replay(state, definition)
@@ -175,12 +181,14 @@ class Stage:
         """A rewrite of the reads of the Func itself. `recall` gets each as written and rebuilt."""
         memo: dict[Expr, Expr] = {}
 
-        def combine(node: Expr, children: list[Expr]) -> Expr:
-            rebuilt = ir.rebuild(node, children)
-            result: Expr = recall(node, rebuilt) if self.is_own(node) else rebuilt
-            return result
+        # `recall` may define a Func. Under `ir.transform`, that would not find the user's line.
+        def recalled(root: Expr) -> Expr:
+            for node in ir.postorder(root, enter=lambda node: node.has & Has.CALL, done=memo):
+                rebuilt = ir.rebuild(node, [memo.get(child, child) for child in node.children])
+                memo[node] = recall(node, rebuilt) if self.is_own(node) else rebuilt
+            return memo.get(root, root)
 
-        return lambda root: ir.transform(root, combine, lambda node: node.has & Has.CALL, memo)
+        return recalled
 
     def exact(self, site: Sequence[Expr]) -> tuple[Expr, ...]:
         """`site` as an adjoint is read or written there: with the twin of each pure argument."""

@@ -8,7 +8,6 @@ count up from zero.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 
 from pyhalide import ir
 from pyhalide.analysis import index
@@ -41,6 +40,7 @@ class _Tape:
         self.touched = self._box([*self.reads, *(store.args for store in self.stores)])
         self.lanes = tuple(stage.pure.values())
         self.slot = var_named(default_name("v"))
+        self.values: Array | None = None  # made only if some derivative needs them
 
     def _box(self, sites: Sequence[_Site]) -> Box:
         return box_hull(self.iteration.footprint(self._along_folded(site)) for site in sites)
@@ -92,9 +92,8 @@ class _Tape:
         )
         self.stage.program.update(tape, (*self.lanes, slot), values, loops, predicate)
 
-    @cached_property
-    def values(self) -> Array:
-        """What each point read of the Func. It is made only if some derivative asks."""
+    def _replay(self) -> Array:
+        """A tape of what each point read of the Func."""
         stage = self.stage
         tape = self._loaded("tape", stage.history.after(stage.number - 1), self._box(self.reads))
 
@@ -110,6 +109,7 @@ class _Tape:
 
     def _recorded(self, written: Call, _: Call) -> Expr:
         slot = self._records(len(self.reads))[self.reads.index(written.coordinates)]
+        self.values = self.values or self._replay()
         return Call(self.values, (*self.lanes, slot), written.component)
 
     def _same(self, a: Expr, b: Expr) -> Expr:
