@@ -21,6 +21,7 @@ from pyhalide.lower.overlap import overlap_async
 from pyhalide.lower.partition import partition_loops
 from pyhalide.lower.prefetch import drop_prefetches
 from pyhalide.lower.probes import inject_probes
+from pyhalide.lower.reciprocals import multiply_by_reciprocals
 from pyhalide.lower.strips import form_strips, keep_short_loops_whole
 from pyhalide.lower.trim import trim_loops
 from pyhalide.lower.unroll import unroll_loops, unroll_short_loops
@@ -32,7 +33,7 @@ from pyhalide.lower.workspace import workspace
 class Pass:
     """A function from a program's body, or from the whole program, to a new body.
 
-    Leaving out an `optional` pass changes no result.
+    Leaving out an `optional` pass changes no result, unless floats are relaxed.
     """
 
     run: Callable[[Any], Any]
@@ -60,6 +61,7 @@ _SCALAR_PASSES = (
 
 VECTOR_PASSES = (
     *_SCALAR_PASSES,
+    Pass(multiply_by_reciprocals, optional=True, takes_program=True),
     Pass(accumulate_in_lanes, optional=True, takes_program=True),
     Pass(unroll_loops, optional=True),
     Pass(unroll_short_loops, optional=True),

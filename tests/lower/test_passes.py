@@ -271,3 +271,12 @@ def test_a_producer_is_not_computed_for_lanes_whose_stores_are_masked():
     out.split(x, xo, xi, 4, hl.TailStrategy.PredicateStores).vectorize(xi)
     source.compute_at(out, xo)
     assert stores(out, [5])[source.name()] == 5
+
+
+@pytest.mark.parametrize(("floats", "divisions"), [("strict", 2), ("relaxed", 1)])
+def test_only_relaxed_floats_multiply_by_a_reciprocal(monkeypatch, floats, divisions):
+    monkeypatch.setenv("PYHALIDE_FLOATS", floats)
+    image, out = hl.Buffer(np.array([6e-38, 9], np.float32)), hl.Func()
+    out[x] = image[x] / 3 + image[x] / 3e38
+    assert len(ir.find(program_after(out, "multiply_by_reciprocals").body, ir.Div)) == divisions
+    np.testing.assert_allclose(out.realize([2], engine="native"), [2e-38, 3], rtol=1e-6)

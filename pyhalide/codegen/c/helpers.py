@@ -176,6 +176,9 @@ def resizing(unit: Unit, element: Type, old_width: int, new_width: int) -> str:
         f"  {new} r = {{0}}; __builtin_memcpy(&r, &a, {size}); return r;\n"
         "#endif"
     )
+    if unit.target.has_avx and new_width > old_width:  # gcc would go through the stack
+        template = f"vmovaps %1, %{'x' if size == 16 else 't'}0"
+        body = unless_clang(_instruction(new, template, "a"), body)
     return inline(unit, f"resize_{old}_{new}", new, f"{old} a", body)
 
 

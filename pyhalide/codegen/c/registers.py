@@ -49,6 +49,10 @@ def _within_halves(picks: dict[int, int], width: int) -> tuple[list[int], list[i
     return (inner, places) if any(place // 2 != n // 2 for n, place in enumerate(places)) else None
 
 
+def _move_in_pairs(picks: Sequence[int]) -> bool:
+    return all(a % 2 == 0 and b == a + 1 for a, b in zip(picks[::2], picks[1::2], strict=True))
+
+
 class Registers:
     """Makes Vectors in the body of a function."""
 
@@ -154,9 +158,13 @@ class Registers:
         return self._pick(element, a, b, filled)
 
     def _pick(self, element: Type, a: str, b: str, picks: Sequence[int]) -> str:
-        width = len(picks)
-        text = f"SHUFFLE({self.unit.type(signed(element), width)}, {a}, {b}, {commas(picks)})"
-        return self.body.let(self.unit.type(element, width), text)
+        """Lanes that move together move as one, since wide lanes have cheaper shuffles."""
+        name, word = self.unit.type(element, len(picks)), element
+        while word.bytes < 8 and _move_in_pairs(picks):
+            word, picks = unsigned(word).with_bits(2 * word.bits), [at // 2 for at in picks[::2]]
+        words, numbers = (self.unit.type(x, len(picks)) for x in (word, signed(word)))
+        old, new = ("", "") if words == name else (f"({words})", f"({name})")
+        return self.body.let(name, f"{new}SHUFFLE({numbers}, {old}{a}, {old}{b}, {commas(picks)})")
 
     def convert_integers(self, vector: Vector, element: Type) -> Vector:
         """Integers, or a mask, in a type of any size."""

@@ -232,8 +232,9 @@ _ALL = (
     _lowering(
         "unrolled_one_short",
         "unroll",
-        "unrolled(node)",
-        "unrolled(node.replace(extent=index.add(node.extent, -1)))",
+        "return unrolled(node) if isinstance(node, For) and node.kind",
+        "return unrolled(node.replace(extent=index.add(node.extent, -1))) if isinstance(node, For) "
+        "and node.kind",
         "unroll_loops",
         "node",
     ),
