@@ -126,6 +126,15 @@ def test_importing_the_package_leaves_what_few_programs_use_for_later():
     assert not loaded & {*(f"pyhalide.{name}" for name in ours.split()), *others.split()}
 
 
+def test_a_first_call_on_the_vm_loads_only_what_the_pipeline_uses():
+    script = "import sys, pyhalide as hl; hl.evaluate(hl.Expr(1) + 2); print(*sys.modules)"
+    script = f"import os; os.environ['PYHALIDE_ENGINE'] = 'vm'; {script}"
+    loaded = set(python("-c", script).stdout.split())
+    assert "pyhalide.engines.vm" in loaded
+    unused = "codegen.c engines.native engines.profiles host.externs host.memo host.tracing"
+    assert not loaded & {f"pyhalide.{name}" for name in unused.split()}
+
+
 def test_source_that_is_not_installed_says_so(tmp_path):
     shutil.copytree(ROOT / "pyhalide", tmp_path / "pyhalide", ignore=shutil.ignore_patterns("*.so"))
     # Without the site module, the editable install is out of sight.

@@ -12,7 +12,6 @@ from typing import Any
 from pyhalide._fast import runtime
 from pyhalide.codegen.halves import bits_of
 from pyhalide.codegen.sites import passed
-from pyhalide.engines import profiles
 from pyhalide.engines.buffers import isolate
 from pyhalide.engines.calls import Caller
 from pyhalide.engines.kernel import Kernel, slot_format
@@ -60,6 +59,8 @@ class Binding:
             raise self.explain(failure) from None
         assert peak_bytes is not None
         if profiler:
+            from pyhalide.engines import profiles
+
             name = next(iter(arguments.requests)).name
             profiles.report(profiles.measured(name, kernel.engine, kernel.funcs, profiler))
         return peak_bytes

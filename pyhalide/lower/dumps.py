@@ -17,8 +17,6 @@ def inject_dumps(plan: Plan, body: Stmt) -> Stmt:
     """An output has no Realize, so it is written after its production."""
     productions = {one.array: one for one in plan.productions}
     paths = {one.array: one.func.debug_file for one in plan.productions if one.func.debug_file}
-    if not paths:
-        return body
 
     def dump(box: ir.Realize | ir.ProducerConsumer) -> Stmt:
         array, entry = box.array, graph.Entry(location=box.array.location)

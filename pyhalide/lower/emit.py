@@ -18,7 +18,6 @@ from pyhalide.lower.externs import call_extern, loops_around_call
 from pyhalide.lower.fusion import running_order
 from pyhalide.lower.instruments import instrumented
 from pyhalide.lower.interface import box_of
-from pyhalide.lower.memoize import through_cache
 from pyhalide.lower.placement import place_funcs
 from pyhalide.lower.plan import Nest, Plan, Production, Scope
 from pyhalide.lower.prefetch import prefetches
@@ -84,8 +83,11 @@ class _Emitter:
         for production in reversed(group):
             box = production.computed
             mins, extents = tuple(side.low for side in box), tuple(side.extent for side in box)
-            body = through_cache(plan, production, stmt)
-            stmt = ir.ProducerConsumer(production.array, mins, extents, body)
+            if production.func.schedule.memo:
+                from pyhalide.lower.memoize import through_cache
+
+                stmt = through_cache(plan, production, stmt)
+            stmt = ir.ProducerConsumer(production.array, mins, extents, stmt)
         for production in group:
             refusals = checks.specialization_checks(plan, production.func)
             stmt = _block(*refusals, *production.checks, stmt)

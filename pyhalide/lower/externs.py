@@ -11,7 +11,6 @@ from pyhalide.analysis.bounds import IndexBounds
 from pyhalide.analysis.intervals import Box, Interval, box_hull, box_is_empty
 from pyhalide.analysis.simplify import make
 from pyhalide.analysis.values import Contents
-from pyhalide.host.externs import Compute, Needs
 from pyhalide.ir import Array, Expr, LoopKind, Stmt, Var
 from pyhalide.lower.footprints import Accesses, Domain, Footprint
 from pyhalide.lower.inlining import Body
@@ -59,6 +58,8 @@ def _confined(side: Interval, limits: Interval) -> Interval:
 
 
 def _needs(body: Body, position: int, region: Box) -> Box:
+    from pyhalide.host.externs import Needs
+
     extern, array = body.func.extern, body.extern_arguments[position]
     assert extern is not None and isinstance(array, Array)
     scalars = (one for one in body.extern_arguments if isinstance(one, Expr))
@@ -93,6 +94,8 @@ def loops_around_call(nest: Nest) -> int:
 
 def call_extern(plan: Plan, nest: Nest) -> Stmt:
     """Its producers' storage is sized on trust, so each call first checks that it stays inside."""
+    from pyhalide.host.externs import Compute
+
     body, array = nest.body, nest.production.array
     assert body.func.extern is not None
     tile = nest.iteration.box(loops_around_call(nest), stores=True)

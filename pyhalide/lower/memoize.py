@@ -54,10 +54,9 @@ def _reads(func: graph.Func) -> set[Array]:
 
 
 def through_cache(plan: Plan, production: Production, body: Stmt) -> Stmt:
-    """The body of a production, given the statements that compute its box."""
+    """The body of a memoized production, given the statements that compute its box."""
     memo, array = production.func.schedule.memo, production.array
-    if memo is None:
-        return body
+    assert memo is not None
     funcs, inputs, scalars = _dependencies(plan.pipeline, production.func)
     eviction = [] if memo.eviction_key is None else [ir.Cast(ir.UINT64, memo.eviction_key)]
     # Outside any box that its producers cover, bounds and consumers' tails make it compute garbage.

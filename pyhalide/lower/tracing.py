@@ -24,9 +24,6 @@ def inject_tracing(
     program: ir.Program, pipeline: graph.Pipeline, owners: Mapping[Array, graph.Func]
 ) -> Stmt:
     """`owners` has the Func of each array. One that is computed in several places has several."""
-    is_wanted = any(func.tracing != graph.Tracing() for func in pipeline.funcs)
-    if not (is_wanted or pipeline.traced_inputs or pipeline.is_traced):
-        return program.body
     return _after_checks(program.body, _Tracer(program, pipeline, owners))
 
 
