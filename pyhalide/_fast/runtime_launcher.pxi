@@ -41,7 +41,7 @@ cdef class Launcher:
             self.slot_count += 1 + 3 * buffer[2]
         for request in requests:
             self.slot_count += 2 * request[1]
-        self.size = max(self.slot_count * sizeof(Slot) + len(buffers) * sizeof(Span), 1)
+        self.size = self.slot_count * sizeof(Slot) + len(buffers) * sizeof(Span) + 1  # never 0
 
     def launch(self, arguments, bint is_isolated, host=None, Profiler profiler=None):
         """Runs the kernel, and gives its peak bytes as `run` does.
