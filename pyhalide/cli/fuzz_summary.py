@@ -84,6 +84,8 @@ def outcome_of(search: Search, is_interrupted: bool = False) -> Outcome:
     ]
     if state.counts[Result.TOO_SLOW] + state.counts[Result.PASSED_WITHOUT_REFERENCE]:
         lines.append("For a full check of each, give a smaller --size or a longer --timeout.")
+    if not state.tried and not is_interrupted:
+        lines.append("None finished in time. Give more --seconds, or smaller inputs.")
     for failure in failures:
         seeds = f"{_counted(len(failure['seeds']), 'candidate')}, from seed {failure['seeds'][0]}"
         lines += ["", f"{failure['signature']} ({seeds})"]

@@ -1,4 +1,4 @@
-"""Runs, checks, profiles and shows Halide pipelines, from .hlpipe files or Python scripts."""
+"""Runs, checks, fuzzes, profiles and shows Halide pipelines, from .hlpipe files or scripts."""
 
 from __future__ import annotations
 

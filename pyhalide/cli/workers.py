@@ -39,8 +39,12 @@ def _address(text: str) -> str:
 
 @contextmanager
 def workers_from(options: Namespace) -> Iterator[Workers]:
+    import logging
+
     from pyhalide.workers import WorkersFailed, cluster_workers, local_workers
 
+    # It would print tracebacks for what is reported in one line.
+    logging.getLogger("distributed.client").disabled = True
     address = options.scheduler
     try:
         with cluster_workers(address) if address else local_workers(options.jobs or 1) as workers:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from dataclasses import dataclass, field
 from enum import Enum
 from importlib import metadata
@@ -83,3 +84,7 @@ class Verdict:
     checks: Checks = Checks()
     recording: Recording = field(default_factory=dict)
     script: str = ""
+
+    def __post_init__(self) -> None:
+        """The lines of source that only the workers have seen would mean nothing."""
+        object.__setattr__(self, "report", re.sub(r"<generated program>:\d+: ", "", self.report))

@@ -54,6 +54,11 @@ class Search:
         running: dict[Future[Verdict], int | str] = {}  # a seed, or the signature being shrunk
         started, earlier = time.monotonic(), state.seconds
         deadline = started + (math.inf if seconds is None else seconds)
+
+        def save() -> None:
+            state.seconds = round(earlier + time.monotonic() - started, 1)
+            self.folder.save(state.as_json())
+
         while True:
             for signature, failure in state.failures.items():
                 if failure.unshrunk and signature not in running.values():
@@ -63,6 +68,7 @@ class Search:
                 for _, seed in zip(range(workers.width() + 1 - len(running)), seeds, strict=False):
                     running[workers.submit(tasks.try_seed, plan, seed)] = seed
             if not any(left > 0 or isinstance(job, str) for job in running.values()):
+                save()
                 return
             done, _ = wait(running, _GLANCE if left <= 0 else min(left, _GLANCE), FIRST_COMPLETED)
             for future in done:
@@ -71,8 +77,7 @@ class Search:
                     state.record(job, verdict)
                 else:
                     self._keep(job, verdict)
-                state.seconds = round(earlier + time.monotonic() - started, 1)
-                self.folder.save(state.as_json())
+                save()
             show()
 
     def _keep(self, signature: str, shrunk: Verdict) -> None:

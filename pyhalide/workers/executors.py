@@ -74,6 +74,7 @@ def cluster_workers(address: str) -> Iterator[Workers]:
             "A cluster needs Dask: pip install 'pyhalide[cluster]'", name=error.name
         ) from error
     with _failing(f"Can't reach a Dask scheduler at {address}"):
+        distributed.comm.get_address_host_port(address)  # a Client would take a minute to give up
         client = distributed.Client(address, set_as_default=False)
 
     def width() -> int:
