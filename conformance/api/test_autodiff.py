@@ -195,7 +195,7 @@ def test_reductions_that_are_not_sums(hl, reduction, gradient):
     assert listed(hl.propagate_adjoints(loss)[data].realize([4])) == gradient
 
 
-@pytest.mark.ours_only("Halide gets it wrong, or ends the process")
+@pytest.mark.peer_fails("it gives every row the gradient of the diagonal")
 def test_one_var_for_two_coordinates(hl):
     data, x, diagonal = buffer(hl, [[1, 2], [3, 4]], f32), hl.Var("x"), hl.Func("diagonal")
     diagonal[x] = data[x, x] * data[x, x]
