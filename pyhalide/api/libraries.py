@@ -30,6 +30,7 @@ _X86_SETS = {
     ),
     instruction_sets.AVX512: (_F.AVX512_Skylake,),
     instruction_sets.AVX2: (_F.AVX2, _F.AVX512, _F.AVX512_KNL, _F.AVXVNNI),
+    instruction_sets.SSE4: (_F.SSE41, _F.AVX),
 }
 
 
@@ -91,6 +92,7 @@ def _instructions(target: Target) -> instruction_sets.Target:
         for instructions, features in _X86_SETS.items():
             if target.features_any_of(features):
                 return instructions
+        return instruction_sets.SSE2
     return instruction_sets.BASELINE
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 import pyhalide as hl
 from pyhalide import aot
-from pyhalide.codegen.c.target import AVX2, AVX512, AVX512_VBMI, runnable_targets
+from pyhalide.codegen.c.target import AVX2, AVX512, AVX512_VBMI, SSE4, runnable_targets
 from pyhalide.graph import Region
 from tests.random import checks
 from tests.random.checks import Failure
@@ -21,7 +21,12 @@ from tests.random.checks import Failure
 # Optimizing would triple the time, and drop operations before they are checked.
 _SANITIZED = "-O0 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
 _ENVIRONMENT = {"OMP_NUM_THREADS": "3", "OMP_WAIT_POLICY": "passive"}
-_FEATURES = {AVX2: "avx2", AVX512: "avx512_skylake", AVX512_VBMI: "avx512_cannonlake"}
+_FEATURES = {
+    SSE4: "sse41",
+    AVX2: "avx2",
+    AVX512: "avx512_skylake",
+    AVX512_VBMI: "avx512_cannonlake",
+}
 _MOST_ROUNDS = 4
 _SECONDS = 120
 

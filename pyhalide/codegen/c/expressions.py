@@ -173,7 +173,8 @@ class Expressions:
         match node.value:
             case Load(memory, Strided(_, Const(value=1)) as address, mask) if mask is TRUE:
                 bits = min(node.type.bits, 32) if node.type.is_float else node.type.bits
-                if memory.type.is_integer and 1 < memory.type.bits < bits:
+                is_wider = memory.type.is_integer and 1 < memory.type.bits < bits
+                if is_wider and self.body.unit.target.has("vpmov"):
                     access = self._access(memory, address, self._values[address])
                     return access.load_widened(INT32.with_bits(bits))
         return None

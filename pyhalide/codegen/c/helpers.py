@@ -22,10 +22,21 @@ def inline(unit: Unit, name: str, result: str, parameters: str, body: str) -> st
     return unit.define(name, f"INLINE {result} {name}({parameters}) {{\n{body}\n}}")
 
 
-def _instruction(result: str, template: str, *inputs: str, register: str = "v") -> str:
-    """The body of a function that is one instruction, in AT&T order."""
-    operands = commas(f'"v"({name})' for name in inputs)
-    return f'  {result} r; __asm__("{template}" : "={register}"(r) : {operands}); return r;'
+def _assembly(unit: Unit, mnemonic: str, *inputs: str, mode: str = "", result: str = "=v") -> str:
+    """A statement that sets `r` by one instruction. Before AVX that overwrites a first operand."""
+    constraints = ["v"] * len(inputs)
+    operands = [f"%{n}" for n in range(len(inputs), -1, -1)]
+    if not unit.target.has_avx:
+        mnemonic, result = mnemonic.removeprefix("v"), result.replace("v", "x")
+        constraints = ["0", "x"][-len(inputs) :]
+        operands = [operands[0], "%0"]
+    given = commas(f'"{how}"({name})' for how, name in zip(constraints, inputs, strict=True))
+    return f'__asm__("{mnemonic} {mode}{commas(operands)}" : "{result}"(r) : {given});'
+
+
+def _instruction(unit: Unit, type_name: str, mnemonic: str, *inputs: str, **options: str) -> str:
+    """The body of a function that is one instruction."""
+    return f"  {type_name} r; {_assembly(unit, mnemonic, *inputs, **options)} return r;"
 
 
 def unless_clang(for_gcc: str, for_clang: str) -> str:
@@ -61,44 +72,47 @@ def extremum(unit: Unit, which: str, element: Type, width: int) -> str:
         mnemonic = f"v{which}{_float_suffix(element, width)}"
     elif width > 1 and (element.bits < 64 or unit.target.has_avx512):
         mnemonic = f"vp{which}{'s' if element.is_signed else 'u'}{X86_INTEGER[element.bytes]}"
-    if mnemonic and unit.target.has_avx:
-        body = unless_clang(_instruction(name, f"{mnemonic} %2, %1, %0", "a", "b"), body)
+    if mnemonic and unit.target.has(mnemonic):
+        body = unless_clang(_instruction(unit, name, mnemonic, "a", "b"), body)
     return inline(unit, f"{which}_{name}", name, f"{name} a, {name} b", body)
 
 
 def product(unit: Unit, mnemonic: str, element: Type, width: int) -> str:
-    """For AVX: a * b, where the caller knows that one instruction gives it."""
+    """For x86: a * b, where the caller knows that one instruction gives it."""
     name = unit.type(element, width)
-    body = unless_clang(_instruction(name, f"{mnemonic} %2, %1, %0", "a", "b"), "  return a * b;")
+    body = unless_clang(_instruction(unit, name, mnemonic, "a", "b"), "  return a * b;")
     return inline(unit, f"{mnemonic}_{name}", name, f"{name} a, {name} b", body)
 
 
 def instruction(unit: Unit, mnemonic: str, element: Type, width: int) -> str:
-    """For AVX: an instruction on two registers."""
+    """For x86: an instruction on two registers."""
     name = unit.type(element, width)
-    body = _instruction(name, f"{mnemonic} %2, %1, %0", "a", "b")
+    body = _instruction(unit, name, mnemonic, "a", "b")
     return inline(unit, f"{mnemonic}_{name}", name, f"{name} a, {name} b", body)
 
 
 def magnitude(unit: Unit, element: Type, width: int) -> str:
-    """For AVX: the absolute values of integers."""
+    """For x86: the absolute values of integers."""
     name = unit.type(element, width)
-    body = _instruction(name, f"vpabs{X86_INTEGER[element.bytes]} %1, %0", "a")
+    body = _instruction(unit, name, f"vpabs{X86_INTEGER[element.bytes]}", "a")
     return inline(unit, f"abs_{name}", name, f"{name} a", body)
 
 
+def packer(result: Type) -> str:
+    sizes = X86_INTEGER[2 * result.bytes] + X86_INTEGER[result.bytes]
+    return f"vpack{'s' if result.is_signed else 'u'}s{sizes}"
+
+
 def packing(unit: Unit, result: Type, width: int) -> str:
-    """For AVX: two registers of signed integers in one, clamped to a type of half the size."""
+    """For x86: two registers of signed integers in one, clamped to a type of half the size."""
     source = signed(result.with_bits(2 * result.bits))
     old, new = unit.type(source, width // 2), unit.type(result, width)
-    sizes = X86_INTEGER[source.bytes] + X86_INTEGER[result.bytes]
-    template = f"vpack{'s' if result.is_signed else 'u'}s{sizes} %2, %1, %0"
     # The instruction takes 64 bits from each register in turn.
     count = width * result.bytes // 8
     words, picks = unit.type(INT64, count), commas([*range(0, count, 2), *range(1, count, 2)])
     body = (
-        f'  {words} r; __asm__("{template}" : "=v"(r) : "v"(a), "v"(b));\n'
-        f"  return ({new})SHUFFLE({words}, r, r, {picks});"
+        f"  {new} r; {_assembly(unit, packer(result), f'({new})a', 'b')}\n"
+        f"  return ({new})SHUFFLE({words}, ({words})r, ({words})r, {picks});"
     )
     return inline(unit, f"pack_{new}", new, f"{old} a, {old} b", body)
 
@@ -108,14 +122,13 @@ def root_or_rounding(unit: Unit, op: Op, element: Type, width: int) -> str:
     name = unit.type(element, width)
     function, mode = ROUNDINGS.get(op, ("sqrt", None))
     builtin = f"__builtin_{function}{'f' if element.bits == 32 else ''}"
-    unit.uses_libm |= not unit.target.has_avx
+    rounds = "vrndscale" if unit.target.has_avx512 else "vround"
+    mnemonic = ("vsqrt" if mode is None else rounds) + _float_suffix(element, width)
+    unit.uses_libm |= not unit.target.has(mnemonic)
     if width == 1:
         body = f"  return {builtin}(a);"
-    elif unit.target.has_avx:
-        rounds = "vrndscale" if unit.target.has_avx512 else "vround"
-        suffix = _float_suffix(element, width)
-        head = f"vsqrt{suffix}" if mode is None else f"{rounds}{suffix} ${mode},"
-        body = _instruction(name, f"{head} %1, %0", "a")
+    elif unit.target.has(mnemonic):
+        body = _instruction(unit, name, mnemonic, "a", mode="" if mode is None else f"${mode}, ")
     else:
         body = each_lane(name, width, builtin + "(a[{i}])")
     return inline(unit, f"{function}_{name}", name, f"{name} a", body)
@@ -138,12 +151,12 @@ def truncation(unit: Unit, source: Type, result: Type, width: int) -> str:
         )
         rest = f"({new}){as_signed}(a - {literal(source, 2.0**63)})"
         body = f"  return ({new}){as_signed}(a) | ({rest} & {mask});"
-    elif width == 1 and unit.target.has_avx:
-        body = _instruction(new, f"vcvtt{suffix}2si %1, %0", "a", register="r")
+    elif width == 1 and unit.target.is_x86:
+        body = _instruction(unit, new, f"vcvtt{suffix}2si", "a", result="=r")
     elif width == 1:
         body = f"  return a > -{limit} && a < {limit} ? ({new})a : {lowest};"
-    elif unit.target.has_avx and result.bits == 32 and width >= 4:
-        body = _instruction(new, f"vcvtt{suffix}2dq %1, %0", "a")
+    elif unit.target.is_x86 and result.bits == 32 and width >= 4:
+        body = _instruction(unit, new, f"vcvtt{suffix}2dq", "a")
     else:
         bits = unit.type(signed(source), width)
         body = (
@@ -159,8 +172,8 @@ def to_float(unit: Unit, source: Type, result: Type, width: int) -> str:
     old, new = unit.type(source, width), unit.type(result, width)
     body = f"  return __builtin_convertvector(a, {new});"
     if unit.target.has_avx and source in (INT32, FLOAT32) and result.bits == 64 and width >= 4:
-        template = f"vcvt{'ps' if source.is_float else 'dq'}2pd %1, %0"
-        body = unless_clang(_instruction(new, template, "a"), body)
+        mnemonic = f"vcvt{'ps' if source.is_float else 'dq'}2pd"
+        body = unless_clang(_instruction(unit, new, mnemonic, "a"), body)
     return inline(unit, f"convert_{old}_{new}", new, f"{old} a", body)
 
 
@@ -177,17 +190,17 @@ def resizing(unit: Unit, element: Type, old_width: int, new_width: int) -> str:
         "#endif"
     )
     if unit.target.has_avx and new_width > old_width:  # gcc would go through the stack
-        template = f"vmovaps %1, %{'x' if size == 16 else 't'}0"
-        body = unless_clang(_instruction(new, template, "a"), body)
+        move = f"""__asm__("vmovaps %1, %{"x" if size == 16 else "t"}0" : "=v"(r) : "v"(a));"""
+        body = unless_clang(f"  {new} r; {move} return r;", body)
     return inline(unit, f"resize_{old}_{new}", new, f"{old} a", body)
 
 
 def extension(unit: Unit, source: Type, result: Type, width: int) -> str:
-    """For AVX: the first `width` lanes of a register of integers, in a wider type."""
+    """For x86: the first `width` lanes of a register of integers, in a wider type."""
     old, new = unit.type(source, unit.target.width(source, width)), unit.type(result, width)
     sizes = X86_INTEGER[source.bytes] + X86_INTEGER[result.bytes]
     body = unless_clang(
-        _instruction(new, f"vpmov{'s' if source.is_signed else 'z'}x{sizes} %1, %0", "a"),
+        _instruction(unit, new, f"vpmov{'s' if source.is_signed else 'z'}x{sizes}", "a"),
         "  return __builtin_convertvector("
         f"__builtin_shufflevector(a, a, {commas(range(width))}), {new});",
     )

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from pyhalide import ir
 from pyhalide.codegen.c.conversions import in_type, is_flexible
+from pyhalide.codegen.c.helpers import packer
 from pyhalide.codegen.c.nodes import Instruction, Saturate
 from pyhalide.codegen.c.ranges import Shift, as_shift, constant_of, holds, lane_range, never_wraps
 from pyhalide.codegen.c.target import Target
@@ -52,7 +53,11 @@ class Idioms:
 
     def _apply(self, mnemonic: str | None, type_: Type, *operands: Expr) -> Expr | None:
         args = self._as(type_, *operands)
-        return Instruction(args[0].type, mnemonic, args) if args and mnemonic else None
+        return (
+            Instruction(args[0].type, mnemonic, args)
+            if args and mnemonic and self._target.has(mnemonic)
+            else None
+        )
 
     def _intrinsic(self, node: ir.Add | ir.Sub) -> Expr | None:
         """Undoes an expansion. The patterns only guess at the operands."""
@@ -103,7 +108,9 @@ class Idioms:
 
     def _packed(self, value: Expr, type_: Type) -> Expr | None:
         """Packing clamps for nothing. Only a permutation of bytes is as quick without that."""
-        if type_ not in _SMALL or not holds(type_, lane_range(value)):
+        if type_ not in _SMALL or not self._target.has(packer(type_)):
+            return None
+        if not holds(type_, lane_range(value)):
             return None
         inner = _saturated_to(type_, value)
         for source in filter(None, (inner, None if self._target.permutes_bytes else value)):

@@ -27,7 +27,7 @@ class Narrower:
 
     def __init__(self, target: Target) -> None:
         self._forms: dict[Expr, Expr] = {}
-        self._idioms = Idioms(target, self._form) if target.has_avx else None
+        self._idioms = Idioms(target, self._form) if target.is_x86 else None
 
     def rewritten(self, root: Expr) -> Expr:
         form = ir.transform(root, self._combine, _may_hold_vectors, self._forms)

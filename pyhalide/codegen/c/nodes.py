@@ -55,7 +55,7 @@ class _Operation(Expr):
 
 
 class Instruction(_Operation):
-    """An AVX instruction on two vectors that have the type of the result."""
+    """An x86 instruction on two vectors that have the type of the result."""
 
     type: Type
     mnemonic: str
@@ -63,7 +63,7 @@ class Instruction(_Operation):
 
 
 class Saturate(_Operation):
-    """For AVX: a vector of int16 or int32, clamped to a type of half the size."""
+    """For x86: a vector of int16 or int32, clamped to a type of half the size."""
 
     type: Type
     value: Expr

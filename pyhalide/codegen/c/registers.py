@@ -168,7 +168,7 @@ class Registers:
 
     def convert_integers(self, vector: Vector, element: Type) -> Vector:
         """Integers, or a mask, in a type of any size."""
-        if self.target.has_avx and vector.element.bytes < element.bytes:
+        if self.target.has("vpmov") and vector.element.bytes < element.bytes:
             return self._extend(vector, element)
         while vector.element.bytes < element.bytes:
             vector = self._double(vector)
@@ -191,8 +191,11 @@ class Registers:
         """Twice as many bits, by pairing each lane with its high half. Lanes are little-endian."""
         element, lanes = vector.element, vector.lanes
         high = self.map(element, "({T})({0} < 0)" if element.is_signed else "{{0}}", vector)
-        pairs = self.shuffle([vector, high], [i + k for i in range(lanes) for k in (0, lanes)])
-        return self.reinterpret(pairs, element.with_bits(2 * element.bits))
+        # Spare lanes are paired too, which makes each shuffle a plain zip.
+        count = max(lanes, vector.width // 2)
+        parts = [vector._replace(lanes=count), high._replace(lanes=count)]
+        pairs = self.shuffle(parts, [i + k for i in range(count) for k in (0, count)])
+        return self.reinterpret(pairs, element.with_bits(2 * element.bits))._replace(lanes=lanes)
 
     def spill(self, vector: Vector) -> str:
         """An array of the lanes, on the stack."""

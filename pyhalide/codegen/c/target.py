@@ -12,19 +12,45 @@ from pyhalide.ir import Type
 
 SMALLEST_REGISTER = 16  # bytes
 
+_AFTER_SSE2 = (
+    *(
+        "vpabs",
+        "vpmov",
+        "vpinsrb",
+        "vpshufb",
+        "vround",
+        "vpackusdw",
+        "vpmulhrsw",
+        "vpmulld",
+        "vpmuldq",
+    ),
+    *(f"vp{which}{lanes}" for which in ("min", "max") for lanes in ("sb", "uw", "sd", "ud")),
+)
+
 
 @dataclass(frozen=True)
 class Target:
     """The width of the vector registers, and the compiler flags that enable them.
 
-    Code is portable C with vector types. With `has_avx` it also names x86 instructions, where
-    compilers do not find them.
+    Code is portable C with vector types. On x86 it also names instructions that compilers do not
+    find, by their AVX mnemonics.
     """
 
     name: str
     register_bytes: int
     flags: tuple[str, ...] = ()
-    has_avx: bool = False
+
+    @property
+    def has_avx(self) -> bool:
+        return "-mavx2" in self.flags
+
+    @property
+    def is_x86(self) -> bool:
+        return bool(self.flags)
+
+    def has(self, mnemonic: str) -> bool:
+        """Whether it has an instruction of AVX, or the older form of it."""
+        return self.is_x86 and ("-msse2" not in self.flags or not mnemonic.startswith(_AFTER_SSE2))
 
     @property
     def has_avx512(self) -> bool:
@@ -52,13 +78,17 @@ _AVX512_FLAGS = (
     "-mprefer-vector-width=512",
 )
 
-BASELINE = Target("baseline", 16)  # SSE2, NEON, or whatever the compiler assumes
-AVX2 = Target("avx2", 32, _AVX2_FLAGS, has_avx=True)
-AVX512 = Target("avx512", 64, _AVX512_FLAGS, has_avx=True)
-AVX512_VBMI = Target("avx512vbmi", 64, (*_AVX512_FLAGS, "-mavx512vbmi"), has_avx=True)
+BASELINE = Target("baseline", 16)  # NEON, or whatever the compiler assumes
+SSE2 = Target("sse2", 16, ("-msse2",))
+SSE4 = Target("sse4", 16, ("-msse4.1",))
+AVX2 = Target("avx2", 32, _AVX2_FLAGS)
+AVX512 = Target("avx512", 64, _AVX512_FLAGS)
+AVX512_VBMI = Target("avx512vbmi", 64, (*_AVX512_FLAGS, "-mavx512vbmi"))
 
 _NEEDS = {
     BASELINE: (),
+    SSE2: ("SSE2",),
+    SSE4: ("SSE41",),
     AVX2: ("AVX2", "FMA3"),
     AVX512: ("AVX512_SKX",),
     AVX512_VBMI: ("AVX512_SKX", "AVX512VBMI"),

@@ -99,7 +99,7 @@ class Vectors(Registers):
                 which = type(node).__name__.lower()
                 function = helpers.extremum(self.unit, which, element, operands[0].width)
                 return self.map(element, f"{function}({{0}}, {{1}})", *operands)
-            case Mul() if self.target.has_avx and (mnemonic := _multiplier(node)):
+            case Mul() if (mnemonic := _multiplier(node)) and self.target.has(mnemonic):
                 return self._multiply(node, mnemonic, *operands)
             case Div() if element.is_float:
                 return self.map(element, "{0} / {1}", *operands)
@@ -246,7 +246,7 @@ class Vectors(Registers):
             return self.map(result, f"({{T}})({cleared})", vector)
         if not element.is_signed:
             return vector
-        if self.target.has_avx and element.bits < 64:
+        if self.target.has("vpabs") and element.bits < 64:
             function = helpers.magnitude(self.unit, element, vector.width)
             return self.map(result, f"({{T}}){function}({{0}})", vector)
         sign = self.map(element, "({T})({0} < 0)", vector)

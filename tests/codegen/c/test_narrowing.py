@@ -11,7 +11,7 @@ from pyhalide.analysis.index import multiply
 from pyhalide.analysis.simplify import simplify
 from pyhalide.codegen.c.legalize import Legalizer
 from pyhalide.codegen.c.nodes import Instruction, Saturate
-from pyhalide.codegen.c.target import AVX2, AVX512, AVX512_VBMI, BASELINE
+from pyhalide.codegen.c.target import AVX2, AVX512, AVX512_VBMI, BASELINE, SSE2, SSE4
 from pyhalide.ir import INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, Op, const
 from pyhalide.ir.building import apply, cast, magnitude, shl, shr
 from pyhalide.ir.expansions import expand
@@ -133,6 +133,8 @@ def many(seed, count):
     ("toolchain", "lanes"),
     [
         case("gcc", BASELINE, 16),
+        case("clang", SSE2, 6),
+        case("gcc", SSE4, 16),
         case("gcc", AVX2, 32),
         case("gcc", AVX2, 5),
         case("clang", AVX2, 24),

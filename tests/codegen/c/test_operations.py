@@ -7,7 +7,7 @@ import pytest
 
 from pyhalide import ir
 from pyhalide.analysis.index import multiply
-from pyhalide.codegen.c.target import AVX2, AVX512, BASELINE
+from pyhalide.codegen.c.target import AVX2, AVX512, BASELINE, SSE2, SSE4
 from pyhalide.ir import Op
 from tests.codegen.c.harness import HOST, WIDE, case, dense, loop, vectorized
 from tests.edge_values import TYPES, all_edges, evaluate_arrays, same_bits
@@ -126,6 +126,8 @@ NARROW = (ir.BOOL, ir.INT8, ir.UINT8, ir.INT16, ir.FLOAT32)
     [
         case("gcc", BASELINE, 1),
         case("gcc", BASELINE, 2),
+        case("gcc", SSE2, 4),
+        case("clang", SSE4, 16),
         case("gcc", AVX2, 1),
         case("gcc", AVX2, 8),
         case("gcc", AVX512, 16),
