@@ -81,7 +81,8 @@ class IndexBounds:
             case Sum():
                 found = self._of_sum(linear(node))
                 # The prover sees more of how terms move together, and may have dropped a clamp.
-                is_knotted = len(node.terms) > 1 and node.has & Has.CHOICE
+                divisions = sum(isinstance(term, Div | Mod) for term in node.terms)
+                is_knotted = divisions > 1 or (len(node.terms) > 1 and node.has & Has.CHOICE)
                 return _within(found, *value_range(node)) if is_knotted else found
             case Min(a, b):
                 return Interval(*map(index.minimum, self.of(a), self.of(b)))

@@ -18,7 +18,8 @@ from pyhalide.ir import TRUE, Cast, Expr, find
 from pyhalide.lower import fusion, skipping, sliding
 from pyhalide.lower.cases import hull_of_cases
 from pyhalide.lower.explicit_bounds import bounds_checks, widened
-from pyhalide.lower.footprints import Domain
+from pyhalide.lower.footprints import Domain, Footprint
+from pyhalide.lower.interior import COPIED
 from pyhalide.lower.iteration import Iteration, Share
 from pyhalide.lower.plan import Nest, Plan, Production, Scope
 
@@ -153,23 +154,45 @@ def _propagate(
                 Interval(*(_confined(end, scope, stores) for end in side)) for side in required
             )
         needed = when(plan, scope, production, runs)
-        region = box = trim(production, _bounded(plan, production, required, scope))
-        own: dict[Nest, Domain] = {}
-        for _, cases in groupby(reversed(production.stages), lambda nest: nest.body.number):
-            # Earlier stages must fill what this one reads.
-            before: list[tuple[Expr, Box]] = [(TRUE, box)]
-            for nest in cases:
-                pure = nest.body.pure
-                own[nest] = {**{var: box[d] for d, var in pure.items()}, **nest.body.domain}
-                footprints[nest] = nest.accesses.over(own[nest])
-                runs[nest] = index.all_of((needed, nest.body.condition)), own[nest]
-                if array in nest.body.calls:
-                    read = enumerate(footprints[nest].reads(array))
-                    sides = tuple(box[d] if d in pure else side for d, side in read)
-                    before.append((nest.body.condition, sides))
-            box = hull_of_cases(before) if before[1:] else box
+        if rigid := _rigid_dimensions(production, scope):
+            filled = tuple(_stage_domains(production, required, {})[production.stages[0]].values())
+            required = tuple(filled[d] if d in rigid else side for d, side in enumerate(required))
+        region = trim(production, _bounded(plan, production, required, scope))
+        own = _stage_domains(production, region, footprints, rigid)
+        for nest, domain in own.items():
+            runs[nest] = index.all_of((needed, nest.body.condition)), domain
         demands[production] = _Demand(needed, required, region, own)
     return demands
+
+
+def _stage_domains(
+    production: Production, box: Box, footprints: dict[Nest, Footprint], rigid: Container[int] = ()
+) -> dict[Nest, Domain]:
+    """Earlier stages must fill what later ones read. In `rigid` dimensions `box` has that."""
+    array = production.func.array
+    own: dict[Nest, Domain] = {}
+    for _, cases in groupby(reversed(production.stages), lambda nest: nest.body.number):
+        before: list[tuple[Expr, Box]] = [(TRUE, box)]
+        for nest in cases:
+            pure = nest.body.pure
+            own[nest] = {**{var: box[d] for d, var in pure.items()}, **nest.body.domain}
+            footprints[nest] = nest.accesses.over(own[nest])
+            if array in nest.body.calls:
+                read = enumerate(footprints[nest].reads(array))
+                sides = tuple(box[d] if d in pure or d in rigid else side for d, side in read)
+                before.append((nest.body.condition, sides))
+        box = hull_of_cases(before) if before[1:] else box
+    return own
+
+
+def _rigid_dimensions(production: Production, scope: Scope) -> set[int]:
+    """Those that `bound_extent` lets be one vector, or be unrolled, so no update may widen them."""
+    if scope is not production.compute or not production.stages[1:]:
+        return set()
+    first, bounds = production.stages[0].body, production.func.schedule.bounds
+    copied = {first.axes.get(x.axis) for x in first.stage.schedule.loops if x.kind in COPIED}
+    fixed = (bound.dimension for bound in bounds if bound.is_of_extent_alone)
+    return {d for d in fixed if first.pure[d] in copied}
 
 
 def _confined(end: Expr, scope: Scope, stores: Container[Scope]) -> Expr:

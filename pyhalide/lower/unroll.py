@@ -30,8 +30,8 @@ def unroll_loops(program: Stmt) -> Stmt:
 def unroll_short_loops(program: Stmt) -> Stmt:
     """Unrolls small serial loops too, such as a stencil's RDom, so that their indices fold."""
 
-    def rule(node: Node) -> Node:
-        return unrolled(node) if isinstance(node, For) and _is_small(node) else node
+    def rule(stmt: Node) -> Node:
+        return unrolled(stmt) if isinstance(stmt, For) and _is_small(stmt) else stmt
 
     result: Stmt = rewrite(program, rule, only_where=Has.LOOP)
     return result

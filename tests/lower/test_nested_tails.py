@@ -1,5 +1,6 @@
 """Splits of splits, where one's tail reaches into the tiles of the other."""
 
+import numpy as np
 import pytest
 
 import pyhalide as hl
@@ -81,3 +82,20 @@ def test_a_guard_on_the_outer_half_limits_what_is_read_inside_it():
     copy.compute_at(out, xi).bound_extent(x, 1)
     ramp.compute_root().bound_storage(x, 8)
     assert stores(out, [3])[out.name()] == 3
+
+
+def test_an_update_does_not_widen_a_vector_of_a_fixed_extent():
+    grid, out = hl.Func("grid"), hl.Func("out")
+    grid[x, y] = x + y * 3
+    grid[x, 0] += 5
+    out[x, y] = grid[x, y + 1]
+    grid.compute_root().bound_extent(y, 2).vectorize(y)
+    assert stores(out, [3, 1])[grid.name()] == 9
+    with pytest.raises(hl.HalideError, match="do not cover required region"):
+        out.realize([3, 2], engine="vm")
+
+
+def test_a_clamp_that_two_quotients_make_needless_needs_no_larger_input():
+    image, out = hl.Buffer(np.array([4, 9], np.int32)), hl.Func()
+    out[x] = hl.BoundaryConditions.repeat_edge(image)[(x - x / 4 * 4) / 2]
+    assert stores(out, [11])[out.name()] == 11

@@ -232,9 +232,8 @@ _ALL = (
     _lowering(
         "unrolled_one_short",
         "unroll",
-        "return unrolled(node) if isinstance(node, For) and node.kind",
-        "return unrolled(node.replace(extent=index.add(node.extent, -1))) if isinstance(node, For) "
-        "and node.kind",
+        "unrolled(node)",
+        "unrolled(node.replace(extent=index.add(node.extent, -1)))",
         "unroll_loops",
         "node",
     ),
