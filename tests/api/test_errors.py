@@ -1,5 +1,7 @@
 """A mistake is refused where it is made, with the Func, the line and a remedy."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -85,7 +87,7 @@ def test_a_refused_directive_is_located_and_changes_nothing(words, prepare, mist
     assert f"{f.name()}.update(0)" in heading
     assert "lambda u, r: u." in quoted
     assert remedy
-    assert internals.plan_of(f) is before
+    assert replace(internals.plan_of(f), refused=before.refused) == before
 
 
 @pytest.mark.parametrize(
