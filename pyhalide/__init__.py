@@ -180,6 +180,7 @@ if _TYPE_CHECKING:
     )
     from pyhalide.api.generators import Generator, alias, create_callable_from_generator, generator
     from pyhalide.autodiff import Derivative, propagate_adjoints
+    from pyhalide.autoschedule import AutoSchedulerResults, load_plugin
     from pyhalide.engines.profiles import FuncProfile, Profile
     from pyhalide.formats import deserialize_parameters, deserialize_pipeline, serialize_pipeline
     from pyhalide.host.events import TraceEvent, TraceKind
@@ -209,6 +210,7 @@ else:
         "host.events": ("TraceEvent", "TraceKind"),
         "host.memo": ("evict_memoized", "set_memoize_limit"),
         "autodiff": ("Derivative", "propagate_adjoints"),
+        "autoschedule": ("AutoSchedulerResults", "load_plugin"),
         "formats": ("deserialize_parameters", "deserialize_pipeline", "serialize_pipeline"),
         "oracle": ("check", "count_work", "values_of"),
         "replay": ("visualize",),
@@ -240,6 +242,7 @@ __all__ = [
     "Argument",
     "ArgumentEstimates",
     "ArgumentKind",
+    "AutoSchedulerResults",
     "AutoschedulerParams",
     "BFloat",
     "Bool",
@@ -386,6 +389,7 @@ __all__ = [
     "lerp",
     "likely",
     "likely_if_innermost",
+    "load_plugin",
     "log",
     "logical_not",
     "main",

@@ -34,7 +34,7 @@ ABSENCES = (
         "Use compile_to_c(), and give that file to clang with -emit-llvm.",
     ),
     Absence(
-        ["install_dir", "load_plugin"],
+        ["install_dir"],
         "it serves C++ code that is built against libHalide",
         "Write the generator or the schedule in Python.",
     ),
@@ -48,11 +48,6 @@ ABSENCES = (
         ],
         "each file that pyhalide compiles holds one function, for one target",
         "Call compile_to() for each, with a name of its own, and link them together.",
-    ),
-    Absence(
-        ["Pipeline.apply_autoscheduler", "AutoSchedulerResults"],
-        "this version of pyhalide has no autoscheduler",
-        "Schedule it with compute_root(), vectorize() and parallel().",
     ),
 )
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from pyhalide import graph
+from pyhalide.api import tools
 from pyhalide.api.arithmetic import describe
 from pyhalide.api.context import caller, refuse
 from pyhalide.api.effects import requirement_message
@@ -16,6 +18,11 @@ from pyhalide.api.numbering import numbered
 from pyhalide.api.running import Realizable, Runner
 from pyhalide.api.scheduling import listed
 from pyhalide.api.sources import RequirementSource
+from pyhalide.api.target import Target
+
+if TYPE_CHECKING:
+    from pyhalide.api.generator_context import AutoschedulerParams
+    from pyhalide.api.tools import AutoSchedulerResults
 
 
 class Pipeline(Realizable):
@@ -50,6 +57,15 @@ class Pipeline(Realizable):
                 "They are counted from 0.",
             )
         return func_of(states[index])
+
+    def apply_autoscheduler(
+        self, target: Target, autoscheduler_params: AutoschedulerParams
+    ) -> AutoSchedulerResults:
+        """Schedules it with "Adams2019", or greedily with "Mullapudi2016" or "Li2018".
+
+        It must have no schedule yet. If this raises, it still has none.
+        """
+        return tools.apply_autoscheduler(self, target, autoscheduler_params)
 
     def add_requirement(self, condition: ExprLike, *args: ExprLike | str) -> None:
         """Makes each run first test `condition`, and if it is false raise an error showing `args`.

@@ -12,6 +12,7 @@ import numpy as np
 
 from pyhalide import engines, graph, ir
 from pyhalide.api.advice import advice_on
+from pyhalide.api.autoscheduling import Autoschedulable
 from pyhalide.api.buffer import Buffer, buffer_over, storage_of
 from pyhalide.api.callables import Compilable
 from pyhalide.api.cells import bind_cells
@@ -221,7 +222,7 @@ def _one_or_all(buffers: list[Buffer]) -> Buffer | tuple[Buffer, ...]:
     return buffers[0] if len(buffers) == 1 else tuple(buffers)
 
 
-class Realizable(Compilable, Exportable, Observable):
+class Realizable(Autoschedulable, Compilable, Exportable, Observable):
     """What Funcs and Pipelines can both do."""
 
     @property

@@ -1,1 +1,73 @@
-"""Autoscheduling: a beam search over loop nests, guided by a cost model."""
+"""Autoscheduling: a beam search over loop nests, guided by a cost model.
+
+`survey` and `dag` turn a pipeline into numbers, `beam` searches any Space of schedules, `costs` is
+what a Space and a model agree on, and `script` prints the result. None of them knows the device.
+The `cpu` package is the Space of a CPU, and `planner` joins the parts.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any
+
+from pyhalide.api.context import expect
+from pyhalide.api.generator_context import AutoschedulerParams
+from pyhalide.api.running import Realizable
+from pyhalide.api.target import Target, get_jit_target_from_environment
+from pyhalide.autoschedule.costs import CostModel
+from pyhalide.autoschedule.cpu.formula import FORMULA
+from pyhalide.autoschedule.planner import Planner
+from pyhalide.autoschedule.settings import Settings, check_plugin, settings_for
+
+
+@dataclass(repr=False)
+class AutoSchedulerResults:
+    """What an autoscheduler did.
+
+    `schedule_source` is Python that gives the unscheduled `pipeline` the same schedule.
+    `featurization` has the bytes of what the cost model saw of it.
+    """
+
+    target: Target = field(default_factory=Target)
+    autoscheduler_params: AutoschedulerParams = field(default_factory=AutoschedulerParams)
+    schedule_source: str = ""
+    featurization: list[int] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        return "<halide.AutoSchedulerResults>"
+
+
+def load_plugin(lib_name: str | os.PathLike[str]) -> None:
+    """Accepts the name of an autoscheduler's plugin. They are built in, so it loads nothing."""
+    check_plugin(expect(str, os.fspath(lib_name)))
+
+
+def apply_autoscheduler(
+    subject: Realizable, target: Target, params: AutoschedulerParams, sizes: Any = None
+) -> AutoSchedulerResults:
+    settings = settings_for(expect(AutoschedulerParams, params).name, params.extra)
+    deadline = time.monotonic() + settings.time_limit
+    model = _cost_model(settings)
+    planner = Planner(subject, expect(Target, target), settings, sizes)
+    (best,) = planner.best(model, deadline=deadline)
+    planner.apply(best)
+    featurization = list(best.featurization.to_bytes())
+    return AutoSchedulerResults(deepcopy(target), deepcopy(params), best.source, featurization)
+
+
+def autoschedule(
+    subject: Realizable, sizes: Any, target: Target | None, parameters: Mapping[str, object]
+) -> AutoSchedulerResults:
+    from pyhalide._fast.runtime import thread_count
+
+    params = AutoschedulerParams("Adams2019", {"parallelism": thread_count(), **parameters})
+    chosen = get_jit_target_from_environment() if target is None else target
+    return apply_autoscheduler(subject, chosen, params, sizes)
+
+
+def _cost_model(settings: Settings) -> CostModel:
+    return FORMULA

@@ -9,7 +9,7 @@ search works it out once.
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -53,6 +53,41 @@ class Formula:
         products = rows[:, : len(self.terms)] * model.coefficients(rows)
         total: Matrix = products.sum(axis=1) * _NANOSECOND
         return total
+
+
+class Work:
+    """A piece of work, with a row for each way to do it. A Ledger finds which is the `best`."""
+
+    __slots__ = ("best", "rows", "seconds")
+    best: int
+    seconds: float
+
+    def __init__(self, rows: Sequence[Sequence[float]]) -> None:
+        self.rows = rows
+
+
+class Ledger:
+    """Gathers Work, so that the model is asked about many rows at once."""
+
+    def __init__(self, formula: Formula, model: CostModel) -> None:
+        self._formula, self._model = formula, model
+        self._waiting: list[Work] = []
+
+    def enter(self, work: Work) -> Work:
+        self._waiting.append(work)
+        return work
+
+    def settle(self) -> None:
+        if not self._waiting:
+            return
+        rows = np.array([row for work in self._waiting for row in work.rows], np.float64)
+        times, start = self._formula.seconds(rows, self._model).tolist(), 0
+        for work in self._waiting:
+            own = times[start : start + len(work.rows)]
+            work.seconds = min(own)
+            work.best = own.index(work.seconds)
+            start += len(own)
+        self._waiting.clear()
 
 
 @dataclass(frozen=True, eq=False)

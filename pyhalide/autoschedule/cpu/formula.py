@@ -48,7 +48,7 @@ FORMULA = Formula(
         "l3_bytes_written": 0.03,
         "memory_bytes_written": 0.09,
         "l2_runs": 0.5,  # stretches of consecutive bytes, each of which starts with a miss
-        "far_runs": 25.0,  # those beyond the second cache that are too many to prefetch
+        "far_runs": 40.0,  # those beyond the second cache that no prefetcher foresees
         # The runtime.
         "allocations": 40.0,
         "launches": 25_000.0,

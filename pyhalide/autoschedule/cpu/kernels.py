@@ -1,0 +1,110 @@
+"""A Kernel is a Body together with the homes of what it reads and writes.
+
+That and a tile decide the features of a visit, which are worked out once for each pair.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+from pyhalide.autoschedule.bodies import Body
+from pyhalide.autoschedule.costs import Ledger, Work
+from pyhalide.autoschedule.cpu.arrangements import (
+    Arrangement,
+    arrangements,
+    natural_lanes,
+    storage_order,
+)
+from pyhalide.autoschedule.cpu.features import Featurizer, Homes
+from pyhalide.autoschedule.cpu.machine import Home, Machine, size_class
+from pyhalide.autoschedule.nodes import Node, Stage, Tile
+
+
+class Visit(Work):
+    """A kernel's pass over one tile, in whichever of some arrangements is the fastest."""
+
+    __slots__ = ("options",)
+    options: Sequence[Arrangement]
+
+    @property
+    def arrangement(self) -> Arrangement:
+        return self.options[self.best]
+
+
+class Kernel:
+    """`homes` has the Func's own, and None for each producer that is still `pending`."""
+
+    def __init__(self, body: Body, homes: Homes, order: tuple[int, ...], lanes: int) -> None:
+        self.body, self.stage, self.homes = body, body.stage, homes
+        self.order, self.lanes = order, lanes
+        self.pending = frozenset(node for node, home in homes.items() if home is None)
+        self.visits: dict[Tile, Visit] = {}
+        self.successors: dict[tuple[Node, Home | None], Kernel] = {}
+
+    @property
+    def home(self) -> Home:
+        home = self.homes[self.stage.node]
+        assert home is not None
+        return home
+
+
+def buffer_home(node: Node) -> Home | None:
+    """That of an input or an output."""
+    if node.layout is None:
+        return None
+    width = node.extents[node.layout[0]] if node.layout else 1
+    return Home(node.layout, width, size_class(2 * node.bytes), is_fixed=True)
+
+
+class Kernels:
+    """Makes one Kernel for each content, and enters the visits that are new in a Ledger."""
+
+    def __init__(self, machine: Machine, ledger: Ledger, memoizes: bool) -> None:
+        self._machine, self._ledger, self._memoizes = machine, ledger, memoizes
+        self._featurizer = Featurizer(machine)
+        self._bodies: dict[Stage, Body] = {}
+        self._starts: dict[tuple[Stage, Home], Kernel] = {}
+
+    def of(self, stage: Stage, home: Home) -> Kernel:
+        """With nothing inlined."""
+        if (stage, home) not in self._starts:
+            body = self._bodies.setdefault(stage, Body.of(stage))
+            order = storage_order(stage, home)
+            self._starts[stage, home] = self._kernel(body, {stage.node: home}, order)
+        return self._starts[stage, home]
+
+    def deciding(self, kernel: Kernel, node: Node, home: Home | None) -> Kernel:
+        """Once a pending producer has that home, or with none, is inlined."""
+        if (successor := kernel.successors.get((node, home))) is None:
+            if home is None:
+                successor = self._kernel(kernel.body.inlining(node), kernel.homes, kernel.order)
+            else:
+                homes = {**kernel.homes, node: home}
+                successor = Kernel(kernel.body, homes, kernel.order, kernel.lanes)
+            kernel.successors[node, home] = successor
+        return successor
+
+    def _kernel(self, body: Body, known: Homes, order: tuple[int, ...]) -> Kernel:
+        nodes = (body.stage.node, *body.reads)
+        homes = {node: known.get(node) or buffer_home(node) for node in nodes}
+        return Kernel(body, homes, order, natural_lanes(body, self._machine))
+
+    def visit(self, kernel: Kernel, tile: Tile) -> Visit:
+        visit = kernel.visits.get(tile)
+        if visit is None or not self._memoizes:
+            visit = kernel.visits.setdefault(tile, Visit(()))
+            body, homes, order, featurizer = (
+                kernel.body,
+                kernel.homes,
+                kernel.order,
+                self._featurizer,
+            )
+            has_registers = any(home and home.cells for home in homes.values())
+            is_smooth = partial(featurizer.is_smooth, body, homes)
+            visit.options = arrangements(
+                body, order, tile, kernel.lanes, is_smooth, has_registers, self._machine
+            )
+            visit.rows = [featurizer.row(body, homes, order, tile, one) for one in visit.options]
+            self._ledger.enter(visit)
+        return visit

@@ -1,0 +1,119 @@
+"""Immutable loop nests. Candidates share all the parts in which they do not differ."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from pyhalide.autoschedule.cpu.kernels import Kernel, Visit
+from pyhalide.autoschedule.cpu.machine import Machine
+from pyhalide.autoschedule.nodes import Node, Stage, Tile
+from pyhalide.autoschedule.sites import Site
+
+_TASKS_A_CORE = 16
+_LEAST_GROUP = 8  # iterations, for it to be worth a split to make one task of them
+_UNEVENNESS = 0.25  # of a task: how much later than the others the last core ends
+
+
+class Placement(NamedTuple):
+    """A Func is computed at `site`, `count` times in a run, over a region with these `extents`.
+
+    No site is the root. If it is stored further out it slides, and the region is what is new.
+    """
+
+    site: Site | None
+    store: Site | None
+    extents: Tile
+    count: float
+    bytes: int = 0
+    allocations: float = 0  # on the heap
+
+
+class Tiling(NamedTuple):
+    """The tiles of a stage at which others are computed or stored, each inside the one before.
+
+    Something slides to each of `sliding` from the tile before it, so nothing may come between.
+    """
+
+    tiles: tuple[Tile, ...] = ()
+    sliding: frozenset[Tile] = frozenset()
+
+
+class Nest(NamedTuple):
+    """The loops of one stage. It `repeats` its `visit`, over its smallest tile, so often."""
+
+    kernel: Kernel
+    placement: Placement
+    extents: Tile
+    tiling: Tiling
+    visit: Visit
+    repeats: float
+
+    @property
+    def stage(self) -> Stage:
+        return self.kernel.stage
+
+    @property
+    def tile(self) -> Tile:
+        return self.tiling.tiles[-1] if self.tiling.tiles else self.extents
+
+
+class Block:
+    """A stage at the root, and then all that is computed inside it, consumers first."""
+
+    def __init__(self, nests: tuple[Nest, ...]) -> None:
+        self.nests = nests
+
+    @cached_property
+    def pending(self) -> frozenset[Node]:
+        return frozenset().union(*(nest.kernel.pending for nest in self.nests))
+
+    @cached_property
+    def positions(self) -> dict[Stage, int]:
+        return {nest.stage: position for position, nest in enumerate(self.nests)}
+
+    def around(self, position: int) -> Iterator[tuple[int, Tile | None]]:
+        """A nest and then its hosts, each with its tile in which the one before is computed."""
+        yield position, None
+        while site := self.nests[position].placement.site:
+            position = self.positions[site.host]
+            yield position, site.tile
+
+
+def is_small(stage: Stage, tile: Tile, machine: Machine) -> bool:
+    """Such a tile is split off along every free axis, so that its size is a constant."""
+    return math.prod([tile[axis] for axis in stage.free]) <= machine.register_cells
+
+
+def tiles_in(stage: Stage, extents: Tile, tile: Tile, machine: Machine) -> float:
+    """A partial tile takes its share of the time, unless it is small and so mostly unrolled."""
+    if is_small(stage, tile, machine):
+        return math.prod([-(-extent // size) for extent, size in zip(extents, tile, strict=True)])
+    return math.prod(extents) / math.prod(tile)
+
+
+class Tasks(NamedTuple):
+    """A parallel loop over the `axes` of `count` tiles. It takes `share` of the serial time."""
+
+    tile: Tile
+    axes: tuple[int, ...]
+    count: int
+    share: float
+
+
+def tasks_for(extents: Tile, unit: Tile, order: tuple[int, ...], cores: int) -> Tasks:
+    """Takes loops over `unit` from the outermost inwards, until there are enough iterations."""
+    tile, axes, count, exact = list(extents), [], 1, 1.0
+    wanted = _TASKS_A_CORE * cores
+    for axis in reversed(order):
+        if count >= wanted or unit[axis] >= extents[axis]:
+            continue
+        spare = count * extents[axis] // (unit[axis] * wanted)
+        tile[axis] = unit[axis] << (spare.bit_length() - 1 if spare >= _LEAST_GROUP else 0)
+        axes.append(axis)
+        count *= -(-extents[axis] // tile[axis])
+        exact *= extents[axis] / tile[axis]
+    share = (math.ceil(count / cores) + _UNEVENNESS) / exact
+    return Tasks(tuple(tile), tuple(axes), count, min(share, 1))

@@ -1,0 +1,97 @@
+"""How much of a Func is computed and stored at a level, and how that storage may be laid out."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+
+from pyhalide.autoschedule.cpu.machine import Home, Machine, size_class
+from pyhalide.autoschedule.cpu.nests import Nest, Placement, is_small, tiles_in
+from pyhalide.autoschedule.cpu.tilings import Level
+from pyhalide.autoschedule.nodes import Node
+from pyhalide.autoschedule.sites import Sites
+
+_MOST_RECOMPUTATION = 8
+_LARGEST_ON_THE_STACK, _LARGEST_IN_REGISTERS = 16 << 10, 2 << 10
+_LEAST_WIDTH = 4
+
+
+def at_root(node: Node) -> Placement:
+    if node.layout is not None:
+        return Placement(None, None, node.extents, 1)
+    return Placement(None, None, node.extents, 1, node.bytes, 1)
+
+
+def inside(
+    node: Node, host: Nest, level: Level, sites: Sites, machine: Machine
+) -> Placement | None:
+    """None if that would be wasteful, or if the window would not slide."""
+    stage, site = host.stage, sites[host.stage, level.tile]
+    extents = site.extents(node)
+    count = host.placement.count * tiles_in(stage, host.extents, level.tile, machine)
+    size = math.prod(extents) * node.cell_bytes
+    if level.strip is None:
+        if size >= node.bytes:
+            return None
+        is_on_stack = size <= _LARGEST_ON_THE_STACK and _is_constant(node, host, level, machine)
+        placement = Placement(site, site, extents, count, size, 0 if is_on_stack else count)
+    else:
+        store = sites[stage, level.strip]
+        whole = store.extents(node)
+        moving = [d for d, extent in enumerate(extents) if whole[d] != extent]
+        if len(moving) != 1 or moving[0] in node.rigid:
+            return None
+        (d,), steps = moving, math.prod(level.strip) / math.prod(level.tile)
+        step = max(round((whole[d] - extents[d]) / (steps - 1)), 1)
+        if step >= extents[d]:
+            return None
+        strips = count / steps
+        fold = min(1 << (extents[d] - 1).bit_length(), whole[d])
+        fresh = (*extents[:d], step, *extents[d + 1 :])
+        size = size // extents[d] * fold
+        placement = Placement(site, store, fresh, strips * whole[d] / step, size, strips)
+    computed = placement.count * math.prod(placement.extents) * node.cell_bytes
+    return placement if computed <= _MOST_RECOMPUTATION * node.bytes else None
+
+
+def _is_constant(node: Node, host: Nest, level: Level, machine: Machine) -> bool:
+    """Whether lowering can be expected to find a constant bound on the size of the region."""
+    return is_small(host.stage, level.tile, machine) and not any(
+        stage.axes[axis].dimension is None
+        and not stage.axes[axis].is_constant
+        and (stage is not host.stage or level.tile[axis] > 1)
+        for stage, edge in node.readers
+        for axis in edge.axes
+    )
+
+
+def innermost_dimensions(node: Node, readers: Iterable[Nest], machine: Machine) -> list[int]:
+    """Those along which it, or something that reads it, may want vectors."""
+    if node.layout is not None or not node.region or node.is_extern:
+        return [0]
+    wanted = [0]
+    for nest in readers:
+        axes = [axis for axis in nest.kernel.order if nest.extents[axis] >= _LEAST_WIDTH]
+        for axis in axes[:1]:
+            wanted += nest.kernel.body.reads[node].dimensions_along(axis)
+    for stage in node.stages:
+        for source, edge in stage.reads.items():
+            if source is not node and source.region:
+                axes = [axis for axis, _ in edge.reaches[(source.layout or (0,))[0]].slopes]
+                wanted += (d for axis in axes if (d := stage.axes[axis].dimension) is not None)
+    if 0 in node.rigid or node.extents[0] < machine.lanes:
+        loose = (d for d in range(1, len(node.region)) if d not in node.rigid)
+        wanted += [d for d in loose if node.extents[d] >= machine.lanes][:1]
+    return [d for d in dict.fromkeys(wanted) if d == 0 or node.extents[d] >= _LEAST_WIDTH]
+
+
+def home_for(node: Node, placement: Placement, innermost: int, neighbours: int) -> Home:
+    """`neighbours` is the bytes of what is already stored at the same site."""
+    layout = tuple(sorted(range(len(node.region)), key=lambda d: d != innermost))
+    width = placement.extents[innermost] if layout else 1
+    if placement.store is None:
+        return Home(layout, width, size_class(2 * placement.bytes))
+    size, is_fixed = size_class(placement.bytes + neighbours), not placement.allocations
+    if is_fixed and placement.bytes <= _LARGEST_IN_REGISTERS:
+        return Home(layout, width, size_class(0), True, math.prod(placement.extents))
+    return Home(layout, width, size, is_fixed)

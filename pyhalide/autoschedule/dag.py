@@ -1,0 +1,166 @@
+"""The function DAG: a Node for each Func and input, and an Edge for what a stage reads of one."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from pyhalide import ir
+from pyhalide.analysis import index
+from pyhalide.autoschedule.coordinates import Coordinates
+from pyhalide.autoschedule.estimates import Estimates
+from pyhalide.autoschedule.factoring import Factorer
+from pyhalide.autoschedule.nodes import Axis, Form, Node, Stage
+from pyhalide.autoschedule.operations import Operations, operations_in
+from pyhalide.autoschedule.survey import Box, can_inline
+from pyhalide.lower.plan import Nest, Plan, Production
+
+
+@dataclass(frozen=True)
+class Dag:
+    """`funcs` come consumers first. The partial results of their other forms are not among them."""
+
+    funcs: tuple[Node, ...]
+    inputs: tuple[Node, ...]
+
+
+def build_dag(
+    plan: Plan, estimates: Estimates, images: Collection[ir.Array], factorer: Factorer | None
+) -> Dag:
+    """`images` are the inputs that a schedule may read through a copy."""
+    builder = _Builder(plan, estimates)
+    funcs = [builder.nodes[production.array] for production in plan.productions]
+    for node, production in zip(funcs, plan.productions, strict=True):
+        node.forms.append(Form(tuple(builder.stage(node, nest) for nest in production.stages)))
+    inputs = [builder.nodes[array] for array in plan.pipeline.inputs]
+    for node in inputs:
+        readers = [stage for func in funcs for stage in func.stages if node in stage.reads]
+        builder.size_input(node, readers)
+        if node.array in images and _may_gain_from_a_copy(node, readers):
+            funcs.append(builder.copy(node, readers))
+    ranked: list[Node] = []
+    for node, production in zip(funcs, plan.productions, strict=False):
+        if factorer:
+            node.forms += factorer.forms(node, production, builder.coordinates)
+    for node in funcs:
+        ranked += [node, *(partial for form in node.forms for partial in form.partials)]
+    for rank, node in enumerate([*ranked, *inputs]):
+        node.rank = rank
+        for stage in dict.fromkeys(stage for form in node.forms for stage in form.stages):
+            for producer, edge in stage.reads.items():
+                if producer is not node:
+                    producer.readers.append((stage, edge))
+    return Dag(tuple(funcs), tuple(inputs))
+
+
+class _Builder:
+    def __init__(self, plan: Plan, estimates: Estimates) -> None:
+        self._plan, self._estimates = plan, estimates
+        self.coordinates = Coordinates(estimates)
+        self.nodes = {one.array: self._func(one) for one in plan.productions}
+        for array in plan.pipeline.inputs:
+            self.nodes[array] = Node(array, ((0, 0),) * array.dimensions)
+        for array in plan.interface.buffers:
+            self.nodes[array].layout = self._layout(array)
+
+    def _func(self, production: Production) -> Node:
+        func, dimensions = production.func, range(production.array.dimensions)
+        rigid = {bound.dimension for bound in func.schedule.bounds}
+        rigid.update(d for nest in production.stages for d in dimensions if d not in nest.body.pure)
+        return Node(
+            production.array,
+            _at_least_a_point(self._estimates.box(production.computed)),
+            frozenset(rigid),
+            can_inline=can_inline(self._plan.pipeline, func),
+            is_extern=func.extern is not None,
+        )
+
+    def _layout(self, array: ir.Array) -> tuple[int, ...]:
+        def stride(dimension: int) -> float:
+            return abs(self._estimates.number(ir.Shape(array, "stride", dimension))) or float("inf")
+
+        return tuple(sorted(range(array.dimensions), key=stride))
+
+    def stage(self, node: Node, nest: Nest) -> Stage:
+        body = nest.body
+        variables = [*body.pure.values(), *body.domain]
+        sides = tuple(nest.iteration.domain[var] for var in variables)
+        domain = dict(zip(variables, _at_least_a_point(self._estimates.box(sides)), strict=True))
+        ordered = {loop.axis.name for loop in body.stage.schedule.loops if loop.is_ordered}
+        dimensions = {var: dimension for dimension, var in body.pure.items()}
+        axes = tuple(
+            Axis(
+                var.name,
+                domain[var],
+                dimensions.get(var),
+                var.name in ordered,
+                is_constant=var in body.domain and index.as_int(side.extent) is not None,
+            )
+            for var, side in zip(variables, sides, strict=True)
+        )
+
+        sites = {array: [call.coordinates for call in calls] for array, calls in body.calls.items()}
+        if body.func.extern:  # it may read anywhere in what is needed of its arguments
+            sites = {array: [(index.ZERO,) * array.dimensions] for array in sites}
+        stored = [store.args for store in body.stores]
+        every = [*stored, *(site for some in sites.values() for site in some)]
+        converted = self.coordinates.convert(every, domain, nest.accesses.contents)
+        access_at = dict(zip(every, converted, strict=True))
+        reads = {
+            self.nodes[array]: self.nodes[array].edge(access_at[site] for site in some)
+            for array, some in sites.items()
+        }
+        is_opaque = bool(body.func.extern) or not body.ever_runs
+        exprs = (body.predicate, *(e for args, values in body.stores for e in (*args, *values)))
+        return Stage(
+            node,
+            body.number,
+            axes,
+            Operations() if is_opaque else operations_in(exprs),
+            reads,
+            node.edge(access_at[site] for site in stored),
+            is_opaque,
+            has_effects=bool(body.effects),
+        )
+
+    def size_input(self, node: Node, readers: list[Stage]) -> None:
+        if boxes := [stage.reads[node].touched(stage.domain) for stage in readers]:
+            node.region = _at_least_a_point(
+                tuple(
+                    (min(low for low, _ in sides), max(high for _, high in sides))
+                    for sides in zip(*boxes, strict=True)
+                )
+            )
+
+    def copy(self, image: Node, readers: list[Stage]) -> Node:
+        """Puts a Func between an input and its readers. Inlined, it is as if it were not there."""
+        rank = image.array.dimensions
+        array = ir.Array(f"{image.array.name}_im", image.array.types, rank)
+        node = Node(array, image.region, can_inline=True, copied=image.array)
+        axes = tuple(Axis(f"_{d}", span, d) for d, span in enumerate(image.region))
+        same = [self.coordinates.identity(rank)]
+        stage = Stage(node, 0, axes, Operations(), {image: image.edge(same)}, node.edge(same))
+        node.forms.append(Form((stage,)))
+        for reader in readers:
+            reader.reads[node] = node.edge(reader.reads.pop(image).accesses)
+        return node
+
+
+def _at_least_a_point(box: Box) -> Box:
+    return tuple((low, max(low, high)) for low, high in box)
+
+
+def _may_gain_from_a_copy(image: Node, readers: list[Stage]) -> bool:
+    """Whether a reduction reads it again and again, or some stage reads across its rows."""
+
+    def may_gain(stage: Stage) -> bool:
+        edge, free = stage.reads[image], [n for n in stage.free if stage.extents[n] > 1]
+        if not (free and image.layout):
+            return False
+        is_reread = not edge.axes.issuperset(free) and not edge.axes.isdisjoint(stage.ordered)
+        return is_reread or any(d != image.layout[0] for d in edge.dimensions_along(free[0]))
+
+    has_data = any(
+        base.has_data for stage in readers for bases in stage.reads[image].spreads for base in bases
+    )
+    return not (has_data or any(one.is_opaque for one in readers)) and any(map(may_gain, readers))

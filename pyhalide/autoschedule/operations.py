@@ -1,0 +1,102 @@
+"""The arithmetic that a stage does for one point, counted by kind."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from pyhalide import ir
+from pyhalide.analysis.coordinates import is_coordinate
+from pyhalide.ir.expansions import expand_all
+from pyhalide.ir.ops import LIBM_OPS
+
+_FOR_A_CONSTANT_DIVISOR = 4  # multiplies and shifts
+
+
+class Operations(NamedTuple):
+    """Counts, and for the kinds that have vector instructions also the bytes of their results."""
+
+    simple: int = 0
+    simple_bytes: int = 0
+    multiplies: int = 0
+    multiply_bytes: int = 0
+    conversions: int = 0
+    conversion_bytes: int = 0
+    divisions: int = 0
+    division_bytes: int = 0
+    integer_divisions: int = 0
+    library_calls: int = 0
+    on_indices: int = 0
+    on_floats: int = 0
+
+    @property
+    def total(self) -> int:
+        vectors = self.simple + self.multiplies + self.conversions + self.divisions
+        return vectors + self.integer_divisions + self.library_calls
+
+    @property
+    def total_bytes(self) -> int:
+        return self.simple_bytes + self.multiply_bytes + self.conversion_bytes + self.division_bytes
+
+    def plus(self, other: Operations, times: int) -> Operations:
+        return Operations(*(a + b * times for a, b in zip(self, other, strict=True)))
+
+
+_BYTES_OF = {
+    "simple": "simple_bytes",
+    "multiplies": "multiply_bytes",
+    "conversions": "conversion_bytes",
+    "divisions": "division_bytes",
+}
+
+
+def operations_in(roots: Iterable[ir.Expr]) -> Operations:
+    """Each distinct node counts once, unless it is the same at every point."""
+    counts: Counter[str] = Counter()
+    for node in ir.postorder(*map(expand_all, roots), enter=_varies):
+        kind, count = _kind(node)
+        counts[kind] += count
+        counts["on_floats"] += count * node.type.is_float
+        if kind in _BYTES_OF:
+            width = max(_bytes(one) for one in (node, *node.children))
+            counts[_BYTES_OF[kind]] += count * width
+    return Operations(**counts)
+
+
+def _varies(node: ir.Expr) -> bool:
+    return bool(node.has & ir.Has.READ) or any(map(is_coordinate, node.vars))
+
+
+def _bytes(node: ir.Expr) -> int:
+    return 4 if node.type.is_index else node.type.bytes
+
+
+def _kind(node: ir.Expr) -> tuple[str, int]:
+    if isinstance(node, ir.Var | ir.Call | ir.Reinterpret):
+        return "simple", 0
+    if node.type.is_index or (isinstance(node, ir.Comparison) and node.a.type.is_index):
+        if node.has & ir.Has.READ:
+            return "simple", 1
+        return "on_indices", int(not isinstance(node, ir.Sum))
+    match node:
+        case ir.Mul():
+            return "multiplies", 1
+        case ir.Cast(value=value) if _bytes(value) != _bytes(node):
+            return "conversions", 1
+        case ir.Div(b=ir.Const(value=b)) | ir.Mod(b=ir.Const(value=b)) if _is_power_of_two(b):
+            return "simple", 1
+        case ir.Div() | ir.Intrinsic(op=ir.Op.SQRT) if node.type.is_float:
+            return "divisions", 1
+        case ir.Div(b=divisor) | ir.Mod(b=divisor):
+            if _varies(divisor):
+                return "integer_divisions", 1
+            return "multiplies", _FOR_A_CONSTANT_DIVISOR
+        case ir.Intrinsic(op=op) if op in LIBM_OPS:
+            return "library_calls", 1
+    return "simple", 1
+
+
+def _is_power_of_two(value: float) -> bool:
+    return abs(math.frexp(value)[0]) == 0.5

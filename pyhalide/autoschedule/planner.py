@@ -1,0 +1,187 @@
+"""From a user's unscheduled pipeline to candidate schedules, and from one of those back to it."""
+
+from __future__ import annotations
+
+import math
+import random
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pyhalide import graph, ir
+from pyhalide.api.context import expect, explain
+from pyhalide.api.func import func_of
+from pyhalide.api.lists import unpacked
+from pyhalide.api.numbering import numbered
+from pyhalide.api.parameters import ImageSource
+from pyhalide.api.running import Frozen, Realizable, destinations_in
+from pyhalide.api.state import FuncState
+from pyhalide.api.target import Target, get_jit_target_from_environment
+from pyhalide.api.target_queries import resolve_queries
+from pyhalide.autoschedule import beam
+from pyhalide.autoschedule.costs import CostModel, Featurization, Matrix
+from pyhalide.autoschedule.cpu.directives import write_schedule
+from pyhalide.autoschedule.cpu.machine import Machine
+from pyhalide.autoschedule.cpu.space import CpuSpace, Frontier, Move
+from pyhalide.autoschedule.dag import build_dag
+from pyhalide.autoschedule.estimates import Estimates
+from pyhalide.autoschedule.factoring import Factorer
+from pyhalide.autoschedule.names import Names
+from pyhalide.autoschedule.script import Script
+from pyhalide.autoschedule.settings import Settings
+from pyhalide.autoschedule.survey import survey
+from pyhalide.errors import ScheduleError
+from pyhalide.lower.workspace import workspace
+
+_PIECES_A_CORE = 8  # that rfactor cuts a reduction into
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A schedule as Python, what the cost model saw of it, and the time that it predicted."""
+
+    source: str
+    featurization: Featurization
+    seconds: float
+
+
+class Planner:
+    """Looks at a Func or Pipeline once. It changes the schedule only when told to apply one.
+
+    `sizes` is what `realize` takes, and goes before the estimates of the outputs.
+    """
+
+    def __init__(
+        self,
+        subject: Realizable,
+        target: Target | None = None,
+        settings: Settings | None = None,
+        sizes: Any = None,
+    ) -> None:
+        self._settings = settings = settings or Settings()
+        target = get_jit_target_from_environment() if target is None else expect(Target, target)
+        self._machine = Machine.of(target, settings.parallelism, settings.last_level_cache_size)
+        frozen = subject._runner.frozen()
+        self._numbered = numbered(subject._runner.outputs)
+        images = (one for one in frozen.snapshot.inputs if isinstance(one, ImageSource))
+        self._copies = {image.array: image.func for image in images if image.func}
+        self._states = [*dict.fromkeys((*frozen.snapshot.funcs, *self._copies.values()))]
+        for state in self._states:
+            _check_unscheduled(state)
+
+        self._pipeline = pipeline = resolve_queries(frozen.snapshot.pipeline, target)
+        self._names = Names(pipeline)
+        pieces = _PIECES_A_CORE * settings.parallelism
+        factorer = Factorer(self._names, pieces, self._machine.lanes, not _is_strict(pipeline))
+        with workspace():
+            estimates = Estimates(frozen.snapshot, _requests(frozen, sizes))
+            plan = survey(pipeline, estimates)
+            chosen = None if settings.disable_rfactor else factorer
+            self._dag = build_dag(plan, estimates, self._copies, chosen)
+
+    def best(self, model: CostModel, count: int = 1, deadline: float = math.inf) -> list[Candidate]:
+        """The best schedules that the search finds, up to `count` of them, fastest first.
+
+        At the `deadline`, a `time.monotonic()`, it gives those that it has so far.
+        """
+        settings = self._settings
+        with workspace():
+            space = CpuSpace(self._dag, self._machine, settings, model)
+            states = beam.search(
+                space,
+                settings.beam_size,
+                keep_percent=settings.random_dropout,
+                seed=settings.random_dropout_seed,
+                deadline=deadline,
+            )
+            return [self._candidate(space, state, model) for state in states[:count] or [None]]
+
+    def draw(self, model: CostModel, seed: int, wildness: float) -> Candidate:
+        """A greedy schedule, from a model that errs and decisions that are random, that much."""
+        with workspace():
+            noisy = _Noisy(model, np.random.default_rng(seed), wildness)
+            space = CpuSpace(self._dag, self._machine, self._settings, noisy, prunes=False)
+            return self._candidate(space, beam.wander(space, random.Random(seed), wildness), model)
+
+    def _candidate(
+        self, space: CpuSpace, state: beam.State[Frontier, Move] | None, model: CostModel
+    ) -> Candidate:
+        if state is None:
+            problem = f"No schedule was found within memory_limit={self._settings.memory_limit}."
+            raise ScheduleError(explain(problem, "Raise the limit, or widen the beam."))
+        blocks, script = space.blocks(state.moves()), Script(self._numbered, self._copies)
+        priced = [(nests, space.pricer.price(nests)[1]) for nests in blocks]
+        write_schedule(script, self._names, self._machine, priced)
+        featurization = space.pricer.featurization(blocks)
+        return Candidate(str(script), featurization, featurization.seconds(model))
+
+    def apply(self, candidate: Candidate) -> None:
+        """Runs its source, so that what is shown and what was done cannot differ."""
+        plans = [state.plan for state in self._states]
+        try:
+            code = compile(candidate.source, "<schedule_source>", "exec")
+            exec(code, {"pipeline": _Numbered(self._numbered)})
+        except BaseException:
+            self._restore(plans)
+            raise
+
+    @contextmanager
+    def applied(self, candidate: Candidate) -> Iterator[None]:
+        plans = [state.plan for state in self._states]
+        self.apply(candidate)
+        try:
+            yield
+        finally:
+            self._restore(plans)
+
+    def _restore(self, plans: Sequence[Any]) -> None:
+        for state, plan in zip(self._states, plans, strict=True):
+            state.restore(plan)
+
+
+@dataclass(frozen=True)
+class _Numbered:
+    """Stands in for the Pipeline, which would number its Funcs again at each call."""
+
+    states: Sequence[FuncState]
+
+    def get_func(self, index: int) -> Any:
+        return func_of(self.states[index])
+
+
+@dataclass(frozen=True)
+class _Noisy:
+    model: CostModel
+    dice: np.random.Generator
+    spread: float
+
+    def coefficients(self, rows: Matrix) -> Matrix:
+        return self.model.coefficients(rows) * self.dice.lognormal(0, self.spread, (len(rows), 1))
+
+
+def _check_unscheduled(state: FuncState) -> None:
+    """A `bound` says what the sizes are, and so is kept."""
+    is_sized = all(bound.min is not None for bound in state.plan.bounds)
+    for entry in state.plan.log:
+        if not (entry.name == "bound" and is_sized):
+            problem = f'Can\'t autoschedule Func "{state.name}", which already has a schedule.'
+            remedy = "Leave out its directives, or call hl.strategies.Schedule.reset(pipeline)."
+            raise ScheduleError(entry.explain(problem, remedy))
+
+
+def _requests(frozen: Frozen, sizes: Any) -> dict[ir.Array, graph.Region]:
+    if sizes is None:
+        return {}
+    sizes = unpacked(sizes)
+    if (buffers := destinations_in(sizes)) is None:
+        return dict(frozen.request(sizes))
+    return dict(frozen._bind_buffers(frozen.storages(), buffers, to_run=False).requests)
+
+
+def _is_strict(pipeline: graph.Pipeline) -> bool:
+    roots = (e for f in pipeline.funcs for s in f.stages for e in s.definition.expressions)
+    nodes = ir.postorder(*roots, enter=lambda node: node.has & ir.Has.COMPOSITE)
+    return any(isinstance(n, ir.Intrinsic) and n.op is ir.Op.STRICT_FLOAT for n in nodes)

@@ -1,0 +1,101 @@
+"""A schedule as Python that needs only `pipeline`.
+
+It takes Funcs and their Vars by position, since made-up names differ from one build to the next.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pyhalide import graph, ir
+from pyhalide.api.state import FuncState
+from pyhalide.autoschedule.names import stem
+from pyhalide.autoschedule.nodes import Node, Stage
+from pyhalide.strategies._schedule import identifier
+
+_WIDTH = 100
+
+
+class Script:
+    """`numbered` lists the Funcs as `get_func` does. `copies` has the Func of each ImageParam."""
+
+    def __init__(self, numbered: Sequence[FuncState], copies: dict[ir.Array, FuncState]) -> None:
+        self._numbers = {state: number for number, state in enumerate(numbered)}
+        self._states = {**{state.array: state for state in numbered}, **copies}
+        self._taken = {"pipeline", "_", "guard"}
+        self._funcs: dict[Node, str] = {}
+        self._loops: dict[tuple[str, bool], str] = {}
+        self._handles: list[str] = []
+        self._old_vars: list[str] = []
+        self._new_vars: list[str] = []
+        self._paragraphs: list[list[str]] = []
+
+    def __str__(self) -> str:
+        variables = [*self._old_vars, *self._new_vars]
+        if any("guard)" in line for lines in self._paragraphs for line in lines):
+            variables.append("guard = hl.TailStrategy.GuardWithIf")
+        parts = (["import pyhalide as hl"], self._handles, variables, *self._paragraphs)
+        return "\n\n".join("\n".join(lines) for lines in parts if lines) + "\n"
+
+    def func(self, node: Node) -> str:
+        """Its variable. All are taken before any directive, since rfactor renumbers the Funcs."""
+        if node not in self._funcs:
+            state = self._states[node.copied or node.array]
+            variable = self._funcs[node] = self._variable(node.array.name)
+            self._handles.append(f"{variable} = pipeline.get_func({self._numbers[state]})")
+            self._unpack([var.name for var in state.args], False, f"{variable}.args()")
+            for update, stage in enumerate(state.plan.stages[1:]):
+                rvars = [rvar.var.name for rvar in stage.definition.domain]
+                self._unpack(rvars, True, f"{variable}.rvars({update})")
+        return self._funcs[node]
+
+    def stage(self, stage: Stage) -> str:
+        return self.func(stage.node) + f".update({stage.number - 1})" * (stage.number > 0)
+
+    def loop(self, name: str, is_rvar: bool) -> str:
+        if name == graph.OUTERMOST.name:
+            return "hl.Var.outermost()"
+        if (name, is_rvar) not in self._loops:
+            variable = self._loops[name, is_rvar] = self._variable(name)
+            self._new_vars.append(f'{variable} = hl.{"RVar" if is_rvar else "Var"}("{name}")')
+        return self._loops[name, is_rvar]
+
+    def split(self, name: str, inner: str, factor: int, is_rvar: bool) -> str:
+        """With a guard, any size is right and no buffer has to be larger."""
+        outer = self.loop(name, is_rvar)
+        return f"split({outer}, {outer}, {self.loop(inner, is_rvar)}, {factor}, guard)"
+
+    def paragraph(self) -> None:
+        self._paragraphs.append([])
+
+    def chain(self, subject: str, calls: Sequence[str]) -> None:
+        """Calls methods that return `subject`, on as many lines as they need."""
+        lines: list[str] = []
+        for call in calls:
+            if not lines or len(lines[-1]) + 1 + len(call) > _WIDTH:
+                lines.append(subject)
+            lines[-1] += f".{call}"
+        self._paragraphs[-1] += lines
+
+    def factor(self, merge: Stage) -> None:
+        """Calls the rfactor that leaves `merge`."""
+        assert merge.factoring is not None
+        partial, splits, preserved = merge.factoring
+        subject = self.stage(merge)
+        self.chain(subject, [self.split(*split, is_rvar=True) for split in splits])
+        pairs = (f"({self.loop(rvar, True)}, {self.loop(var, False)})" for rvar, var in preserved)
+        variable = self._funcs[partial] = self._variable(f"{self.func(merge.node)}_intm")
+        self._paragraphs[-1].append(f"{variable} = {subject}.rfactor([{', '.join(pairs)}])")
+
+    def _variable(self, name: str) -> str:
+        variable = identifier(stem(name), self._taken)
+        self._taken.add(variable)
+        return variable
+
+    def _unpack(self, names: Sequence[str], are_rvars: bool, value: str) -> None:
+        new = [name for name in names if (name, are_rvars) not in self._loops]
+        self._loops.update({(name, are_rvars): self._variable(name) for name in new})
+        targets = [self._loops[name, are_rvars] if name in new else "_" for name in names]
+        if new:
+            pattern = ", ".join(targets) if targets[1:] else f"({targets[0]},)"
+            self._old_vars.append(f"{pattern} = {value}")
