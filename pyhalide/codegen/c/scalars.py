@@ -125,8 +125,9 @@ def _intrinsic(unit: Unit, node: Intrinsic, operands: Sequence[str]) -> str:
     op, type_ = node.op, node.type
     if operator := OPERATORS.get(op):
         return f"{operands[0]} {operator} {operands[1]}"
-    if op in LIBM_OPS:
-        return f"{helpers.libm(unit, op, len(operands))}({commas(operands)})"
+    if op in LIBM_OPS:  # these give a double, and the text may become part of a larger expression
+        rounding = "" if type_.bits == 64 else f"({scalar_name(type_)})"
+        return f"{rounding}{helpers.libm(unit, op, len(operands))}({commas(operands)})"
     if op in BIT_COUNTS:
         return f"{helpers.bit_count(unit, op, type_)}({operands[0]})"
     if op is Op.SQRT or op in helpers.ROUNDINGS:
