@@ -11,6 +11,7 @@ from pyhalide.ir import INT32, Array, Call, Expr, Intrinsic, Op, Select, Var
 from pyhalide.ir.expansions import expand
 from pyhalide.ir.ops import NARROWING_OPS
 from pyhalide.lower.interface import Interface
+from pyhalide.lower.reciprocals import by_reciprocal
 
 _TRANSCENDENTALS = (Op.EXP, Op.LOG, Op.ERF, Op.FAST_EXP, Op.FAST_LOG, Op.FAST_SIN, Op.FAST_COS)
 
@@ -49,7 +50,17 @@ class Converter:
                     return simplify(expand(ir.rebuild(node, children)))
             return make(ir.rebuild(node, children)) if children else node
 
-        return ir.fold(expr, converted, self._converted.setdefault(func.array, {}))
+        result: Expr = ir.fold(expr, converted, self._converted.setdefault(func.array, {}))
+        if self._pipeline.relaxed_floats:
+            result = ir.rewrite(result, self._relaxed)
+        return result
+
+    def _relaxed(self, node: Expr) -> Expr:
+        """What is the same at every point stays exact, as it is in an RDom or a specialization."""
+        if not isinstance(node, ir.Div):
+            return node
+        varies = node.has & ir.Has.CALL or not node.vars.isdisjoint(self._coordinates.values())
+        return by_reciprocal(node) if varies else node
 
     def through_wrappers(self, array: Array, consumer: graph.Func) -> Array:
         """What `consumer` reads, where its definition names `array`."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from pyhalide import ir
 from pyhalide.analysis.simplify import resimplify, simplify
-from pyhalide.ir import Has, Op, Stmt
+from pyhalide.ir import Expr, Has, Op, Stmt
 from pyhalide.ir.expansions import expand
 
 
@@ -20,15 +20,17 @@ def expand_composites(program: Stmt) -> Stmt:
             case ir.Intrinsic(op=op) if op in ir.COMPOSITE_OPS:
                 return simplify(expand(node))
             case ir.Mod(a, b) if a.type.is_float:
-                return simplify(
-                    ir.Sub(a, ir.Mul(b, ir.Intrinsic(a.type, Op.FLOOR, (ir.Div(a, b),))))
-                )
+                return float_remainder(a, b, ir.Div(a, b))
         return node
 
     expanded: Stmt = ir.transform(
         program, spell_out, lambda node: node.has & (Has.COMPOSITE | Has.PROMISE)
     )
     return expanded
+
+
+def float_remainder(a: Expr, b: Expr, quotient: Expr) -> Expr:
+    return simplify(ir.Sub(a, ir.Mul(b, ir.Intrinsic(a.type, Op.FLOOR, (quotient,)))))
 
 
 def drop_hints(program: Stmt) -> Stmt:

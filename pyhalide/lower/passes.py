@@ -21,7 +21,7 @@ from pyhalide.lower.overlap import overlap_async
 from pyhalide.lower.partition import partition_loops
 from pyhalide.lower.prefetch import drop_prefetches
 from pyhalide.lower.probes import inject_probes
-from pyhalide.lower.reciprocals import multiply_by_reciprocals
+from pyhalide.lower.reciprocals import relax_remainders
 from pyhalide.lower.strips import form_strips, keep_short_loops_whole
 from pyhalide.lower.trim import trim_loops
 from pyhalide.lower.unroll import unroll_loops, unroll_short_loops
@@ -60,8 +60,8 @@ _SCALAR_PASSES = (
 )
 
 VECTOR_PASSES = (
+    Pass(relax_remainders, optional=True, takes_program=True),
     *_SCALAR_PASSES,
-    Pass(multiply_by_reciprocals, optional=True, takes_program=True),
     Pass(accumulate_in_lanes, optional=True, takes_program=True),
     Pass(unroll_loops, optional=True),
     Pass(unroll_short_loops, optional=True),

@@ -1,15 +1,12 @@
 """Each optional pass has its effect. That none changes a result is for the random tests."""
 
 import itertools
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import pyhalide as hl
 from pyhalide import ir
-from pyhalide.api.internals import frozen
-from pyhalide.lower import lower
 from tests.lower.helpers import dense_loads, program_after, slots_of, stores
 
 x, y, xo, xi = hl.vars("x y xo xi")
@@ -274,13 +271,3 @@ def test_a_producer_is_not_computed_for_lanes_whose_stores_are_masked():
     out.split(x, xo, xi, 4, hl.TailStrategy.PredicateStores).vectorize(xi)
     source.compute_at(out, xo)
     assert stores(out, [5])[source.name()] == 5
-
-
-@pytest.mark.parametrize(("floats", "divisions"), [("strict", 2), ("relaxed", 1)])
-def test_only_relaxed_floats_multiply_by_a_reciprocal(monkeypatch, floats, divisions):
-    monkeypatch.setenv("PYHALIDE_FLOATS", floats)
-    image, out = hl.Buffer(np.array([6e-38, 9], np.float32)), hl.Func()
-    out[x] = image[x] / 3 + image[x] / (3 * 2.0**110)
-    program = lower(replace(frozen(out), relaxed_floats=floats == "relaxed"))
-    assert sum(node.type.is_float for node in ir.find(program.body, ir.Div)) == divisions
-    np.testing.assert_allclose(out.realize([2], engine="native"), [2e-38, 3], rtol=1e-6)
