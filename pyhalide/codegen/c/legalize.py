@@ -72,9 +72,11 @@ class Legalizer:
         return self._narrower.rewritten(_with_paired_gathers(self._with_shuffles(root)))
 
     def _with_shuffles(self, root: Expr) -> Expr:
-        loads, shuffles = find(root, Load, Has.LOAD), self._shuffles
-        shuffles.update(as_shuffles([x for x in loads if x not in shuffles], self._target))
-        used = {load: shuffles[load] for load in loads if load in shuffles}
+        loads, known = find(root, Load, Has.LOAD), self._shuffles
+        used = {load: known[load] for load in loads if load in known}
+        used.update(as_shuffles([load for load in loads if load not in known], self._target))
+        # A store may move an address that is read from memory, and then it has other neighbours.
+        known.update(pair for pair in used.items() if not pair[0].index.has & Has.LOAD)
         result: Expr = transform(root, rebuild, lambda x: x.has & Has.LOAD, used) if used else root
         return result
 

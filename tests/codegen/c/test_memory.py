@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from pyhalide import ir
+from pyhalide.analysis.index import add
 from pyhalide.codegen.c.target import AVX2, AVX512, BASELINE
 from tests.codegen.c.harness import WIDE, case, dense, fenced, index
 
@@ -163,4 +164,22 @@ def test_gathers_of_neighbouring_cells(toolchain, lane_counts):
         a, b, c = (ir.Load(table, ir.Add(at, ir.Broadcast(index(n), lanes))) for n in range(3))
         batch.stmts.append(ir.Store(out, dense(index(0), lanes), ir.Add(ir.Sub(b, a), c)))
         batch.answers.append((str(a), out, data[places + 1] - data[places] + data[places + 2]))
+    batch.check(toolchain)
+
+
+@pytest.mark.parametrize("toolchain", [case("gcc", BASELINE)])
+def test_a_strided_load_leans_on_no_neighbour_once_its_address_has_moved(toolchain):
+    batch = Batch()
+    table, start = batch.memory(ir.INT32, range(9)), batch.memory(ir.INT32, [0])
+    batch.to_fence[table] = batch.values[table]
+    sums, last = (batch.memory(ir.INT32, np.zeros(4)) for _ in range(2))
+    base = ir.Cast(ir.INDEX, ir.Load(start, index(0)))
+    even, odd = (ir.Load(table, ir.Ramp(add(base, n), index(2), 4)) for n in range(2))
+    batch.stmts += [
+        ir.Store(start, index(0), ir.const(ir.INT32, 0)),
+        ir.Store(sums, dense(index(0), 4), ir.Add(even, odd)),
+        ir.Store(start, index(0), ir.const(ir.INT32, 2)),
+        ir.Store(last, dense(index(0), 4), even),
+    ]
+    batch.answers += [("sums", sums, np.array([1, 5, 9, 13])), ("last", last, np.arange(2, 9, 2))]
     batch.check(toolchain)
