@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 
 from pyhalide import ir
 from pyhalide.ir import TRUE, Atomic, Expr, For, Load, Op, Stmt, Store, Type, Var
+from pyhalide.ir.building import cast
 from pyhalide.lower.vectorize_across import lane_by_lane, lanes_of, reduced, when_any, with_values
 
 _LONGEST_CHAIN = 64
@@ -54,7 +55,7 @@ class Fold(NamedTuple):
         return ir.const(type_.with_lanes(lanes), value)
 
     def partial(self, value: Expr) -> Expr:
-        return _cast(self.partial_type, value)
+        return cast(self.partial_type, value)
 
     def merged(self, a: Expr, b: Expr) -> Expr:
         """One amount that has the effect of two."""
@@ -63,7 +64,7 @@ class Fold(NamedTuple):
     def applied(self, total: Expr) -> Store:
         """The store, for an amount of `partial_type`."""
         value = _applied(self.operation, self.partial(self.old), total)
-        return self.store.replace(value=_cast(self.old.type, value))
+        return self.store.replace(value=cast(self.old.type, value))
 
 
 class Update:
@@ -165,8 +166,3 @@ def _by_chain(fold: Fold, amounts: Expr) -> Stmt:
 
 def _applied(operation: Any, a: Expr, b: Expr) -> Expr:
     return ir.Intrinsic(a.type, operation, (a, b)) if isinstance(operation, Op) else operation(a, b)
-
-
-def _cast(element: Type, value: Expr) -> Expr:
-    type_ = element.with_lanes(value.type.lanes)
-    return value if value.type is type_ else ir.Cast(type_, value)

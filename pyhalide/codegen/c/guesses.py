@@ -39,9 +39,7 @@ def guessed(node: ir.Intrinsic) -> Expr:
 def _sine(x: Expr, phase: float = 0) -> Expr:
     """sin(x + phase*pi)."""
     turns = Add(Mul(x, _like(x, 1 / math.pi)), _like(x, phase))
-    k = Add(
-        apply(Op.ROUND, turns), _like(x, 0)
-    )  # never -0, which would lose the sign of an x of -0
+    k = Add(apply(Op.ROUND, turns), _like(x, 0))  # never -0, which would lose the sign of a zero
     for piece in _PI:
         x = Sub(x, Mul(Sub(k, _like(x, phase)), _like(x, piece)))
     return _with_sign(Mul(x, _series(Mul(x, x), _SIN)), shl(_low_bits(k), 63))

@@ -126,17 +126,15 @@ class Idioms:
 
 def _saturated_to(type_: Type, node: Expr) -> Expr | None:
     """What `node` clamps to the whole range of a type, if it does."""
-    inner, low, high = node, *lane_range(node)
+    inner = node
     while True:
         match inner:
-            case ir.Min(value, limit) if (by := constant_of(limit)) is not None:
-                inner, high = value, min(high, max(by, low))
-            case ir.Max(value, limit) if (by := constant_of(limit)) is not None:
-                inner, low = value, max(low, min(by, high))
+            case ir.Extremum(value, limit) if constant_of(limit) is not None:
+                inner = value
             case ir.Cast(value=value) if value.type.bits > 1 and never_wraps(inner):
                 inner = value
             case _:
                 break
     least, most = lane_range(inner)
-    is_whole = (low, high) == (max(type_.min, least), min(type_.max, most))
+    is_whole = lane_range(node) == (max(type_.min, least), min(type_.max, most))
     return inner if is_whole and not holds(type_, (least, most)) else None
