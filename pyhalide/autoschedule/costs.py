@@ -56,14 +56,18 @@ class Formula:
 
 
 class Work:
-    """A piece of work, with a row for each way to do it. A Ledger finds which is the `best`."""
+    """A piece of work, with a row for each way to do it. A Ledger finds which is the `best`.
 
-    __slots__ = ("best", "rows", "seconds")
+    Each way's time is multiplied by its markup, which stands for what else speaks against it.
+    """
+
+    __slots__ = ("best", "ledger", "markups", "rows", "seconds")
     best: int
     seconds: float
 
-    def __init__(self, rows: Sequence[Sequence[float]]) -> None:
-        self.rows = rows
+    def __init__(self, rows: Sequence[Sequence[float]], markups: Sequence[float] = (1,)) -> None:
+        self.rows, self.markups = rows, markups
+        self.ledger: Ledger | None = None
 
 
 class Ledger:
@@ -74,6 +78,7 @@ class Ledger:
         self._waiting: list[Work] = []
 
     def enter(self, work: Work) -> Work:
+        work.ledger = self
         self._waiting.append(work)
         return work
 
@@ -81,7 +86,8 @@ class Ledger:
         if not self._waiting:
             return
         rows = np.array([row for work in self._waiting for row in work.rows], np.float64)
-        times, start = self._formula.seconds(rows, self._model).tolist(), 0
+        markups = [markup for work in self._waiting for markup in work.markups]
+        times, start = (self._formula.seconds(rows, self._model) * markups).tolist(), 0
         for work in self._waiting:
             own = times[start : start + len(work.rows)]
             work.seconds = min(own)

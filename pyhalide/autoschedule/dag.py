@@ -160,7 +160,5 @@ def _may_gain_from_a_copy(image: Node, readers: list[Stage]) -> bool:
         is_reread = not edge.axes.issuperset(free) and not edge.axes.isdisjoint(stage.ordered)
         return is_reread or any(d != image.layout[0] for d in edge.dimensions_along(free[0]))
 
-    has_data = any(
-        base.has_data for stage in readers for bases in stage.reads[image].spreads for base in bases
-    )
-    return not (has_data or any(one.is_opaque for one in readers)) and any(map(may_gain, readers))
+    is_known = not any(stage.is_opaque or stage.reads[image].has_data for stage in readers)
+    return is_known and any(map(may_gain, readers))

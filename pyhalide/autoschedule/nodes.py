@@ -75,6 +75,10 @@ class Node:
     def stages(self) -> tuple[Stage, ...]:
         return self.forms[0].stages
 
+    @cached_property
+    def is_reduction(self) -> bool:
+        return any(stage.ordered for form in self.forms for stage in form.stages)
+
     def edge(self, accesses: Iterable[Access]) -> Edge:
         distinct = tuple(dict.fromkeys(accesses))
         if distinct not in self._edges:
@@ -134,6 +138,10 @@ class Edge:
     def axes(self) -> frozenset[int]:
         """Those that it moves with."""
         return frozenset(axis for spread in self.spreads for base in spread for axis in base.axes)
+
+    @cached_property
+    def has_data(self) -> bool:
+        return any(base.has_data for spread in self.spreads for base in spread)
 
     @cached_property
     def reaches(self) -> list[Reach]:

@@ -18,29 +18,29 @@ _FOR_A_CONSTANT_DIVISOR = 4  # multiplies and shifts
 class Operations(NamedTuple):
     """Counts, and for the kinds that have vector instructions also the bytes of their results."""
 
-    simple: int = 0
-    simple_bytes: int = 0
-    multiplies: int = 0
-    multiply_bytes: int = 0
-    conversions: int = 0
-    conversion_bytes: int = 0
-    divisions: int = 0
-    division_bytes: int = 0
-    integer_divisions: int = 0
-    library_calls: int = 0
-    on_indices: int = 0
-    on_floats: int = 0
+    simple: float = 0
+    simple_bytes: float = 0
+    multiplies: float = 0
+    multiply_bytes: float = 0
+    conversions: float = 0
+    conversion_bytes: float = 0
+    divisions: float = 0
+    division_bytes: float = 0
+    integer_divisions: float = 0
+    library_calls: float = 0
+    on_indices: float = 0
+    on_floats: float = 0
 
     @property
-    def total(self) -> int:
+    def total(self) -> float:
         vectors = self.simple + self.multiplies + self.conversions + self.divisions
         return vectors + self.integer_divisions + self.library_calls
 
     @property
-    def total_bytes(self) -> int:
+    def total_bytes(self) -> float:
         return self.simple_bytes + self.multiply_bytes + self.conversion_bytes + self.division_bytes
 
-    def plus(self, other: Operations, times: int) -> Operations:
+    def plus(self, other: Operations, times: float) -> Operations:
         return Operations(*(a + b * times for a, b in zip(self, other, strict=True)))
 
 

@@ -25,7 +25,7 @@ from pyhalide.autoschedule import beam
 from pyhalide.autoschedule.costs import CostModel, Featurization, Matrix
 from pyhalide.autoschedule.cpu.directives import write_schedule
 from pyhalide.autoschedule.cpu.machine import Machine
-from pyhalide.autoschedule.cpu.space import CpuSpace, Frontier, Move
+from pyhalide.autoschedule.cpu.space import Catalog, CpuSpace, Frontier, Move
 from pyhalide.autoschedule.dag import build_dag
 from pyhalide.autoschedule.estimates import Estimates
 from pyhalide.autoschedule.factoring import Factorer
@@ -80,7 +80,8 @@ class Planner:
             estimates = Estimates(frozen.snapshot, _requests(frozen, sizes))
             plan = survey(pipeline, estimates)
             chosen = None if settings.disable_rfactor else factorer
-            self._dag = build_dag(plan, estimates, self._copies, chosen)
+            dag = build_dag(plan, estimates, self._copies, chosen)
+        self._catalog = Catalog(dag, self._machine, settings)
 
     def best(self, model: CostModel, count: int = 1, deadline: float = math.inf) -> list[Candidate]:
         """The best schedules that the search finds, up to `count` of them, fastest first.
@@ -89,7 +90,7 @@ class Planner:
         """
         settings = self._settings
         with workspace():
-            space = CpuSpace(self._dag, self._machine, settings, model)
+            space = CpuSpace(self._catalog, model)
             states = beam.search(
                 space,
                 settings.beam_size,
@@ -103,7 +104,7 @@ class Planner:
         """A greedy schedule, from a model that errs and decisions that are random, that much."""
         with workspace():
             noisy = _Noisy(model, np.random.default_rng(seed), wildness)
-            space = CpuSpace(self._dag, self._machine, self._settings, noisy, prunes=False)
+            space = CpuSpace(self._catalog, noisy, prunes=False)
             return self._candidate(space, beam.wander(space, random.Random(seed), wildness), model)
 
     def _candidate(

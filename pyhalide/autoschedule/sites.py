@@ -6,7 +6,7 @@ rest is scheduled, and adding a level of tiling to the host leaves its other sit
 
 from __future__ import annotations
 
-from functools import reduce
+from functools import cached_property, reduce
 
 from pyhalide import ir
 from pyhalide.autoschedule.nodes import Node, Stage, Tile, extents_of
@@ -16,9 +16,10 @@ from pyhalide.autoschedule.survey import Box, Span, hull
 class Site:
     """The start of each `tile` of the stage `host`. One tile near the middle stands for all."""
 
-    def __init__(self, host: Stage, tile: Tile) -> None:
+    def __init__(self, host: Stage, tile: Tile, shift: int = 0) -> None:
         self.host, self.tile = host, tile
-        self._domain = tuple(map(_middle, host.domain, tile))
+        spans = map(_middle, host.domain, tile)
+        self._domain = tuple((low + shift, high + shift) for low, high in spans)
         self._boxes: dict[Node, Box | None] = {}
         self._extents: dict[Node, Tile] = {}
 
@@ -31,6 +32,14 @@ class Site:
             assert box is not None
             self._extents[node] = tuple(map(min, extents_of(box), node.extents))
         return self._extents[node]
+
+    def is_exact(self, node: Node) -> bool:
+        """Whether the extents are the same wherever the tiles start, which is not known ahead."""
+        return self.extents(node) == self._shifted.extents(node)
+
+    @cached_property
+    def _shifted(self) -> Site:
+        return Site(self.host, self.tile, shift=1)
 
     def _consumers(self, node: Node) -> list[Node]:
         return [stage.node for stage, _ in node.readers if stage.node.rank > self.host.node.rank]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from pyhalide.autoschedule.coordinates import Access
@@ -14,11 +15,13 @@ _LONGEST_INTERLEAVING = 8
 class Moves(NamedTuple):
     """Counts of registers, but of lanes for what is `scattered`.
 
+    Of the `dense` ones, those at another offset than the first are `unaligned`.
     `clamped` counts the registers that are cut at the ends of a row. Unless all the accesses are
     `in_runs`, a last vector that is not full runs a point at a time.
     """
 
     dense: float = 0
+    unaligned: float = 0
     shuffled: float = 0
     scattered: float = 0
     scalar: float = 0
@@ -26,12 +29,19 @@ class Moves(NamedTuple):
     in_runs: bool = True
 
 
+@lru_cache(maxsize=1 << 12)
+def strides_of(home: Home) -> Home:
+    """With nothing left that has no bearing on its Moves."""
+    is_interleaved = home.is_fixed and home.width <= _LONGEST_INTERLEAVING
+    return Home(home.layout, home.width * is_interleaved, 0, is_interleaved)
+
+
 def moves_of(edge: Edge, home: Home | None, axis: int, lanes: int, machine: Machine) -> Moves:
     """With the lanes along `axis`. A Func that has no home yet may get whichever suits."""
     types = edge.node.array.types
     registers = sum(max(1.0, lanes * t.bytes / machine.register_bytes) for t in types)
-    dense = shuffled = scattered = scalar = clamped = 0.0
-    in_runs = True
+    dense = unaligned = shuffled = scattered = scalar = clamped = 0.0
+    in_runs, first = True, None
     for access in edge.accesses:
         bases = [base for base, _ in access if axis in base.axes]
         if not bases:
@@ -42,13 +52,16 @@ def moves_of(edge: Edge, home: Home | None, axis: int, lanes: int, machine: Mach
             scattered += lanes * len(types)
             in_runs &= any(base.has_data for base in bases)
             continue
+        along = next(coordinate for coordinate in access if axis in coordinate[0].axes)
+        first = first or along
         if stride == 1:
             dense += registers
+            unaligned += registers * (along != first)
         else:
             shuffled += registers * max(1, (1 + abs(stride)) / 2)
         clamped += registers * bases[0].is_clamped
         in_runs &= abs(stride) <= 1
-    return Moves(dense, shuffled, scattered, scalar, clamped, in_runs)
+    return Moves(dense, unaligned, shuffled, scattered, scalar, clamped, in_runs)
 
 
 def _stride(access: Access, home: Home | None, axis: int) -> float | None:
@@ -60,7 +73,6 @@ def _stride(access: Access, home: Home | None, axis: int) -> float | None:
         return None
     if home is None or dimension == home.layout[0]:
         return base.slopes[axis]
-    is_interleaved = home.is_fixed and home.width <= _LONGEST_INTERLEAVING
-    if is_interleaved and dimension == home.layout[1] and base.slopes[axis] >= 1:
+    if strides_of(home).is_fixed and dimension == home.layout[1] and base.slopes[axis] >= 1:
         return base.slopes[axis] * home.width
     return None

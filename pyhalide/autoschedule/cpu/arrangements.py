@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from pyhalide.autoschedule.bodies import Body
 from pyhalide.autoschedule.cpu.machine import Home, Machine
 from pyhalide.autoschedule.nodes import Stage, Tile
 
-_MOST_UNROLLED_OPERATIONS = 1200
+_MOST_INSTRUCTIONS = 1200  # in an unrolled body
 _CHANNELS = 4  # an axis that is no longer than this may be unrolled whole
 _LEAST_LANES = 4
 
@@ -29,6 +30,10 @@ class Arrangement(NamedTuple):
 
     def copies(self, axis: int) -> int:
         return math.ceil(self.block[axis] / self.lanes) if axis == self.vector else self.block[axis]
+
+    @property
+    def unrolled(self) -> int:
+        return math.prod(self.block) // self.lanes
 
     def loops(self, stage: Stage, order: tuple[int, ...]) -> tuple[int, ...]:
         """The axes of the loops around the block, from the inside."""
@@ -56,50 +61,65 @@ def natural_lanes(body: Body, machine: Machine) -> int:
     return machine.register_bytes // max(narrowest, 1 << round(math.log2(max(usual / 2, 1))))
 
 
-def arrangements(
+def vectorizations(
     body: Body,
     order: tuple[int, ...],
     tile: Tile,
     natural: int,
     is_smooth: Callable[[int, int], bool],
-    has_registers: bool,
-    machine: Machine,
-) -> list[Arrangement]:
-    """`is_smooth(axis, lanes)` says that such vectors need no gather or scatter.
-
-    If it `has_registers`, something that it touches could be in them once all is unrolled.
-    """
+) -> dict[Arrangement, bool]:
+    """Those with nothing unrolled, and whether each `is_smooth`: free of gathers and scatters."""
     point = Arrangement(None, 1, (1,) * len(tile))
-    if body.stage.is_opaque or body.stage.has_effects:
-        return [point]
-    found = []
-    for axis in (axis for axis in order if tile[axis] > 1):
-        lanes = min(natural, 1 << (tile[axis] - 1).bit_length())
+    found = {}
+    for axis in () if _is_left_alone(body.stage) else order:
         if tile[axis] >= _LEAST_LANES:
-            found.append(_with(point._replace(vector=axis, lanes=lanes), tile, {axis: lanes}))
-            if 2 * lanes >= natural and is_smooth(axis, lanes):
-                break
-    else:
-        found = [*found[:2], point]
-    size = body.operations.total + sum(len(edge.accesses) for edge in body.reads.values())
-    most = min(_MOST_UNROLLED_OPERATIONS // (size + 1), machine.registers)
-    variations = (
-        new for one in found for new in _variations(one, body.stage, order, tile, has_registers)
+            lanes = min(natural, 1 << (tile[axis] - 1).bit_length())
+            plain = _with(point._replace(vector=axis, lanes=lanes), tile, {axis: lanes})
+            found[plain] = is_smooth(axis, lanes)
+            if 2 * lanes >= natural and found[plain]:
+                return found
+    return {**dict(islice(found.items(), 2)), point: True}
+
+
+def unrolled_whole(
+    plain: Iterable[Arrangement], body: Body, tile: Tile, machine: Machine
+) -> list[Arrangement]:
+    """With no loop left along a free axis, where that is not too much code."""
+    wholes = (_with(one, tile, {axis: tile[axis] for axis in body.stage.free}) for one in plain)
+    return [one for one in wholes if _fits(one, body, 4 * _MOST_INSTRUCTIONS, machine)]
+
+
+def variations(
+    plain: dict[Arrangement, bool], body: Body, order: tuple[int, ...], tile: Tile, machine: Machine
+) -> list[Arrangement]:
+    stage = body.stage
+    varied = (
+        new for one, smooth in plain.items() for new in _varied(one, smooth, stage, order, tile)
     )
-    fitting = (one for one in variations if math.prod(map(one.copies, range(len(tile)))) <= most)
-    return list(dict.fromkeys((*found, *fitting)))
+    fitting = (one for one in varied if _fits(one, body, _MOST_INSTRUCTIONS, machine))
+    return list(dict.fromkeys((*plain, *fitting)))
 
 
-def _variations(
-    plain: Arrangement, stage: Stage, order: tuple[int, ...], tile: Tile, has_registers: bool
+def _is_left_alone(stage: Stage) -> bool:
+    return stage.is_opaque or stage.has_effects
+
+
+def _fits(how: Arrangement, body: Body, instructions: int, machine: Machine) -> bool:
+    most = min(instructions / body.size, machine.registers)
+    return how.unrolled <= most and not _is_left_alone(body.stage)
+
+
+def _varied(
+    plain: Arrangement, is_smooth: bool, stage: Stage, order: tuple[int, ...], tile: Tile
 ) -> Iterator[Arrangement]:
     vector = plain.vector
     others = [axis for axis in order if axis != vector and tile[axis] > 1]
     reduced = [axis for axis in stage.ordered if tile[axis] > 1]
-    if reduced or has_registers:
-        yield _with(plain, tile, {axis: tile[axis] for axis in order})
     channels = (axis for axis in others if stage.extents[axis] <= _CHANNELS)
     yield _with(plain, tile, {axis: tile[axis] for axis in channels})
+    if not is_smooth and others:
+        # A transposed block uses the whole of each cache line that it gathers from.
+        yield _with(plain, tile, {others[0]: plain.lanes})
     if vector is None:
         for axis in (*reduced[:1], *others[:1]):
             yield _with(plain, tile, {axis: 4})

@@ -13,6 +13,8 @@ from pyhalide.autoschedule.nodes import Node, Stage, Tile
 from pyhalide.autoschedule.script import Script
 from pyhalide.autoschedule.sites import Site
 
+_SHORT_LOOP = 4
+
 
 def write_schedule(
     script: Script,
@@ -68,6 +70,7 @@ class _Rest:
     is_rvar: bool
     size: int
     is_cut: bool = False
+    short_loop: str | None = None  # the one that steps by its size, if that has few iterations
 
 
 class _Loops:
@@ -96,9 +99,13 @@ class _Loops:
             self._peel([n for n in outer_first if n in tasks.axes], tasks.tile) if tasks else []
         )
         for tile in nest.tiling.tiles:
-            self._peel(outer_first, tile, fixes=is_small(stage, tile, machine))
+            self._peel(outer_first, tile, fixes=is_small(stage, nest.extents, tile, machine))
             self.sites[tile] = (self._nesting or [script.loop(graph.OUTERMOST.name, False)])[-1]
         self._peel(reversed(how.loops(stage, order)), how.block, fixes=True, is_block=True)
+        # Lowering leaves a short loop whole unless it is asked, with a guard on each unrolled copy.
+        unrolled = (rest for axis, rest in self._rests.items() if axis != how.vector)
+        if short := [rest.short_loop for rest in unrolled if rest.short_loop]:
+            marks.append(f"always_partition([{', '.join(short)}])")
         for axis in (n for n in outer_first if n in self._rests):
             if axis != how.vector or how.copies(axis) > 1:
                 loop = self._split(axis, how.lanes) if axis == how.vector else self._take(axis)
@@ -141,7 +148,8 @@ class _Loops:
         rest, outer = self._rests[axis], self._variable(axis)
         inner = self._names.derived(rest.name, "i")
         self.calls.append(self._script.split(rest.name, inner, size, rest.is_rvar))
-        self._rests[axis] = _Rest(inner, rest.is_rvar, size, is_cut=True)
+        is_short = rest.is_cut and rest.size <= _SHORT_LOOP * size
+        self._rests[axis] = _Rest(inner, rest.is_rvar, size, True, outer if is_short else None)
         self._as_given.insert(self._as_given.index(outer) + 1, self._variable(axis))
         self._nesting.append(outer)
         return outer

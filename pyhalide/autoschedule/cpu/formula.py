@@ -13,8 +13,8 @@ FORMULA = Formula(
     "cpu-1",
     terms={
         # Arithmetic.
-        "vector_operations": 0.17,
-        "vector_multiplies": 0.15,
+        "vector_operations": 0.15,
+        "vector_multiplies": 0.12,
         "vector_conversions": 0.35,
         "vector_divisions": 2.0,  # and square roots, of floats
         "scalar_operations": 0.12,
@@ -22,17 +22,19 @@ FORMULA = Formula(
         "library_calls": 15.0,
         "index_operations": 0.1,  # clamps, quotients and remainders of coordinates
         # Loads and stores, as if they hit the first cache.
-        "dense_loads": 0.3,
+        "dense_loads": 0.25,
+        "unaligned_loads": 0.15,  # what those of a stencil add, which cross cache lines
         "shuffled_loads": 0.55,
-        "gathered_lanes": 0.4,
-        "scalar_loads": 0.13,  # broadcasts too
+        "gathered_lanes": 0.35,
+        "scalar_loads": 0.1,  # broadcasts too
         "edge_loads": 6.0,  # vectors that a clamp or a boundary condition cuts
         "dense_stores": 0.45,
         "shuffled_stores": 1.0,
-        "scattered_lanes": 0.5,
+        "scattered_lanes": 0.7,
         "scalar_stores": 0.25,
         # The processor's limits.
         "spills": 0.5,  # of accumulators that do not fit the registers
+        "spilled_addresses": 0.15,  # of rows, in a body that has more than there are registers
         "stalls": 0.3,  # cycles in which a reduction or a scan waits for its own last result
         "large_body_operations": 0.05,  # in a body that is too large to keep its values at hand
         # Loops.
@@ -41,12 +43,13 @@ FORMULA = Formula(
         "masked_tails": 1.0,  # loads and stores in a last vector that is not full
         "visits": 4.0,
         # Memory, by the level that the bytes come from or go to.
-        "l2_bytes_read": 0.008,
-        "l3_bytes_read": 0.02,
-        "memory_bytes_read": 0.06,
-        "l2_bytes_written": 0.012,
-        "l3_bytes_written": 0.03,
-        "memory_bytes_written": 0.09,
+        "l2_bytes_read": 0.005,
+        "l3_bytes_read": 0.01,
+        "memory_bytes_read": 0.02,
+        "l2_bytes_written": 0.008,
+        "l3_bytes_written": 0.015,
+        "memory_bytes_written": 0.035,
+        "exposed_bytes": 0.015,  # of those beyond the second cache, that no arithmetic hides
         "l2_runs": 0.5,  # stretches of consecutive bytes, each of which starts with a miss
         "far_runs": 40.0,  # those beyond the second cache that no prefetcher foresees
         # The runtime.

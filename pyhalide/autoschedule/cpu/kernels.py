@@ -12,13 +12,17 @@ from pyhalide.autoschedule.bodies import Body
 from pyhalide.autoschedule.costs import Ledger, Work
 from pyhalide.autoschedule.cpu.arrangements import (
     Arrangement,
-    arrangements,
     natural_lanes,
     storage_order,
+    unrolled_whole,
+    variations,
+    vectorizations,
 )
 from pyhalide.autoschedule.cpu.features import Featurizer, Homes
 from pyhalide.autoschedule.cpu.machine import Home, Machine, size_class
 from pyhalide.autoschedule.nodes import Node, Stage, Tile
+
+_UNROLLING, _A_COPY, _MOST_MARKUP = 1.02, 0.002, 2
 
 
 class Visit(Work):
@@ -58,10 +62,10 @@ def buffer_home(node: Node) -> Home | None:
 
 
 class Kernels:
-    """Makes one Kernel for each content, and enters the visits that are new in a Ledger."""
+    """Makes one Kernel for each content. `work` is that of the whole pipeline."""
 
-    def __init__(self, machine: Machine, ledger: Ledger, memoizes: bool) -> None:
-        self._machine, self._ledger, self._memoizes = machine, ledger, memoizes
+    def __init__(self, machine: Machine, work: float, memoizes: bool) -> None:
+        self._machine, self._work, self._memoizes = machine, work, memoizes
         self._featurizer = Featurizer(machine)
         self._bodies: dict[Stage, Body] = {}
         self._starts: dict[tuple[Stage, Home], Kernel] = {}
@@ -90,21 +94,29 @@ class Kernels:
         homes = {node: known.get(node) or buffer_home(node) for node in nodes}
         return Kernel(body, homes, order, natural_lanes(body, self._machine))
 
-    def visit(self, kernel: Kernel, tile: Tile) -> Visit:
+    def visit(self, kernel: Kernel, tile: Tile, ledger: Ledger) -> Visit:
+        """It has a time once `ledger` is settled."""
         visit = kernel.visits.get(tile)
         if visit is None or not self._memoizes:
             visit = kernel.visits.setdefault(tile, Visit(()))
-            body, homes, order, featurizer = (
-                kernel.body,
-                kernel.homes,
-                kernel.order,
-                self._featurizer,
-            )
-            has_registers = any(home and home.cells for home in homes.values())
-            is_smooth = partial(featurizer.is_smooth, body, homes)
-            visit.options = arrangements(
-                body, order, tile, kernel.lanes, is_smooth, has_registers, self._machine
-            )
-            visit.rows = [featurizer.row(body, homes, order, tile, one) for one in visit.options]
-            self._ledger.enter(visit)
+            self._featurize(kernel, tile, visit)
+        if visit.ledger is not ledger:
+            ledger.enter(visit)
         return visit
+
+    def _featurize(self, kernel: Kernel, tile: Tile, visit: Visit) -> None:
+        body, homes, order, featurizer = kernel.body, kernel.homes, kernel.order, self._featurizer
+        has_totals = any(node.is_reduction and home and home.cells for node, home in homes.items())
+        is_smooth = partial(featurizer.is_smooth, body, homes)
+        vectors = vectorizations(body, order, tile, kernel.lanes, is_smooth)
+        # Totals stay in registers only if every access to them is unrolled.
+        whole = unrolled_whole(vectors, body, tile, self._machine) if has_totals else []
+        visit.options = whole or variations(vectors, body, order, tile, self._machine)
+        visit.rows = [featurizer.row(body, homes, order, tile, one) for one in visit.options]
+        # Unrolled code takes long to compile, so it must gain something for the whole pipeline.
+        share = min(body.stage.points * body.size / self._work, 1)
+        markups = (_UNROLLING + one.unrolled * _A_COPY / share for one in visit.options)
+        visit.markups = [
+            1 if whole or one.unrolled == 1 else min(markup, _MOST_MARKUP)
+            for one, markup in zip(visit.options, markups, strict=True)
+        ]

@@ -7,12 +7,15 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from pyhalide.autoschedule.cpu.arrangements import Arrangement
 from pyhalide.autoschedule.cpu.kernels import Kernel, Visit
 from pyhalide.autoschedule.cpu.machine import Machine
 from pyhalide.autoschedule.nodes import Node, Stage, Tile
 from pyhalide.autoschedule.sites import Site
 
 _TASKS_A_CORE = 16
+_TASKS_ALONG_ROWS = 4  # fewer, since memory is quicker in long runs
+_WIDEST_BLOCK = 4  # vectors
 _LEAST_GROUP = 8  # iterations, for it to be worth a split to make one task of them
 _UNEVENNESS = 0.25  # of a task: how much later than the others the last core ends
 
@@ -82,14 +85,19 @@ class Block:
             yield position, site.tile
 
 
-def is_small(stage: Stage, tile: Tile, machine: Machine) -> bool:
+def is_small(stage: Stage, extents: Tile, tile: Tile, machine: Machine) -> bool:
     """Such a tile is split off along every free axis, so that its size is a constant."""
-    return math.prod([tile[axis] for axis in stage.free]) <= machine.register_cells
+    cells = 1
+    for axis in stage.free:
+        if tile[axis] == extents[axis] > _WIDEST_BLOCK * machine.lanes:
+            return False
+        cells *= tile[axis]
+    return cells <= machine.register_cells
 
 
 def tiles_in(stage: Stage, extents: Tile, tile: Tile, machine: Machine) -> float:
     """A partial tile takes its share of the time, unless it is small and so mostly unrolled."""
-    if is_small(stage, tile, machine):
+    if is_small(stage, extents, tile, machine):
         return math.prod([-(-extent // size) for extent, size in zip(extents, tile, strict=True)])
     return math.prod(extents) / math.prod(tile)
 
@@ -103,17 +111,24 @@ class Tasks(NamedTuple):
     share: float
 
 
-def tasks_for(extents: Tile, unit: Tile, order: tuple[int, ...], cores: int) -> Tasks:
+def tasks_for(
+    extents: Tile, unit: Tile, how: Arrangement, order: tuple[int, ...], cores: int
+) -> Tasks:
     """Takes loops over `unit` from the outermost inwards, until there are enough iterations."""
     tile, axes, count, exact = list(extents), [], 1, 1.0
-    wanted = _TASKS_A_CORE * cores
     for axis in reversed(order):
-        if count >= wanted or unit[axis] >= extents[axis]:
-            continue
+        wanted = cores * (_TASKS_ALONG_ROWS if axis == order[0] else _TASKS_A_CORE)
         spare = count * extents[axis] // (unit[axis] * wanted)
-        tile[axis] = unit[axis] << (spare.bit_length() - 1 if spare >= _LEAST_GROUP else 0)
-        axes.append(axis)
-        count *= -(-extents[axis] // tile[axis])
-        exact *= extents[axis] / tile[axis]
+        size = unit[axis] << (spare.bit_length() - 1 if spare >= _LEAST_GROUP else 0)
+        # A fused loop can't be cut where the guards of unrolled copies start to fail, so those
+        # need a loop of their own inside it.
+        is_fused = bool(axes) or not spare
+        if is_fused and axis != how.vector and size == how.block[axis] > 1:
+            size *= 2
+        if count < wanted and size < extents[axis]:
+            tile[axis] = size
+            axes.append(axis)
+            count *= -(-extents[axis] // size)
+            exact *= extents[axis] / size
     share = (math.ceil(count / cores) + _UNEVENNESS) / exact
     return Tasks(tuple(tile), tuple(axes), count, min(share, 1))

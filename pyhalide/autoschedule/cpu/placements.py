@@ -56,7 +56,7 @@ def inside(
 
 def _is_constant(node: Node, host: Nest, level: Level, machine: Machine) -> bool:
     """Whether lowering can be expected to find a constant bound on the size of the region."""
-    return is_small(host.stage, level.tile, machine) and not any(
+    return is_small(host.stage, host.extents, level.tile, machine) and not any(
         stage.axes[axis].dimension is None
         and not stage.axes[axis].is_constant
         and (stage is not host.stage or level.tile[axis] > 1)
@@ -85,13 +85,19 @@ def innermost_dimensions(node: Node, readers: Iterable[Nest], machine: Machine) 
     return [d for d in dict.fromkeys(wanted) if d == 0 or node.extents[d] >= _LEAST_WIDTH]
 
 
-def home_for(node: Node, placement: Placement, innermost: int, neighbours: int) -> Home:
+def home_for(
+    node: Node, placement: Placement, innermost: int, neighbours: int, machine: Machine
+) -> Home:
     """`neighbours` is the bytes of what is already stored at the same site."""
     layout = tuple(sorted(range(len(node.region)), key=lambda d: d != innermost))
     width = placement.extents[innermost] if layout else 1
     if placement.store is None:
         return Home(layout, width, size_class(2 * placement.bytes))
     size, is_fixed = size_class(placement.bytes + neighbours), not placement.allocations
-    if is_fixed and placement.bytes <= _LARGEST_IN_REGISTERS:
-        return Home(layout, width, size_class(0), True, math.prod(placement.extents))
-    return Home(layout, width, size, is_fixed)
+    if not is_fixed or placement.bytes > _LARGEST_IN_REGISTERS:
+        return Home(layout, width, size, is_fixed)
+    # With a margin, it is read at offsets that cut across registers.
+    site, cells = placement.store, math.prod(placement.extents)
+    fits_registers = math.prod(site.tile) % cells == 0 and site.is_exact(node)
+    fits_registers &= node.is_reduction or cells <= machine.lanes
+    return Home(layout, width, size_class(0), True, cells * fits_registers)

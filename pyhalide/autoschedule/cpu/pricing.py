@@ -36,8 +36,9 @@ class Pricer:
         root = nests[0]
         if self._cores == 1 or root.stage.is_opaque:
             return work, None
-        unit = root.tiling.tiles[0] if root.tiling.tiles else root.visit.arrangement.block
-        tasks = self._tasks_for(root.extents, unit, root.kernel.order, self._cores)
+        how = root.visit.arrangement
+        unit = root.tiling.tiles[0] if root.tiling.tiles else how.block
+        tasks = self._tasks_for(root.extents, unit, how, root.kernel.order, self._cores)
         shared = (work + tasks.count * self._task.seconds) * tasks.share + self._launch.seconds
         return (shared, tasks) if shared < work else (work, None)
 

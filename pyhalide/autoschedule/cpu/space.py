@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from pyhalide.autoschedule.bodies import Body
 from pyhalide.autoschedule.costs import CostModel, Ledger
 from pyhalide.autoschedule.cpu import placements
 from pyhalide.autoschedule.cpu.formula import FORMULA
@@ -30,6 +31,7 @@ from pyhalide.autoschedule.sites import Sites
 _LARGEST_ALLOCATION = (1 << 31) - 1
 _DEEPEST_HOST = 3  # stages inside one another
 _TOLL = 0.003  # of the time of a run
+_INSTRUCTIONS_A_SECOND = 5e9
 _MOST_ALIKE = 10  # of the moves that differ only in their sizes, the cheapest are kept
 
 Nests = tuple[Nest, ...]  # the contents of a Block
@@ -62,21 +64,28 @@ class _Option(NamedTuple):
     partials: Sequence[Node] = ()
 
 
+class Catalog:
+    """What is known of a DAG's schedules whatever the model, and so serves many searches."""
+
+    def __init__(self, dag: Dag, machine: Machine, settings: Settings) -> None:
+        self.dag, self.machine, self.settings = dag, machine, settings
+        work = sum(s.points * Body.of(s).size for node in dag.funcs for s in node.stages)
+        self.toll = _TOLL * work / (_INSTRUCTIONS_A_SECOND * machine.lanes * machine.cores)
+        self.sites = Sites()
+        self.kernels = Kernels(machine, work, not settings.disable_memoized_features)
+        self.tiler = Tiler(self.sites, machine, may_subtile=not settings.disable_subtiling)
+
+
 class CpuSpace:
-    def __init__(
-        self, dag: Dag, machine: Machine, settings: Settings, model: CostModel, prunes: bool = True
-    ) -> None:
+    def __init__(self, catalog: Catalog, model: CostModel, prunes: bool = True) -> None:
         """Unless it `prunes`, it also offers the moves that a like one beats."""
-        self._dag, self._machine, self._settings = dag, machine, settings
-        self._prunes = prunes and settings.memory_limit < 0
-        self._ledger, self._sites = Ledger(FORMULA, model), Sites()
-        self._kernels = Kernels(machine, self._ledger, not settings.disable_memoized_features)
-        self._tiler = Tiler(self._sites, machine, may_subtile=not settings.disable_subtiling)
-        self._block = cache(Block)
+        self._dag, self._machine, self._settings = catalog.dag, catalog.machine, catalog.settings
+        self._sites, self._kernels, self._tiler = catalog.sites, catalog.kernels, catalog.tiler
+        self._toll, self._prunes = catalog.toll, prunes and self._settings.memory_limit < 0
+        self._ledger, self._block = Ledger(FORMULA, model), cache(Block)
         self._known: dict[tuple[Node, Context], list[Move]] = {}
-        self.pricer = Pricer(machine, self._ledger)
-        self._toll = _TOLL * _rough_seconds(dag, machine)
-        self.steps, self.start = len(dag.funcs), Frontier()
+        self.pricer = Pricer(self._machine, self._ledger)
+        self.steps, self.start = len(self._dag.funcs), Frontier()
 
     def moves(self, step: int, frontiers: Sequence[Frontier]) -> list[list[Move]]:
         node, limit = self._dag.funcs[step], self._settings.memory_limit
@@ -151,7 +160,9 @@ class CpuSpace:
         if placement.bytes > _LARGEST_ALLOCATION and has_other:
             return
         for innermost in innermosts:
-            home = buffer_home(node) or placements.home_for(node, placement, innermost, 0)
+            home = buffer_home(node) or placements.home_for(
+                node, placement, innermost, 0, self._machine
+            )
             readers_now = tuple(self._deciding(block.nests, node, home) for block in context)
             for number, form in enumerate(node.forms):
                 own = ((nest,) for nest in self._nests(form.stages, placement, home))
@@ -173,7 +184,7 @@ class CpuSpace:
                     if level.strip and placement.extents[innermost] == 1:
                         continue
                     home = placements.home_for(
-                        node, placement, innermost, neighbours[placement.store]
+                        node, placement, innermost, neighbours[placement.store], self._machine
                     )
                     nests = self._deciding(block.nests, node, home, host, level.tiling)
                     yield _Option(
@@ -209,7 +220,7 @@ class CpuSpace:
             if tiling and nest is host:
                 changed[position] = self._nest(kernel, nest.placement, tiling)
             elif kernel is not nest.kernel:
-                visit = self._kernels.visit(kernel, nest.tile)
+                visit = self._kernels.visit(kernel, nest.tile, self._ledger)
                 changed[position] = Nest(kernel, *nest[1:4], visit, nest.repeats)
         return tuple(changed)
 
@@ -223,14 +234,14 @@ class CpuSpace:
         if tiling.tiles:
             tile = tiling.tiles[-1]
             repeats *= tiles_in(kernel.stage, extents, tile, self._machine)
-        return Nest(kernel, placement, extents, tiling, self._kernels.visit(kernel, tile), repeats)
-
-
-def _rough_seconds(dag: Dag, machine: Machine) -> float:
-    """If nothing were computed twice, and a core ran five vector instructions a nanosecond."""
-    stages = (stage for node in dag.funcs for stage in node.stages)
-    work = sum(s.points * (1 + s.operations.total + len(s.reads)) for s in stages)
-    return work / (5e9 * machine.lanes * machine.cores)
+        return Nest(
+            kernel,
+            placement,
+            extents,
+            tiling,
+            self._kernels.visit(kernel, tile, self._ledger),
+            repeats,
+        )
 
 
 def _rank(stage: Stage) -> tuple[int, int]:
@@ -260,7 +271,7 @@ def _gains_nothing_from_storage(node: Node, readers: Sequence[Nest]) -> bool:
     edge, (stage,) = readers[0].kernel.body.reads[node], node.stages
     if readers[1:] or edge.accesses[1:] or readers[0].stage.points > 1.1 * stage.points:
         return False
-    if any(one.ordered for source in stage.reads for form in source.forms for one in form.stages):
+    if any(source.is_reduction for source in stage.reads):
         return False
     along = [edge.dimensions_along(axis) for axis in readers[0].kernel.order[:1]]
     along += (other.dimensions_along(0) for other in stage.reads.values())

@@ -105,7 +105,6 @@ class Tiler:
         inner = axes[: axes.index(first)]
         rests = dict.fromkeys((tuple(inner), (*inner, *spanned), (*inner, *short, *spanned)))
         others = [axis for axis in axes if axis != first and axis not in inner]
-        is_reduction = any(one.ordered for one in node.stages)
 
         shapes = []
         for rest in rests:
@@ -114,7 +113,7 @@ class Tiler:
                 row = _resized(base, first, min(width, extents[first]))
                 shapes.append(row)
                 for n, axis in enumerate(others):
-                    has_use = axis in shared or is_reduction
+                    has_use = axis in shared or node.is_reduction
                     heights = (*_HEIGHTS, extents[axis]) if has_use else ()
                     for height in (*heights, *[lanes] * (n == 0)):
                         shapes.append(_resized(row, axis, min(height, extents[axis])))
@@ -124,7 +123,7 @@ class Tiler:
                 for a, size in enumerate(point)
             )
             shapes += (_resized(plane, axis, min(height, extents[axis])) for height in (1, 8, 32))
-        if is_reduction:
+        if node.is_reduction:
             shapes += self._register_tiles(host, point, axes)
         fitting = [shape for shape in dict.fromkeys(shapes) if self._fits(host, shape)]
         return self._with_reductions(host, fitting, node)
@@ -164,7 +163,7 @@ class Tiler:
         return extent * self._points(host, point, node) / line
 
     def _fits(self, host: Host, tile: Tile) -> bool:
-        if not is_small(host.stage, tile, self._machine):
+        if not is_small(host.stage, host.extents, tile, self._machine):
             return True
         pairs = zip(host.extents, tile, strict=True)
         return all(-(-extent // size) * size <= extent * _MOST_PADDING for extent, size in pairs)

@@ -45,12 +45,10 @@ def traffic_of(
         near = next((one for one in found if one[0] > L1_BYTES / 2), near)
         far = next((one for one in found if one[0] > L2_BYTES / 2), far)
     near_bytes, near_runs = near[0] * near[2], near[1] * near[2]
+    if footprint / runs <= _SHORT_RUN:  # the next visit is likely to go on along these rows
+        near_runs *= near[1] ** 2 / (near[1] ** 2 + _STREAMS**2)
     far_bytes = far[0] * far[2] * _fresh_share(edge, stage, tile)
-    # The next visit to a small tile is likely to go on along its rows.
-    unfollowed = (
-        near[1] ** 2 / (near[1] ** 2 + _STREAMS**2) if footprint / runs <= _SHORT_RUN else 1
-    )
-    far_runs = near_runs * unfollowed * min(far_bytes / near_bytes, 1)
+    far_runs = near_runs * min(far_bytes / near_bytes, 1)
     return Traffic(footprint, near_bytes, near_runs, far_bytes, far_runs)
 
 
@@ -64,7 +62,8 @@ def _footprint(edge: Edge, storage: Storage, tile: Sequence[int]) -> tuple[float
     is_joined = length >= width
     for dimension in layout[1:]:
         if is_joined:
-            length, is_joined = length * reaches[dimension].over(tile), False
+            cells = reaches[dimension].over(tile)
+            length, is_joined = length * cells, cells >= reaches[dimension].whole
         else:
             runs *= reaches[dimension].over(tile)
     most = len(edge.accesses) * math.prod(tile)
