@@ -189,7 +189,7 @@ def resizing(unit: Unit, element: Type, old_width: int, new_width: int) -> str:
         f"  {new} r = {{0}}; __builtin_memcpy(&r, &a, {size}); return r;\n"
         "#endif"
     )
-    if unit.target.has_avx and new_width > old_width:  # gcc would go through the stack
+    if unit.target.has_avx and new_width > old_width and size >= 16:  # or gcc uses the stack
         move = f"""__asm__("vmovaps %1, %{"x" if size == 16 else "t"}0" : "=v"(r) : "v"(a));"""
         body = unless_clang(f"  {new} r; {move} return r;", body)
     return inline(unit, f"resize_{old}_{new}", new, f"{old} a", body)
