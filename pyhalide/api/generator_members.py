@@ -8,17 +8,17 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NoReturn, TypeVar
 
 import numpy as np
 
 from pyhalide.api.buffer import Buffer
-from pyhalide.api.context import refuse
+from pyhalide.api.context import caller, refuse
 from pyhalide.api.enums import Enum
 from pyhalide.api.expr import number_of
 from pyhalide.api.func import Func
-from pyhalide.api.parameters import ImageParam, Param
+from pyhalide.api.parameters import ImageParam, ImageSource, Param
 from pyhalide.api.types import VALUE_TYPES, Bool, Float, Int, Type, public_type
 
 T = TypeVar("T", bool, int, float, str, Type)
@@ -235,6 +235,7 @@ class InputBuffer(Port, ImageParam):
 
     def __init__(self, type: TypeLike | None, dimensions: int | None) -> None:
         super().__init__([] if type is None else [type], dimensions)
+        self._declared_at = caller()
 
     def _instantiate(self, given: Any) -> ImageParam:
         if isinstance(given, np.ndarray):
@@ -255,6 +256,7 @@ class InputBuffer(Port, ImageParam):
         if isinstance(given, ImageParam):
             return given
         image = ImageParam(self.type(), self.dimensions(), self._name)
+        image._held = ImageSource(replace(image._image.array, location=self._declared_at))
         if given is not None:
             image.set(given)
         return image

@@ -25,7 +25,8 @@ from pyhalide.api.generator_members import (
     OutputBuffer,
     Port,
 )
-from pyhalide.api.pipeline import Pipeline
+from pyhalide.api.pipeline import Pipeline, requirement
+from pyhalide.api.sources import RequirementSource
 from pyhalide.api.target import Target
 from pyhalide.api.types import Type
 
@@ -50,7 +51,7 @@ class _Draft:
         self.members: set[str] = set()
         self.inputs: dict[str, Port] = {}
         self.outputs: dict[str, Port] = {}
-        self.requirements: list[tuple[Any, ...]] = []
+        self.requirements: list[RequirementSource] = []
         self.is_configuring = self.has_started = False
         self.result: Generated | None = None
 
@@ -123,7 +124,7 @@ class Generator(ABC):
 
     def add_requirement(self, condition: ExprLike, *args: ExprLike | str) -> None:
         """Makes the compiled pipeline refuse to run unless `condition` holds, and report `args`."""
-        self._draft.requirements.append((condition, *args))
+        self._draft.requirements.append(requirement(condition, *args))
 
     def add_input(self, name: str, io: InputBuffer | InputScalar) -> None:
         """In `configure`, declares one more input, after the others."""
@@ -276,8 +277,7 @@ def _generate(
                 f"Output '{name}' was not defined.", f"Assign to self.{name}[...] in generate()."
             )
     pipeline = Pipeline([made[name] for name in draft.outputs])
-    for requirement in draft.requirements:
-        pipeline.add_requirement(*requirement)
+    pipeline._runner.requirements += draft.requirements
     arguments = [Argument(made[name]) for name in draft.inputs]
     return Generated(pipeline, arguments, [port._info() for port in ports.values()])
 

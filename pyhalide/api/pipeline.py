@@ -25,6 +25,17 @@ if TYPE_CHECKING:
     from pyhalide.api.tools import AutoSchedulerResults
 
 
+def requirement(condition: ExprLike, *args: ExprLike | str) -> RequirementSource:
+    test = invariant(condition, "A requirement")
+    if not test.type.is_bool:
+        refuse(f"A requirement must be a bool, but {describe(test)}.", "Write a comparison.")
+    message, values = requirement_message(args)
+    sources = sources_of(condition, *args)
+    for value in values:
+        invariant(wrap(value, sources=sources), "The message of a requirement")
+    return RequirementSource(graph.Requirement(test, message, values, location=caller()), sources)
+
+
 class Pipeline(Realizable):
     """One or more Funcs that are realized together, sharing their producers."""
 
@@ -72,16 +83,8 @@ class Pipeline(Realizable):
 
         All of them are built from constants, Params and the shapes of inputs and outputs.
         """
-        runner, test = self._runner, invariant(condition, "A requirement")
-        if not test.type.is_bool:
-            refuse(f"A requirement must be a bool, but {describe(test)}.", "Write a comparison.")
-        message, values = requirement_message(args)
-        sources = sources_of(condition, *args)
-        for value in values:
-            invariant(wrap(value, sources=sources), "The message of a requirement")
-        entry = graph.Requirement(test, message, values, location=caller())
-        runner.requirements.append(RequirementSource(entry, sources))
-        runner.latest = None
+        self._runner.requirements.append(requirement(condition, *args))
+        self._runner.latest = None
 
     def invalidate_cache(self) -> None:
         """Drops the snapshot. That is never needed, since every change takes effect by itself."""
