@@ -65,6 +65,7 @@ _CPU_FLAGS = {
     "FMA3": _F.FMA,
     "AVX512F": _F.AVX512,
     "AVX512_SKX": _F.AVX512_Skylake,
+    "AVX512VBMI": _F.AVX512_Cannonlake,
 }
 
 
