@@ -11,7 +11,7 @@ native engine's runtime, and writes what surrounds them.
 | `entry`, `metadata` | the exported functions |
 | `functions` | OpenMP loops, workspaces and failures, in place of the runtime's |
 | `messages`, `externs` | error codes, printing, and calls of extern stages |
-| `names`, `tidy` | identifiers, strings and expressions for people to read |
+| `names`, `spelling`, `tidy` | identifiers, strings and expressions for people to read |
 | `toolchain` | objects and archives |
 | `c/` | the C that is the same for every pipeline |
 """

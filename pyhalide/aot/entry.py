@@ -10,7 +10,7 @@ import numpy as np
 from pyhalide import graph, ir
 from pyhalide.aot import programs
 from pyhalide.aot.functions import ReadableUnit, define
-from pyhalide.aot.library import Buffer, Library, Scalar, halide_type
+from pyhalide.aot.library import Buffer, Library, Scalar, type_value
 from pyhalide.aot.names import Names
 from pyhalide.aot.tidy import WIDTH
 from pyhalide.codegen.c.expressions import Symbol
@@ -37,7 +37,10 @@ def prototype(library: Library, variables: Variables) -> str:
 
 def define_entry(library: Library, unit: ReadableUnit) -> None:
     """Adds it to the unit, after all that it calls."""
-    variables, program = variables_for(library, unit.names), programs.lowered(library)
+    variables, program = dict(variables_for(library, unit.names)), programs.lowered(library)
+    for one in library.parameters:  # a Param has one name in all the functions
+        if isinstance(one, Scalar) and one.var:
+            variables[one] = unit.name_for(one.var)
     arguments = dict(_arguments(library, unit, program, variables))
     run = define(unit, f"{library.name}.run", program.body, arguments)
     subjects = {one: unit.names.string(one.subject) for one in library.buffers}
@@ -53,8 +56,7 @@ def define_entry(library: Library, unit: ReadableUnit) -> None:
     limit = "1LL << 48" if library.pipeline.large_buffers else "INT32_MAX"
     firsts = {one.array: one for one in library.buffers if not one.component}
     for one, subject in subjects.items():
-        common = f"context, {variables[one]}, {subject}"
-        type_ = f"(struct halide_type_t){halide_type(one.type)}"
+        common, type_ = f"context, {variables[one]}, {subject}", type_value(one.type)
         lines.append(f"TRY(check_cells({common}, {type_}, {one.alignment}, {limit}));")
         if one.component:
             lines.append(f"TRY(check_same_region({common}, {variables[firsts[one.array]]}));")
@@ -79,8 +81,7 @@ def _query(
     yield f"if ({' || '.join(arguments[asker.is_query] for asker in askers.values())}) {{"
     yield f"  TRY({define(unit, f'{library.name}.query', body, arguments)});"
     for one in library.buffers:
-        type_ = f"(struct halide_type_t){halide_type(one.type)}"
-        yield f"  if (is_query({variables[one]})) {variables[one]}->type = {type_};"
+        yield f"  if (is_query({variables[one]})) {variables[one]}->type = {type_value(one.type)};"
     yield "  return 0;"
     yield "}"
 

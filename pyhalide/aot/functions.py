@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from typing import cast
+from typing import Any, cast
 
 from pyhalide import ir
 from pyhalide.analysis import index
 from pyhalide.aot import messages
 from pyhalide.aot.externs import Stages
 from pyhalide.aot.names import Names, words_in
+from pyhalide.aot.spelling import spelled
 from pyhalide.aot.tidy import tidied
 from pyhalide.codegen.c.expressions import Expressions, Symbol
 from pyhalide.codegen.c.functions import Function, Shared
@@ -21,6 +22,8 @@ from pyhalide.codegen.halves import as_bits
 from pyhalide.codegen.sites import Site
 from pyhalide.codegen.types import scalar_name
 from pyhalide.host.printing import Print
+
+_IN_PARALLEL = "#pragma omp parallel for schedule(guided) num_threads(thread_count())"
 
 
 class ReadableUnit(Unit):
@@ -51,10 +54,15 @@ class ReadableUnit(Unit):
 
 
 class _Expressions(Expressions):
+    def _node(self, node: ir.Expr, operands: list[Any]) -> Any:
+        if text := spelled(self.body.unit, node, self._emit):
+            return self.body.let(scalar_name(node.type), text)
+        return super()._node(node, operands)
+
     def fail_unless(self, condition: str, site: Site) -> None:
         assert isinstance(site, ir.AssertStmt)
         names = cast(ReadableUnit, self.body.unit).names
-        with self.scope(f"if (UNLIKELY(!{condition}))"):
+        with self.scope(f"if (UNLIKELY({self.value(index.negate(site.condition))}))"):
             values = [self.value(value) for value in site.values]
             self.body.line(f"return {messages.failure(names, site, values)};")
 
@@ -143,7 +151,7 @@ class _Function(Function):
         head = self._head(loop, *self._ends(loop))
         inner.emit(loop.body)
         call, can_fail = inner._finish_inner(f"{loop.var.name}.task")
-        self.body.lines += ["#ifdef _OPENMP", "#pragma omp parallel for schedule(guided)", "#endif"]
+        self.body.lines += ["#ifdef _OPENMP", _IN_PARALLEL, "#endif"]
         with self.values.scope(head):
             self.body.line(f"if (!status_of(context)) {call};" if can_fail else f"{call};")
         if can_fail:

@@ -54,12 +54,20 @@ _HALIDES_TYPES = """\
 
 _REGISTRATION = """\
 // Announces {name} as the program starts, to a driver such as Halide's RunGen.
+#include <dlfcn.h>
+
 extern "C" {{
 struct halide_filter_metadata_t;
 void halide_register_argv_and_metadata(int (*call)(void **), const halide_filter_metadata_t *,
                                        const char *const *keys_and_values);
 int {name}_argv(void **arguments);
 const halide_filter_metadata_t *{name}_metadata();
+
+// RunGen calls these two as well. With no devices, there are no allocations to reuse.
+__attribute__((weak)) void *halide_get_symbol(const char *name) {{
+  return dlsym(RTLD_DEFAULT, name);
+}}
+__attribute__((weak)) int halide_reuse_device_allocations(void *, bool) {{ return 0; }}
 }}
 
 __attribute__((constructor)) static void {name}_register() {{

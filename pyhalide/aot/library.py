@@ -75,7 +75,16 @@ class Library:
         return [one for one in self.parameters if isinstance(one, Buffer) and one.array]
 
 
+def _kind(type_: ir.Type) -> str:
+    code = 3 if type_ is ir.HANDLE else TYPE_CODES[type_.code]
+    return ("int", "uint", "float", "handle", "bfloat")[code]
+
+
 def halide_type(type_: ir.Type) -> str:
     """The initializer of a halide_type_t."""
-    code = 3 if type_ is ir.HANDLE else TYPE_CODES[type_.code]
-    return f"{{halide_type_{('int', 'uint', 'float', 'handle', 'bfloat')[code]}, {type_.bits}, 1}}"
+    return f"{{halide_type_{_kind(type_)}, {type_.bits}, 1}}"
+
+
+def type_value(type_: ir.Type) -> str:
+    """The same as an expression."""
+    return f"TYPE({_kind(type_)}, {type_.bits})"

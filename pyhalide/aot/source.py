@@ -102,6 +102,8 @@ def runtime() -> str:
 def _support(unit: ReadableUnit, words: set[str]) -> list[str]:
     has_externs = bool(unit.stages.definitions)
     parts = [fixed_part("checks.h")]
+    if "thread_count" in words:
+        parts.append(fixed_part("threads.h"))
     if has_externs or "allocate" in words:
         parts.append(fixed_part("workspace.h"))
     if has_externs:

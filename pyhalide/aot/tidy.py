@@ -30,10 +30,10 @@ _FORMS = (
     (_PRODUCT, re.compile(rf"{_OPERAND}(?: [*/] {_OPERAND})+")),
     (_SUM, re.compile(rf"{_OPERAND}(?: [-+*/] {_OPERAND})+")),
 )
-_NEVER_OVERFLOWS = re.compile(rf"\w+#|!\w+|{_OPERAND} (?:<|<=|==|!=) {_OPERAND}")
+_NEVER_OVERFLOWS = re.compile(rf"\w+#|!\w+|{_OPERAND} (?:[<>]=?|[=!]=) {_OPERAND}")
 _BITWISE = re.compile(r"\w+ [&|] \w+")
 _BINDING = {
-    **dict.fromkeys(("<", "<=", ">", "==", "!=", "?", ":"), 1),
+    **dict.fromkeys(("<", "<=", ">", ">=", "==", "!=", "?", ":"), 1),
     **dict.fromkeys("+-", _SUM),
     **dict.fromkeys("*/", _PRODUCT),
     "=": -1,
@@ -48,8 +48,8 @@ def tidied(lines: Sequence[str]) -> list[str]:
     for line in kept:
         let = _LET.fullmatch(line)
         is_exact = bool(let and _has_type(let[1], let[3]))
-        # gcc takes `a + b` and `a` for different types of vector, if they are the arms of a `?`.
-        picks_vector = let and "x" in let[1] and " ? " in line
+        # gcc takes `a + b` and `a` for different types of vector, where it must pick from two.
+        picks_vector = let and "x" in let[1] and (" ? " in line or "SHUFFLE(" in line)
         if not (picks_vector or line.lstrip().startswith("for ")):
             for name in filter(movable.__contains__, _VARIABLE.findall(line)):
                 place, value = movable[name]
@@ -96,6 +96,8 @@ def _has_type(type_name: str, text: str) -> bool:
         return "*" not in type_name
     if text.startswith(f"({type_name})") and _tightness(text) == _CAST:
         return True
+    if re.fullmatch(rf"(?:min|max|div|mod)_(?:natural_)?{type_name}\w*@", _outline(text)):
+        return True
     if type_name == "i64":
         return not re.search(r"[(\[]", text.replace("(i64)", ""))
     if type_name == "u8" and _BITWISE.fullmatch(text):
@@ -136,7 +138,6 @@ def _with_plain_numbers(line: str) -> str:
     line = re.sub(r"(?<=[ (\[{])\((?:i32|i64)\)(-?\d+)\b", integer, line)
     line = re.sub(r"(?<=[ (\[{])\((f32|f64)\)(-?0x[\da-f.]+p[-+]\d+)", real, line)
     line = re.sub(r" \+ 0(?=[)\]])", "", line)
-    line = re.sub(r" \+ (\w+) \* -1\b(?!\.|e| [*/])", r" - \1", line)
     return re.sub(r" \+ -(?=\d+\b(?![.e]))", " - ", line)
 
 

@@ -119,8 +119,16 @@ def _buffer(name: str, source: ArraySource, component: int, *, is_output: bool) 
     array = source.array
     type_, dimensions = array.types[component], range(array.dimensions)
     alignment = max(source.alignments.get(component, 1), type_.bytes)
-    estimates = tuple(x for d in dimensions for x in source.estimates.get(d, (None, None)))
+    estimates = tuple(x for d in dimensions for x in _estimates(source, d))
     return Buffer(name, type_, array.dimensions, array, component, is_output, alignment, estimates)
+
+
+def _estimates(source: ArraySource, d: int) -> Iterator[ir.Expr | None]:
+    """A constraint stands in for an estimate that was not given."""
+    shapes = ir.Shape(source.array, "min", d), ir.Shape(source.array, "extent", d)
+    for shape, estimate in zip(shapes, source.estimates.get(d, (None, None)), strict=True):
+        demand = source.constraints.get(shape)
+        yield demand.value if estimate is None and demand else estimate
 
 
 def check_stands_alone(pipeline: graph.Pipeline) -> None:

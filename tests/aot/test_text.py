@@ -67,17 +67,37 @@ def test_the_c_reads_as_the_pipeline_does(tmp_path):
     assert re.search(r"aot_brighter\[.*\] = .*aot_doubled\[.*\] \+ 0\.1f;", text)
 
 
+def test_index_arithmetic_is_spelled_as_people_do(tmp_path):
+    x, f = hl.Var("x"), hl.Func("aot_mirror")
+    image, gain = hl.ImageParam(hl.Int(32), 1, "photo"), hl.Param(hl.Int(32), "gain")
+    f[x] = image[hl.min(9 - 2 * x, 7)] * gain
+    image.set(hl.Buffer(np.arange(10, dtype=np.int32)))
+    entry, result = Compiled(tmp_path, f, [image, gain]), np.zeros(5, np.int32)
+    assert (entry(image.get(), 2, result), result.tolist()) == (0, [14, 14, 10, 6, 2])
+    text = entry.text.partition("/* The pipeline */")[2]
+    for phrase in "photo_stride_0 != 1", "aot_mirror_extent_0 > 0", " - photo_min_0", "min_i64(":
+        assert phrase in text
+    assert not re.search(r"\* -\d|\+ -\d|gain_2", text)
+
+
 @pytest.mark.parametrize(
     ("lines", "expected"),
     [
         ("i64 A = x + y; i64 B = A * z; m[B] = 0;", "m[(x + y) * z] = 0;"),
         ("i64 A = x * y; i64 B = z + A; m[B] = 0;", "m[z + x * y] = 0;"),
+        ("i64 A = x - y; i64 B = -A; m[B] = 0;", "m[-(x - y)] = 0;"),
+        ("i64 A = -x; i64 B = -A; m[B] = 0;", "m[-(-x)] = 0;"),
+        ("u8 A = min_u8(x, y); u8 B = A >= z; m[0] = B;", "m[0] = min_u8(x, y) >= z;"),
         ("f32 A = x + y; f32 B = z + A; m[0] = B;", "m[0] = z + (x + y);"),
         ("u8 A = x + y; u8 B = A / z; m[0] = B;", "m[0] = (u8)((u8)(x + y) / z);"),
         ("i64 A = (u64)x + y; i64 B = A >> z; m[B] = 0;", "m[(i64)((u64)x + y) >> z] = 0;"),
         ("i64 A = (i64)5 >> x; m[A] = (i64)7;", "m[(i64)5 >> x] = 7;"),
         ("i64 A = x ? (i64)5 : (i64)7; m[A] = 0;", "m[x ? (i64)5 : 7] = 0;"),
         ("f32x4 A = {x, y}; MACRO(A, z);", "MACRO(((f32x4){x, y}), z);"),
+        (
+            "u32x4 A = x * y; u32x4 B = SHUFFLE(P, A, z); m[0] = B;",
+            "u32x4 t1 = x * y; m[0] = SHUFFLE(P, t1, z);",
+        ),
         ("f32 A = m[0]; f32 B = A + A; m[0] = 0;", "m[0] = 0;"),
         ("f32 A = m[0]; m[0] = 0; m[1] = A;", "f32 t1 = m[0]; m[0] = 0; m[1] = t1;"),
         ("f32 A = m[0]; for (;;) m[0] += A;", "f32 t1 = m[0]; for (;;) m[0] += t1;"),

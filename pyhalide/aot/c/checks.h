@@ -2,6 +2,7 @@
 typedef struct { void *user_context; int status; } Context;
 
 #define TRY(call) do { int status = call; if (UNLIKELY(status)) return status; } while (0)
+#define TYPE(kind, bits) ((struct halide_type_t){halide_type_##kind, bits, 1})
 
 INLINE int status_of(Context *context) {
   return __atomic_load_n(&context->status, __ATOMIC_RELAXED);
@@ -78,12 +79,14 @@ OUTLINE int check_cells(Context *context, const halide_buffer_t *buffer, const c
                         struct halide_type_t type, int alignment, i64 limit) {
   static const char *const kinds[] = {"int", "uint", "float", "handle", "bfloat"};
   struct halide_type_t given = buffer->type;
-  if (given.code != type.code || given.bits != type.bits || given.lanes != type.lanes)
+  if (given.code != type.code || given.bits != type.bits)
     return fail(context, halide_error_code_bad_type,
-                "%s has type %s%d but type of the buffer passed in is %s%d, with %d lane(s).",
-                subject, kinds[type.code], type.bits,
-                given.code <= halide_type_bfloat ? kinds[given.code] : "unknown", given.bits,
-                given.lanes);
+                "%s has type %s%d but type of the buffer passed in is %s%d.", subject,
+                kinds[type.code], type.bits,
+                given.code <= halide_type_bfloat ? kinds[given.code] : "unknown", given.bits);
+  if (given.lanes != 1)
+    return fail(context, halide_error_code_bad_type, "The type of %s has %d lanes. It must have 1.",
+                subject, given.lanes);
   double count = 1;
   for (int d = 0; d < buffer->dimensions; d++) {
     i64 span = (i64)buffer->dim[d].extent * buffer->dim[d].stride;

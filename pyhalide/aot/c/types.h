@@ -103,6 +103,17 @@ halide_free_t halide_set_custom_free(halide_free_t function);
 halide_error_handler_t halide_set_error_handler(halide_error_handler_t function);
 halide_print_t halide_set_custom_print(halide_print_t function);
 
+/* What they do until then, for a replacement to build on. */
+void *halide_default_malloc(void *user_context, size_t bytes);
+void halide_default_free(void *user_context, void *memory);
+void halide_default_error(void *user_context, const char *message);
+void halide_default_print(void *user_context, const char *text);
+
+/* The threads of a parallel loop. 0 leaves that to HL_NUM_THREADS, or else to OpenMP. Setting it
+ * returns the last count. */
+int halide_get_num_threads(void);
+int halide_set_num_threads(int count);
+
 #ifdef __cplusplus
 }
 #endif
