@@ -17,6 +17,8 @@ FaultKind = Literal[
     "fold",
     "lifetime",
     "false_promise",
+    "barrier",
+    "stale_copy",
     "crash",
 ]
 

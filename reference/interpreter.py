@@ -11,10 +11,12 @@ from typing import Any, TypeVar
 
 from pyhalide import graph, ir
 from pyhalide.reference.actions import invoke
+from pyhalide.reference.copies import DEVICE, HOST, Copies
 from pyhalide.reference.expressions import Evaluator, Value, in_each_lane, lanes_of
 from pyhalide.reference.faults import Fault, Refusal
+from pyhalide.reference.kernels import Launch
 from pyhalide.reference.poison import Origin, Poison, anything, candidates, ends
-from pyhalide.reference.races import READ, ConcurrentLoop
+from pyhalide.reference.races import READ, Concurrent
 from pyhalide.reference.scalars import Operation, Scalar
 from pyhalide.reference.storage import Address, Buffer, FlatBuffer, Storage, box_of
 
@@ -41,7 +43,9 @@ class Machine:
         self.reserved: dict[ir.Array, list[int]] = {}  # the slots of each Reserve, then its turns
         self.position: dict[ir.Var, int] = {}  # the counters of the loops that are running
         self.producing: dict[Storage, Sequence[range]] = {}  # outside these boxes lie tails
-        self.concurrent: list[ConcurrentLoop] = []
+        self.concurrent: list[Concurrent] = []
+        self.launch: Launch | None = None  # of the kernel that is running
+        self.seed = 0  # for the order of blocks and threads
         self.is_atomic = False
         self.doubt: Poison | None = None  # set under a condition that is poison
         self._running: list[ir.Stmt] = []
@@ -75,6 +79,9 @@ class Machine:
             raise self._placed(fault) from None
         for buffer in self.program.buffers:
             array, storage = buffer.array, self.storage[buffer.array, buffer.component]
+            if (copies := self.storage[buffer.memory].copies) and not copies.can_be_fetched:
+                problem = f"The latest copy of {array} is not the one that is marked as dirty."
+                raise Fault("stale_copy", array.name, (), array.location, problem)
             if isinstance(storage, Buffer) and storage.flat.may_hold_poison:
                 region = self.arguments.requests.get(array)
                 for backwards in itertools.product(
@@ -87,10 +94,12 @@ class Machine:
 
     def run_body(self, body: ir.Stmt) -> None:
         """Runs a Block, at the end of which its declarations lapse."""
-        stmts = ir.statements(body)
-        for stmt in stmts:
+        for stmt in ir.statements(body):
             self.run(stmt)
-        for stmt in stmts if body.has & ir.Has.ALLOCATION else ():
+        self.end_declarations(body)
+
+    def end_declarations(self, body: ir.Stmt) -> None:
+        for stmt in ir.statements(body) if body.has & ir.Has.ALLOCATION else ():
             if isinstance(stmt, ir.Allocate) and not self.storage.pop(stmt.memory).is_freed:
                 name = _name(stmt.memory)
                 raise Fault("lifetime", name, (), _site(stmt)[1], f"{name} is never freed.")
@@ -163,16 +172,22 @@ class Machine:
             storage.write(cell, value)
 
     def _watch(self, storage: Storage, address: Address, value: Any) -> None:
+        if storage.copies or (self.launch and not storage.is_on_device):
+            side = DEVICE if self.launch else HOST
+            if not (storage.copies and storage.copies.allow(side, value is not READ)):
+                lag = f"is used on the {side}, whose copy of it is not up to date."
+                raise storage.fault("stale_copy", address, lag)
         for watch in self.concurrent[storage.age :]:
             if storage.name not in watch.stored:
                 break  # reads alone cannot race, in this loop or in those within it
-            if problem := watch.clash((storage, storage.cell(address)), value, self.is_atomic):
-                raise storage.fault("race", address, f"is in a race. {problem}")
+            for place in storage.places(address):
+                if problem := watch.clash(place, value, self.is_atomic):
+                    raise storage.fault("race", address, f"is in a race. {problem}")
 
-    def watcher(self, loop: ir.For) -> ConcurrentLoop:
-        if loop not in self._stored_in:
-            self._stored_in[loop] = {_site(stmt)[0] for stmt in _stores_in(loop)}
-        return ConcurrentLoop(loop, self._stored_in[loop])
+    def stored_in(self, root: ir.Stmt) -> set[str]:
+        if root not in self._stored_in:
+            self._stored_in[root] = {_site(stmt)[0] for stmt in _stores_in(root)}
+        return self._stored_in[root]
 
     def _placed(self, fault: Fault) -> Fault:
         """Fills in what the fault lacks from the statement that was running, and says where."""
@@ -260,11 +275,12 @@ def _evaluate(node: ir.Evaluate, machine: Machine) -> None:
 def _for(node: ir.For, machine: Machine) -> None:
     what = f"A bound of the loop over {node.var.name}"
     start, extent = machine.defined(what, node.min, node.extent)
-    watch = machine.watcher(node)
+    where = f"In the {node.kind.value} loop over {node.var.name}"
+    watch = Concurrent(node.kind.value, where, "iteration", machine.stored_in(node))
     if node.kind.is_concurrent:
         machine.concurrent.append(watch)
     for counter in machine.iterations(node, range(start, start + extent)):
-        machine.position[node.var] = watch.iteration = counter
+        machine.position[node.var] = watch.member = counter
         machine.evaluator.bind(node.var, counter)
         machine.run_body(node.body)
     machine.position.pop(node.var, None)
@@ -367,9 +383,8 @@ def _provide(node: ir.Provide, machine: Machine) -> None:
 @runs(ir.Allocate)
 def _allocate(node: ir.Allocate, machine: Machine) -> None:
     (size,) = machine.defined(f"The size of {node.memory}", node.size)
-    machine.storage[node.memory] = Storage(
-        _name(node.memory), node.memory.type, [range(size)], len(machine.concurrent)
-    )
+    storage = Storage(_name(node.memory), node.memory.type, [range(size)], len(machine.concurrent))
+    machine.storage[node.memory], storage.is_on_device = storage, bool(machine.launch)
 
 
 @runs(ir.Free)
@@ -388,3 +403,25 @@ def _store(node: ir.Store, machine: Machine) -> None:
     lanes = (lanes_of(operand, node.index.type.lanes) for operand in operands)
     for index, value, mask in zip(*lanes, strict=True):
         machine.write(machine.storage[node.memory], (index,), value, mask)
+
+
+@runs(ir.Kernel)
+def _kernel(node: ir.Kernel, machine: Machine) -> None:
+    machine.seed += 1
+    machine.launch = Launch(node, machine, machine.stored_in(node), machine.seed)
+    machine.launch.run()
+    machine.launch = None
+
+
+@runs(ir.Barrier)
+def _barrier(node: ir.Barrier, machine: Machine) -> None:
+    """A Launch stops at each that it may. This is any other."""
+    problem = "A barrier is outside a kernel, or inside an Atomic."
+    raise Fault("barrier", "", (), ir.NOWHERE, problem)
+
+
+@runs(ir.Sync)
+def _sync(node: ir.Sync, machine: Machine) -> None:
+    storage = machine.storage[node.memory]
+    storage.copies = storage.copies or Copies()
+    storage.copies.sync(DEVICE if node.on_device else HOST, node.writes)

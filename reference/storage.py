@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from operator import contains, mul
 from typing import Any, NamedTuple
 
 from numpy.lib.stride_tricks import as_strided
 
 from pyhalide import graph, ir
+from pyhalide.reference.copies import Copies
 from pyhalide.reference.faults import Fault, FaultKind
 from pyhalide.reference.poison import Origin, Poison, anything, ends
 from pyhalide.reference.scalars import Scalar, from_bits, to_bits
@@ -53,6 +54,8 @@ class Storage:
         self.folds = folds if any(folds) else ()
         self.layout: Layout | None = None  # of flat memory, where it is known
         self.is_freed = False
+        self.is_on_device = False  # a kernel declared it, so the host has no copy
+        self.copies: Copies | None = None  # once a Sync or a kernel has met it
         self.stored: dict[Address, Scalar] = {}  # what has been stored, and is still there
         self._holders: dict[Address, Address] = {}  # of the slots of a fold
 
@@ -89,6 +92,10 @@ class Storage:
             return address
         pairs = zip(address, self.folds, strict=True)
         return tuple([at % fold if fold else at for at, fold in pairs])
+
+    def places(self, address: Address) -> Iterable[Hashable]:
+        """What an access touches. Two that have none of these in common cannot race."""
+        return ((self, self.cell(address)),)
 
     def read(self, address: Address) -> Scalar:
         if address in self.stored:

@@ -142,10 +142,10 @@ _UNFOLDED = Has.COMPOSITE | Has.UNDEF | Has.HINT | Has.PROMISE
 
 def _simple_stmt(stmt: Stmt) -> Stmt:
     match stmt:
-        case ir.For(var, start, extent, _, body):
+        case ir.For(var, start, extent, kind, body):
             if body is NOTHING or index.value_range(extent)[1] <= 0:
                 return NOTHING
-            if index.value_range(extent)[1] == 1 and not start.has & Has.READ:
+            if index.value_range(extent)[1] == 1 and not (start.has & Has.READ or kind.is_on_gpu):
                 once = ir.IfThenElse(index.less(0, extent), replace(body, {var: start}))
                 return _simple_stmt(once)
         case ir.IfThenElse(condition, then, otherwise):

@@ -88,10 +88,11 @@ class Builds:
 
             return Compiled(partial(_run_in_python, run_algorithm, self.pipeline))
         if name == "reference":
-            from pyhalide.lower import VECTOR_PASSES, lower
+            from pyhalide.lower import lower
+            from pyhalide.lower.passes import passes_for_reference
             from pyhalide.reference import run_program
 
-            program = lower(self.pipeline, VECTOR_PASSES)
+            program = lower(self.pipeline, passes_for_reference(self.pipeline))
             run = partial(_run_in_python, run_program, program)
             return Compiled(run, BoundsQuery(program, self.pipeline.outputs))
         from pyhalide.engines.binding import Binding

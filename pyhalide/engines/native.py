@@ -37,7 +37,7 @@ _SIGNATURE_BYTES = hashlib.sha256().digest_size
 # The parts of the package that decide what code a snapshot gets.
 _COMPILER_SOURCES = (
     *("ir", "graph", "graph/directives", "analysis"),
-    *("lower", "codegen", "codegen/c", "engines"),
+    *("lower", "lower/gpu", "codegen", "codegen/c", "engines"),
 )
 
 

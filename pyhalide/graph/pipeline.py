@@ -218,6 +218,7 @@ class Pipeline:
     trace_handler: Callable[[Any], object] | None = None
     is_profiled: bool = False
     assumed: Assumptions = ()
+    device: str = ""  # the DeviceAPI that runs its GPU loops, or else the CPU does
 
     @cached_property
     def func_of(self) -> dict[Array, Func]:

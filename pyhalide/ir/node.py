@@ -46,6 +46,9 @@ class Has:
     PREFETCH = 1 << 19
     PROBE = 1 << 20
     HALF = 1 << 21  # a float of 16 bits
+    GPU_LOOP = 1 << 22
+    KERNEL = 1 << 23
+    BARRIER = 1 << 24
 
 
 class _NodeClass(type):

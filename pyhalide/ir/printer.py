@@ -146,9 +146,25 @@ class _Printer:
                 return f"allocate {self.name(memory)}: {memory.type}[{parts[0]}]"
             case s.Free(memory):
                 return f"free {self.name(memory)}"
+            case s.Kernel():
+                return self.launch(stmt, iter(parts))
+            case s.Barrier():
+                return "barrier"
+            case s.Sync(memory, on_device, writes):
+                side, use = "device" if on_device else "host", "write" if writes else "read"
+                return f"sync {self.name(memory)} to {use} on the {side}"
             case s.Store(memory):
                 return _masked(f"{self.name(memory)}[{parts[0]}] = {parts[1]}", parts[2])
         return parts[0]
+
+    def launch(self, kernel: s.Kernel, parts: Iterator[str]) -> str:
+        ids = [f"{self.name(var)} < {next(parts)}" for var in (*kernel.blocks, *kernel.threads)]
+        offsets = [next(parts) for _ in kernel.shared]
+        shared = [
+            f"shared {self.name(memory)}: {memory.type}[{next(parts)}] at byte {offset}"
+            for memory, offset in zip(kernel.shared, offsets, strict=True)
+        ]
+        return f"kernel {', '.join(ids + shared)}:"
 
     def box(self, array: Array, parts: list[str]) -> str:
         rank = array.dimensions

@@ -9,10 +9,10 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from pyhalide.ir.expr import TRUE, Const, Expr, Var
-from pyhalide.ir.node import Has, Node, declares_fields
+from pyhalide.ir.node import Has, Node, declares_fields, intern, interned
 from pyhalide.ir.symbols import NOWHERE, Action, Array, Location, Memory, Message
 from pyhalide.ir.types import INDEX
 
@@ -25,7 +25,7 @@ class LoopKind(enum.Enum):
     VECTORIZED = "vectorized"  # as lanes, so they must not race; the extent is constant
     STRIP = "strip"  # as lanes of the vm, any number at a time, so they must not race
     PARALLEL = "parallel"  # on threads, so they must not race
-    # Only schedules have these three. Lowering makes blocks parallel, and the others serial.
+    # These three must not race either. Lowering makes a Kernel of them, or loops for the CPU.
     GPU_BLOCK = "gpu_block"
     GPU_THREAD = "gpu_thread"
     GPU_LANE = "gpu_lane"
@@ -36,6 +36,10 @@ class LoopKind(enum.Enum):
     def is_concurrent(self) -> bool:
         """Whether iterations may overlap in time."""
         return self not in (LoopKind.SERIAL, LoopKind.UNROLLED)
+
+    @property
+    def is_on_gpu(self) -> bool:
+        return _LOOP_BITS.get(self) == Has.GPU_LOOP
 
 
 class MemoryType(enum.Enum):
@@ -110,6 +114,7 @@ _LOOP_BITS = {
     LoopKind.UNROLLED: Has.UNROLLED_LOOP,
     LoopKind.VECTORIZED: Has.VECTORIZED_LOOP,
     LoopKind.PARALLEL: Has.PARALLEL_LOOP,
+    **dict.fromkeys((LoopKind.GPU_BLOCK, LoopKind.GPU_THREAD, LoopKind.GPU_LANE), Has.GPU_LOOP),
 }
 
 
@@ -291,6 +296,59 @@ class Store(Stmt):
     index: Expr
     value: Expr
     mask: Expr = TRUE
+
+
+class Kernel(Stmt):
+    """Runs `body` on the device, once in each thread of each block, and waits for them all.
+
+    The index Vars `blocks` count from 0 up to `grid`, and `threads` up to `group`, x first. No two
+    threads may race, unless they are in one block and a Barrier comes between.
+
+    Each block has `shared_bytes` of its own, all poison. Each of `shared` is `sizes` elements of
+    that, from the byte at `offsets`, so a store to one loses whatever it overlaps of another.
+    What `body` allocates is the thread's own. Any other memory is the device's copy: see `Sync`.
+    """
+
+    array: Array | None  # what it computes, for messages
+    blocks: tuple[Var, ...]
+    grid: tuple[Expr, ...]
+    threads: tuple[Var, ...]
+    group: tuple[Expr, ...]
+    shared: tuple[Memory, ...]
+    offsets: tuple[Expr, ...]
+    sizes: tuple[Expr, ...]
+    shared_bytes: Expr
+    body: Stmt
+
+    def _derive(self) -> None:
+        self.has |= Has.KERNEL
+
+
+class Barrier(Stmt):
+    """In a Kernel, waits for the other threads of the block. All must come to this very one."""
+
+    __slots__ = ()
+
+    def __new__(cls) -> Barrier:
+        return cast(Barrier, interned((cls,)) or intern(cls, (), (cls,)))
+
+    def _fill(self, fields: tuple[Any, ...]) -> None:
+        self.fields = self.children = ()
+
+    def _derive(self) -> None:
+        self.has |= Has.BARRIER
+
+
+class Sync(Stmt):
+    """Brings the device's or the host's copy of `memory` up to date, before it is used there.
+
+    It copies if that side has no copy yet, or if the other is dirty. With `writes`, it then marks
+    this side as dirty. A run may end with an output dirty on the device.
+    """
+
+    memory: Memory
+    on_device: bool
+    writes: bool = False
 
 
 def statements(stmt: Stmt) -> tuple[Stmt, ...]:

@@ -16,7 +16,17 @@ from pyhalide.ir.walk import postorder
 
 Symbol = e.Var | Array | Memory
 
-_USES_STORAGE = (e.Call, e.Crop, e.Load, e.Span, s.Provide, s.Store, s.ProducerConsumer, s.Free)
+_USES_STORAGE = (
+    e.Call,
+    e.Crop,
+    e.Load,
+    e.Span,
+    s.Provide,
+    s.Store,
+    s.ProducerConsumer,
+    s.Free,
+    s.Sync,
+)
 
 
 class InvalidIR(HalideError):
@@ -120,9 +130,23 @@ def _is_well_typed(node: Node) -> bool:
             return condition.type is BOOL
         case s.Realize(_, mins, extents) | s.ProducerConsumer(_, mins, extents):
             return are_indices(*mins, *extents)
+        case s.Kernel(_, blocks, grid, threads, group, shared, offsets, sizes, shared_bytes, body):
+            return (
+                are_indices(*blocks, *grid, *threads, *group, *offsets, *sizes, shared_bytes)
+                and len(blocks) == len(grid) <= 3
+                and len(threads) == len(group) <= 3
+                and len(shared) == len(offsets) == len(sizes)
+                and not body.has & (Has.KERNEL | Has.GPU_LOOP | Has.PARALLEL_LOOP)
+            )
         case s.Allocate(_, size):
             return are_indices(size)
     return not isinstance(node, (e.Shape, e.Effect))
+
+
+def _bound_by(stmt: s.Stmt) -> tuple[Symbol, ...]:
+    if isinstance(stmt, s.Kernel):
+        return (*stmt.blocks, *stmt.threads, *stmt.shared)
+    return (stmt.var,) if isinstance(stmt, s.For) else ()
 
 
 class _Scopes:
@@ -143,7 +167,7 @@ class _Scopes:
                     raise InvalidIR(f"{symbol.name} is not in scope in: {_first_line(stmt)}")
             for child in stmt.children:
                 if isinstance(child, s.Stmt):
-                    self.check(child, *([stmt.var] if isinstance(stmt, s.For) else []))
+                    self.check(child, *_bound_by(stmt))
             if isinstance(stmt, (s.LetStmt, s.Realize, s.Allocate)):
                 own.append(self.declare(stmt.fields[0]))
         self.visible.difference_update(own)

@@ -16,8 +16,8 @@ def relax_atomics(program: Stmt) -> Stmt:
 
 
 def may_collide(loop: For) -> bool:
-    """Whether it is a parallel loop in which several threads may update one cell."""
-    return loop.kind is LoopKind.PARALLEL and not loop.independent
+    """Whether it is a parallel or GPU loop in which several threads may update one cell."""
+    return (loop.kind is LoopKind.PARALLEL or loop.kind.is_on_gpu) and not loop.independent
 
 
 def _relaxed(stmt: Stmt, shared: Set[Memory]) -> Stmt:

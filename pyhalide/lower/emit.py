@@ -8,7 +8,7 @@ from pyhalide import graph, ir
 from pyhalide.analysis import index
 from pyhalide.analysis.intervals import box_is_empty
 from pyhalide.analysis.simplify import assuming, make
-from pyhalide.ir import Expr, LoopKind, Stmt
+from pyhalide.ir import Expr, Stmt
 from pyhalide.lower import checks
 from pyhalide.lower.allocation import allocate, runs_ahead
 from pyhalide.lower.assume import assume
@@ -16,6 +16,7 @@ from pyhalide.lower.cases import given
 from pyhalide.lower.declarations import declare
 from pyhalide.lower.externs import call_extern, loops_around_call
 from pyhalide.lower.fusion import running_order
+from pyhalide.lower.gpu.nesting import check_nesting, kind_of
 from pyhalide.lower.instruments import instrumented
 from pyhalide.lower.interface import box_of
 from pyhalide.lower.placement import place_funcs
@@ -25,18 +26,13 @@ from pyhalide.lower.provide import provide
 from pyhalide.lower.regions import infer_regions
 from pyhalide.lower.touches import Touches
 
-_ON_THE_CPU = {
-    LoopKind.GPU_BLOCK: LoopKind.PARALLEL,
-    LoopKind.GPU_THREAD: LoopKind.SERIAL,
-    LoopKind.GPU_LANE: LoopKind.SERIAL,
-}
-
 
 def build_loop_nest(pipeline: graph.Pipeline) -> ir.Program:
     plan = place_funcs(pipeline)
     interface, touches = plan.interface, Touches()
     preamble = list(checks.argument_checks(plan))
     infer_regions(plan)
+    check_nesting(plan)
     allocate(plan, touches)
     touched = checks.buffer_touches(plan, touches)
     work = _block(
@@ -124,13 +120,15 @@ class _Emitter:
         counter, loop = scope.counter, scope.loop
         hints = prefetches(self.plan, self.touches, scope)
         body = _guarded(counter.guards, _block(hints, self.inside(scope, inner)))
-        if not counter.var:
+        kind, var = kind_of(loop), counter.var
+        if kind.is_on_gpu and not var:  # even so it starts a kernel, or takes up a dimension
+            var = ir.Var(f"{scope.owner.body.func.name}.{loop.axis.name}", ir.INDEX)
+        if not var:
             return body
         start = index.subtract(counter.start, scope.warm_up)
         extent = index.add(counter.extent, scope.warm_up)
         is_free = counter.is_independent and not (scope.shares_storage or scope.reuses_memory)
-        kind = _ON_THE_CPU.get(loop.kind, loop.kind)
-        return make(ir.For(counter.var, start, extent, kind, body, is_free, loop.partition))
+        return make(ir.For(var, start, extent, kind, body, is_free, loop.partition))
 
 
 def _first_use(production: Production, level: Scope) -> Production | Nest | Scope:

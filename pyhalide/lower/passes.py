@@ -13,6 +13,10 @@ from pyhalide.lower.atomics import relax_atomics
 from pyhalide.lower.emit import build_loop_nest
 from pyhalide.lower.expand import drop_hints, expand_composites
 from pyhalide.lower.flatten import flatten_storage
+from pyhalide.lower.gpu.copies import insert_copies
+from pyhalide.lower.gpu.kernels import form_kernels
+from pyhalide.lower.gpu.nesting import has_gpu_loops
+from pyhalide.lower.gpu.on_cpu import gpu_loops_on_cpu
 from pyhalide.lower.halves import emulate_halves
 from pyhalide.lower.hoist import hoist_invariants
 from pyhalide.lower.interleave import interleave_stores
@@ -47,11 +51,17 @@ class Pass:
 
 LOOP_NEST = Pass(build_loop_nest)  # always first: it makes the program that the others rewrite
 
-_SCALAR_PASSES = (
+_ON_THE_CPU = Pass(gpu_loops_on_cpu, takes_program=True)
+
+_FLAT_PASSES = (
     Pass(flatten_storage, takes_program=True),
     Pass(expand_composites),
     Pass(remove_dead_allocations, optional=True),
     Pass(free_early, optional=True),
+)
+
+_SCALAR_PASSES = (
+    *_FLAT_PASSES,
     Pass(trim_loops, optional=True),
     Pass(overlap_async),
     Pass(partition_loops, optional=True),  # before anything copies a body
@@ -61,6 +71,7 @@ _SCALAR_PASSES = (
 
 VECTOR_PASSES = (
     Pass(relax_remainders, optional=True, takes_program=True),
+    _ON_THE_CPU,
     *_SCALAR_PASSES,
     Pass(accumulate_in_lanes, optional=True, takes_program=True),
     Pass(unroll_loops, optional=True),
@@ -72,12 +83,20 @@ VECTOR_PASSES = (
 )
 
 STRIP_PASSES = (
+    _ON_THE_CPU,
     Pass(drop_prefetches, optional=True),
     Pass(keep_short_loops_whole, optional=True),
     *_SCALAR_PASSES,
     Pass(relax_atomics, optional=True),
     Pass(form_strips, optional=True),
 )
+
+KERNEL_PASSES = (*_FLAT_PASSES, Pass(form_kernels), Pass(insert_copies, takes_program=True))
+
+
+def passes_for_reference(pipeline: graph.Pipeline) -> Sequence[Pass]:
+    """The reference runs GPU loops as a GPU would, whatever the target."""
+    return KERNEL_PASSES if has_gpu_loops(pipeline) else VECTOR_PASSES
 
 
 def with_probes(pipeline: graph.Pipeline, passes: Sequence[Pass]) -> Sequence[Pass]:

@@ -22,6 +22,7 @@ OwnPasses = Mapping[str, Rewrite | Sequence[Rewrite]]
 
 FIRST_PASS = "build_loop_nest"
 FAST_ENGINES = ("vm", "native")
+GPU = "gpu"  # names the passes that make kernels, as an engine's name does its own
 
 
 class Probe(NamedTuple):
@@ -47,12 +48,13 @@ class PassCrashed(Exception):
 
 
 def passes_for(engine: str) -> Passes:
-    return tuple(lowering.STRIP_PASSES if engine == "vm" else lowering.VECTOR_PASSES)
+    others = {"vm": lowering.STRIP_PASSES, GPU: lowering.KERNEL_PASSES}
+    return tuple(others.get(engine, lowering.VECTOR_PASSES))
 
 
 def with_own_passes(own: OwnPasses) -> dict[str, Passes]:
-    """Each fast engine's passes, with the user's after those that they name."""
-    known = [FIRST_PASS, *(step.name for e in FAST_ENGINES[::-1] for step in passes_for(e))]
+    """Each fast engine's passes and a GPU's, with the user's after those that they name."""
+    known = [FIRST_PASS, *(step.name for e in (*FAST_ENGINES[::-1], GPU) for step in passes_for(e))]
     added: dict[str, list[Pass]] = {}
     for name, given in own.items():
         if name not in known:
@@ -64,7 +66,7 @@ def with_own_passes(own: OwnPasses) -> dict[str, Passes]:
             *added.get(FIRST_PASS, ()),
             *(one for step in passes_for(engine) for one in (step, *added.get(step.name, ()))),
         )
-        for engine in FAST_ENGINES
+        for engine in (*FAST_ENGINES, GPU)
     }
 
 

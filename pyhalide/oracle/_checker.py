@@ -13,6 +13,7 @@ from pyhalide.oracle._blame import blame_for_algorithm, blame_for_lowering, blam
 from pyhalide.oracle._branches import holds
 from pyhalide.oracle._build import (
     FAST_ENGINES,
+    GPU,
     Build,
     PassCrashed,
     Passes,
@@ -48,8 +49,8 @@ class Checker:
     def check(self, cases: Cases, wants_progress: bool | None) -> None:
         report, pipeline = self.report, self.build.pipeline
         try:
-            for passes in self.passes.values():
-                self.build.program(passes)
+            for name in (*FAST_ENGINES, *[GPU] * self._has_kernels):
+                self.build.program(self.passes[name])
         except PassCrashed as error:
             fault = crash(pipeline, "", error)
             report.faults.append(
@@ -85,6 +86,10 @@ class Checker:
                     self._conclude(trial.case, checks, len(plans) - done)
                     break
 
+    @property
+    def _has_kernels(self) -> bool:
+        return bool(self.build.first.body.has & ir.Has.GPU_LOOP)
+
     def _plan(self, case: Case | tuple[graph.Region, RuledOut]) -> tuple[Trial, Estimate] | None:
         if not isinstance(case, Case):
             self._skip(*case)
@@ -109,6 +114,8 @@ class Checker:
         probes = (
             [REFERENCE, BACKWARDS] if self.build.first.body.has & ir.Has.ATOMIC else [REFERENCE]
         )
+        if self._has_kernels:
+            probes.append(Probe("reference", self.passes[GPU]))
         if self.is_thorough or cost.reference <= self.quick:
             engines = FAST_ENGINES if self.is_thorough or not self.engines else self.engines
             probes += (Probe("reference", self.passes[engine]) for engine in engines)

@@ -15,7 +15,14 @@ from pyhalide.api.storage import Storage
 from pyhalide.api.target import Target
 from pyhalide.engines.buffers import isolate
 from pyhalide.lower import lower
-from pyhalide.oracle._build import FAST_ENGINES, FIRST_PASS, apply_pass, compile_for, passes_for
+from pyhalide.oracle._build import (
+    FAST_ENGINES,
+    FIRST_PASS,
+    GPU,
+    apply_pass,
+    compile_for,
+    passes_for,
+)
 from pyhalide.oracle._subject import Subject
 from pyhalide.reference import run_program
 
@@ -23,9 +30,9 @@ _UNFLATTENED = (ir.Realize, ir.ProducerConsumer, ir.Provide, ir.Call, ir.Crop)
 
 
 def pass_names(engine: str = "native") -> tuple[str, ...]:
-    """The passes that make the code for "native" or "vm", in order."""
-    if engine not in FAST_ENGINES:
-        raise ValueError(f'The passes are those of "native" or of "vm", not {engine!r}.')
+    """The passes that make the code for "native", "vm" or "gpu", in order."""
+    if engine not in (*FAST_ENGINES, GPU):
+        raise ValueError(f'The passes are those of "native", "vm" or "gpu", not {engine!r}.')
     return (FIRST_PASS, *(step.name for step in passes_for(engine)))
 
 
@@ -35,10 +42,10 @@ def lower_to(
     """The program for a Func or Pipeline, as it stands after the pass called `name`."""
     seen = Subject(subject, target)
     pipeline = seen.pipeline(seen.frozen.bind_inputs(all_needed=False)[1])
-    for engine in ("native", "vm"):
+    for engine in ("native", "vm", GPU):
         if name in (names := pass_names(engine)):
             return lower(pipeline, passes_for(engine)[: names.index(name)])
-    choices = ", ".join(dict.fromkeys(pass_names("native") + pass_names("vm")))
+    choices = ", ".join(dict.fromkeys(pass_names("native") + pass_names("vm") + pass_names(GPU)))
     raise ValueError(f"There is no pass called {name!r}. The passes are {choices}.")
 
 
@@ -69,7 +76,7 @@ def _finished(program: ir.Program, engine: str) -> ir.Program:
     """After those of the remaining passes that the engine cannot do without."""
     needed = {"expand_composites", "overlap_async", "drop_hints", "unroll_loops", "vectorize_loops"}
     if any(isinstance(node, _UNFLATTENED) for node in ir.postorder(program.body)):
-        needed.add("flatten_storage")
+        needed |= {"gpu_loops_on_cpu", "flatten_storage"}
     for step in passes_for(engine):
         if step.name in needed:
             program = apply_pass(step, program)
@@ -81,10 +88,12 @@ def _program_of(body: ir.Stmt) -> ir.Program:
     nodes = list(ir.postorder(body))
     declaring = (ir.For, ir.LetStmt, ir.Allocate, ir.Realize)
     declared = {node.fields[0] for node in nodes if isinstance(node, declaring)}
+    for kernel in ir.find(body, ir.Kernel, ir.Has.KERNEL):
+        declared |= {*kernel.blocks, *kernel.threads, *kernel.shared}
     written = {node.fields[0] for node in nodes if isinstance(node, (ir.Store, ir.Provide))}
     boxes = (ir.Crop, ir.Span)
     written |= {node.fields[0] for node in nodes if isinstance(node, boxes) and node.writes}
-    using = (ir.Load, ir.Store, ir.Free, ir.Call, ir.Provide, ir.ProducerConsumer, *boxes)
+    using = (ir.Load, ir.Store, ir.Free, ir.Call, ir.Provide, ir.ProducerConsumer, ir.Sync, *boxes)
     buffers = []
     for symbol in dict.fromkeys(node.fields[0] for node in nodes if isinstance(node, using)):
         if symbol in declared:

@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 from pyhalide.reference import expressions, scalars
 from pyhalide.reference.poison import Poison
-from pyhalide.reference.races import ConcurrentLoop
+from pyhalide.reference.races import Concurrent
 from pyhalide.reference.storage import Storage
 
 
@@ -15,7 +15,7 @@ def _address(_, address):
 
 
 def _clash(loop, cell, value, is_atomic):
-    return f"race: an {'atomic ' * is_atomic}access in a {loop.loop.kind.value} loop"
+    return f"race: an {'atomic ' * is_atomic}access in a {loop.kind} loop"
 
 
 def _range(_, var, value):
@@ -28,7 +28,7 @@ _CHECKS = (
     (Storage, "_lost", lambda _, kind, *__: f"{kind}: garbage is read"),
     (Storage, "write", lambda storage, *_: storage.folds and "fold: a slot is claimed"),
     (Storage, "free", lambda _: "lifetime: memory is freed"),
-    (ConcurrentLoop, "clash", _clash),
+    (Concurrent, "clash", _clash),
     (scalars, "_exact", lambda node, _: not node.type.element.wraps and "overflow: arithmetic"),
     (scalars, "_overflow", lambda *_: "overflow: garbage is made"),
     (expressions, "_promise", lambda *_: "false_promise: unsafe_promise_clamped"),

@@ -1,0 +1,1 @@
+"""From GPU loops to kernels: the rules of nesting, the grid, memory, barriers and copies."""
