@@ -119,6 +119,8 @@ class IndexBounds:
         entangled = self._entangled(moving) if self._regroupings < _MOST_REGROUPINGS else None
         if isinstance(entangled, Extremum):
             return self._by_cases(total, entangled)
+        if not entangled and (host := self._clamped_quotient(moving)):
+            return self._within_quotient(total, host)
         ends = [total.plus(Linear(moving, 0), -1)] * 2
         for atom, k in moving.items():
             interval = self.of(atom)
@@ -142,6 +144,22 @@ class IndexBounds:
             return can_open and any(other is not atom and shared & other.vars for other in moving)
 
         return max(filter(is_entangled, moving), key=lambda atom: seniority(atom)[1], default=None)
+
+    def _clamped_quotient(self, moving: dict[Expr, int]) -> Div | None:
+        """One that the other terms cancel against, as in x + min(w - 8*x, 7) / 8."""
+        for atom, k in moving.items() if self._regroupings < _MOST_REGROUPINGS else ():
+            if isinstance(atom, Div) and k == 1 and atom.has & Has.CHOICE:
+                others = (other.vars for other in moving if other is not atom)
+                if (index.as_int(atom.b) or 0) > 0 and any(
+                    atom.vars & x & self._ranging for x in others
+                ):
+                    return atom
+        return None
+
+    def _within_quotient(self, total: Linear, atom: Div) -> Interval:
+        """r + n / c is (c*r + n) / c."""
+        whole = self._of_sum(linear(atom.a).plus(total.without(atom), value_range(atom.b)[0]))
+        return Interval(*(index.divide(end, atom.b) for end in whole))
 
     def _by_cases(self, total: Linear, atom: Extremum) -> Interval:
         k, rest = total.terms[atom], total.without(atom)

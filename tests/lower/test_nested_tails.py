@@ -99,3 +99,17 @@ def test_a_clamp_that_two_quotients_make_needless_needs_no_larger_input():
     image, out = hl.Buffer(np.array([4, 9], np.int32)), hl.Func()
     out[x] = hl.BoundaryConditions.repeat_edge(image)[(x - x / 4 * 4) / 2]
     assert stores(out, [11])[out.name()] == 11
+
+
+def test_a_tile_s_guard_limits_what_an_upsample_reads_three_levels_in():
+    image, guard = hl.Buffer(np.arange(12, dtype=np.uint8)), Tail.GuardWithIf
+    a, b, c, out = (hl.Func() for _ in range(4))
+    a[x] = image[x]
+    b[x] = a[x / 8] + a[x / 8 + 1]
+    c[x] = b[x]
+    out[x] = c[x] + c[x + 2]
+    out.split(x, x, xi, 64, guard)
+    c.compute_at(out, x).split(x, x, xi, 16, guard)
+    b.compute_at(c, x).split(x, x, xi, 16, guard).split(xi, xi, y, 8, guard)
+    a.compute_at(b, x).split(x, x, xi, 4, guard)
+    assert stores(out, [70])[out.name()] == 70
