@@ -49,7 +49,7 @@ INLINE int acquire(void) {{
   while (__atomic_test_and_set(&lock, __ATOMIC_ACQUIRE)) sched_yield();
   return 0;
 }}
-INLINE void relinquish(int *holder) {{ __atomic_clear(&lock, __ATOMIC_RELEASE); }}"""
+INLINE void relinquish(int *holder) {{ (void)holder; __atomic_clear(&lock, __ATOMIC_RELEASE); }}"""
 
 
 @dataclass
