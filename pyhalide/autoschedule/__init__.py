@@ -20,6 +20,7 @@ from pyhalide.api.running import Realizable
 from pyhalide.api.target import Target, get_jit_target_from_environment
 from pyhalide.autoschedule.costs import CostModel
 from pyhalide.autoschedule.cpu.formula import FORMULA
+from pyhalide.autoschedule.model import load_model
 from pyhalide.autoschedule.planner import Planner
 from pyhalide.autoschedule.settings import Settings, check_plugin, settings_for
 
@@ -70,4 +71,4 @@ def autoschedule(
 
 
 def _cost_model(settings: Settings) -> CostModel:
-    return FORMULA
+    return load_model(FORMULA, settings.weights_path) if settings.weights_path else FORMULA
