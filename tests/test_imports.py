@@ -41,6 +41,7 @@ TOOLS = [
     "replay",
     "fuzzing",
     "autoschedule",
+    "tuning",
     "cli",
     "__main__",
 ]

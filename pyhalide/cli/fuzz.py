@@ -5,15 +5,13 @@ Each distinct failure is shrunk and saved as a script. Run the same command agai
 
 from __future__ import annotations
 
-import math
-import re
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pyhalide.api.buffer import Buffer
-from pyhalide.cli.command import Outcome, UsageError, usable_engine, whole_number
+from pyhalide.cli.command import Outcome, UsageError, duration, usable_engine, whole_number
 from pyhalide.cli.loading import load
 from pyhalide.cli.source import add_source_arguments, source_from
 from pyhalide.cli.workers import add_worker_arguments, workers_from
@@ -65,25 +63,16 @@ def add_arguments(parser: ArgumentParser) -> None:
         help=f"when the folder has this many candidates; {_USUAL_COUNT} if there is no --seconds",
     )
     group.add_argument(
-        "--seconds", metavar="S", type=_duration, help="after this long, plus any shrinking"
+        "--seconds", metavar="S", type=duration, help="after this long, plus any shrinking"
     )
     group.add_argument(
         "--timeout",
         metavar="S",
-        type=_duration,
+        type=duration,
         default=120.0,
         help="the time for one candidate, of which the reference gets a quarter; by default 120",
     )
     add_worker_arguments(parser)
-
-
-def _duration(text: str) -> float:
-    try:
-        if 0 < (seconds := float(text)) < math.inf:
-            return seconds
-    except ValueError:
-        pass
-    raise ArgumentTypeError(f"{text!r} is not a positive number of seconds")
 
 
 def run(options: Namespace) -> Outcome:
@@ -132,8 +121,4 @@ def _plan(options: Namespace) -> Plan:
 
 
 def _usual_folder(options: Namespace) -> Path:
-    if options.pipeline is None:
-        return Path("fuzz-random")
-    source = source_from(options)
-    name = "-".join(dict.fromkeys(filter(None, (Path(source.path).stem, source.name))))
-    return Path("fuzz-" + re.sub(r"[^\w.-]", "_", name))
+    return Path(f"fuzz-{source_from(options).stem if options.pipeline else 'random'}")

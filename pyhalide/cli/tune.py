@@ -1,0 +1,112 @@
+"""Finds a fast schedule by timing candidates, and writes it as Python.
+
+It starts from the autoscheduler's, and retrains the cost model on what it measures. Run the same
+command again to go on.
+"""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from pyhalide.cli.command import Outcome, UsageError, duration, tell, usable_engine, whole_number
+from pyhalide.cli.completing import completed
+from pyhalide.cli.loading import load
+from pyhalide.cli.source import add_source_arguments, source_from
+from pyhalide.cli.workers import add_worker_arguments, workers_from
+
+EXAMPLES = """
+    pyhalide tune blur.py:blur --size 1920x1080
+    pyhalide tune blur.hlpipe --input photo.png --seconds 600 --jobs 8
+    pyhalide tune blur.hlpipe --input photo.png --threads 16 --scheduler tcp://scheduler:8786
+"""
+
+_USUAL_SECONDS = 120
+_MOST_THREADS = 256
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_source_arguments(parser)
+    parser.add_argument(
+        "--output",
+        metavar="FOLDER",
+        type=Path,
+        help="for the schedule and the samples; by default tune-NAME, after the pipeline",
+    )
+    parser.add_argument(
+        "--threads",
+        metavar="N",
+        type=whole_number(1, _MOST_THREADS),
+        help="to schedule for and to run on; by default as many as a pipeline gets here",
+    )
+    parser.add_argument(
+        "--weights", metavar="FILE", help="of the cost model to start from, in place of pyhalide's"
+    )
+    group = parser.add_argument_group("when to stop")
+    group.add_argument(
+        "--seconds",
+        metavar="S",
+        type=duration,
+        help=f"after about this long; {_USUAL_SECONDS} if there is no --count",
+    )
+    group.add_argument(
+        "--count",
+        metavar="N",
+        type=whole_number(1),
+        help="when the folder has this many candidates",
+    )
+    group.add_argument(
+        "--timeout",
+        metavar="S",
+        type=duration,
+        default=60.0,
+        help="the time for a candidate to compile, and as long for it to run; by default 60",
+    )
+    add_worker_arguments(parser)
+
+
+def run(options: Namespace) -> Outcome:
+    from pyhalide.autoschedule.cpu.formula import FORMULA
+    from pyhalide.autoschedule.model import load_model
+    from pyhalide.autoschedule.planner import Planner
+    from pyhalide.autoschedule.settings import Settings
+    from pyhalide.cli.tune_summary import outcome_of, watching
+    from pyhalide.errors import ScheduleError
+    from pyhalide.tuning.plan import Plan, Untunable
+    from pyhalide.tuning.tuner import opened
+    from pyhalide.workers import Unusable
+
+    usable_engine("vm" if options.scheduler else "native")
+    try:
+        weights = load_model(FORMULA, options.weights).weights
+    except ScheduleError as error:
+        raise UsageError(str(error)) from None
+    source = source_from(options)
+    loaded = completed(load(source))
+    assert loaded.sizes is not None
+    for note in loaded.notes:
+        tell(note)
+    try:
+        plan = Plan.of(
+            loaded.pipeline, loaded.sizes, options.threads or _threads(), options.timeout
+        )
+    except ValueError as error:
+        raise UsageError(f"Can't tune {source}: {error}") from None
+    planner = Planner(loaded.pipeline, None, Settings(parallelism=plan.threads), loaded.sizes)
+    seconds = options.seconds or (None if options.count else _USUAL_SECONDS)
+    try:
+        with opened(options.output or Path(f"tune-{source.stem}"), plan, planner, weights) as tuner:
+            try:
+                with workers_from(options) as workers, watching(tuner.records, seconds) as show:
+                    tuner.run(workers, options.count, seconds, show)
+            except KeyboardInterrupt:
+                return outcome_of(tuner, is_interrupted=True)
+            return outcome_of(tuner)
+    except (Unusable, Untunable) as error:
+        raise UsageError(str(error)) from None
+
+
+def _threads() -> int:
+    from pyhalide._fast.runtime import thread_count
+
+    return thread_count()

@@ -1,0 +1,1 @@
+"""Autotuning: search, compile, check, time, retrain, and repeat."""
