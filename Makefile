@@ -7,6 +7,7 @@ BENCH_FLAGS ?=
 CAMPAIGN_FLAGS ?= --programs 50000 --native 0.2 --halide 0.06
 SANITIZE_FLAGS ?= --programs 3000
 GRADIENT_FLAGS ?= --programs 500
+WEIGHTS_FLAGS ?=
 
 BIN := $(VENV)/bin
 STAMPS := $(VENV)/stamps
@@ -15,7 +16,7 @@ EXTENSION_SOURCES := $(filter-out %.so %/__pycache__,$(wildcard pyhalide/_fast/*
 EXPANDED := $(patsubst %.in,build/generated/%,$(filter %.pyx.in,$(EXTENSION_SOURCES)))
 TYPED := build/typed
 
-.PHONY: demo test campaign gradients sanitize planted lint bench screenshot build clean
+.PHONY: demo test campaign gradients sanitize planted weights lint bench screenshot build clean
 
 demo: build $(STAMPS)/demo.group
 	$(BIN)/python examples/sharpen.py
@@ -36,6 +37,10 @@ planted: build $(STAMPS)/test.group
 gradients: build $(STAMPS)/test.group
 	$(BIN)/python -m tests.autodiff.differences $(GRADIENT_FLAGS)
 
+# The cost model's weights. It takes over an hour, and goes on from where it was stopped.
+weights: build $(STAMPS)/weights.group
+	$(BIN)/python -m training all build/weights $(WEIGHTS_FLAGS)
+
 # mypy does not follow package_dir, so it gets a tree of links that is laid out as installed.
 lint: build $(STAMPS)/lint.group
 	$(BIN)/ruff format --check .
@@ -45,7 +50,8 @@ lint: build $(STAMPS)/lint.group
 	rm -rf $(TYPED) && mkdir -p $(TYPED)/pyhalide
 	cd $(TYPED)/pyhalide && ln -s ../../../pyhalide/* ../../../reference .
 	cd $(TYPED) && "$(abspath $(BIN))/mypy" --strict --cache-dir ../../.mypy_cache \
-		--config-file ../../pyproject.toml pyhalide ../../pytest_pyhalide.py ../../examples ../../benchmarks
+		--config-file ../../pyproject.toml pyhalide ../../pytest_pyhalide.py ../../examples ../../benchmarks \
+		../../training
 
 bench: build $(STAMPS)/bench.group
 	$(BIN)/python benchmarks/bench.py --engine native $(BENCH_FLAGS)

@@ -1,0 +1,1 @@
+"""Makes the weights that pyhalide ships, from timings of random pipelines."""

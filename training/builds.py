@@ -1,0 +1,89 @@
+"""A compiled schedule that another process can run with no pipeline, and its buffers."""
+
+from __future__ import annotations
+
+import math
+import pickle
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import pyhalide as hl
+from pyhalide import graph, ir
+from pyhalide.api.target import options_of
+from pyhalide.engines import native
+from pyhalide.engines.binding import Binding
+from pyhalide.engines.native_compiler import find_compiler
+from pyhalide.engines.variants import Variants
+from pyhalide.lower import VECTOR_PASSES, lower
+from pyhalide.lower.workspace import workspace
+
+MOST_BYTES = 160 << 20  # of a pipeline's inputs, or of its output
+
+_LONGEST_C = 150_000  # characters, which take about a second to compile
+_BLOCK = 1 << 20  # bytes of noise, which is repeated
+_ALIGNMENT = 128
+
+Extents = Mapping[str, list[int]]  # of each input and of the output, by name
+
+
+@dataclass(frozen=True)
+class Build:
+    """A shared library, and a pickled Program with no body that says how to call it."""
+
+    library: bytes
+    interface: bytes
+    extents: Extents
+
+    def loaded(self) -> Callable[[], object]:
+        program: ir.Program = pickle.loads(self.interface)
+        with TemporaryDirectory() as folder:
+            path = Path(folder, "pipeline.so")
+            path.write_bytes(self.library)
+            binding = Binding(program, native._load(path, ()))
+        inputs = [one.array for one in program.buffers if not one.is_output]
+        return partial(binding.run, _arguments(inputs, program.requests[0].array, self.extents))
+
+
+def build(scheduled: hl.Pipeline, extents: Extents) -> Build | None:
+    """What a first `realize` would compile, unless that would take long. It is run once."""
+    pipeline = scheduled._runner.frozen().pipeline(((), *options_of(None)))
+    arguments = _arguments(list(pipeline.inputs), pipeline.outputs[0], extents)
+    with workspace():
+        program = lower(Variants(pipeline).choose(arguments, "native").pipeline, VECTOR_PASSES)
+        source = native.source_of(program)
+    if len(source.text) > _LONGEST_C:
+        return None
+    kernel, library = native._build(source, find_compiler(), native._host(), program.relaxed_floats)
+    Binding(program, kernel).run(arguments)  # only here can a failure say what it is
+    return Build(library, pickle.dumps(replace(program, body=ir.NOTHING, touched={})), extents)
+
+
+def _arguments(inputs: list[ir.Array], output: ir.Array, extents: Extents) -> graph.Arguments:
+    views, start = {}, 0
+    for array in (output, *inputs):
+        dtype, shape = array.types[0].dtype, extents[array.name]
+        arena = _arena("output" if array is output else "float" if dtype.kind == "f" else "integer")
+        data = np.ndarray(shape, dtype, arena, start, order="F")
+        views[array] = (graph.View(data, (0,) * len(shape)),)
+        start += 0 if array is output else math.ceil(data.nbytes / _ALIGNMENT) * _ALIGNMENT
+    request = graph.Region((0,) * output.dimensions, tuple(extents[output.name]))
+    return graph.Arguments(views, {output: request}, {})
+
+
+@cache
+def _arena(kind: str) -> NDArray[Any]:
+    """Every pipeline uses the same noise, so that a timing waits for no buffer to be filled."""
+    dice, blocks = np.random.default_rng(0), MOST_BYTES // _BLOCK + 1
+    noise = (
+        dice.random(_BLOCK // 4, np.float32).tobytes() if kind == "float" else dice.bytes(_BLOCK)
+    )
+    arena = np.asarray(hl.Buffer(hl.UInt(8), [_BLOCK, blocks]))
+    arena[...] = np.frombuffer(noise, np.uint8)
+    return arena.reshape(-1)

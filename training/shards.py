@@ -1,0 +1,120 @@
+"""A folder with a shard for each pipeline: first its compiled batch, and then its samples.
+
+Each file appears in one step, so either phase can be stopped at any moment and run again.
+"""
+
+from __future__ import annotations
+
+import pickle
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from pyhalide.autoschedule.costs import CostModel
+from pyhalide.autoschedule.cpu.formula import FORMULA
+from pyhalide.autoschedule.model import load_model
+from pyhalide.autoschedule.model.samples import Sample, dump_samples, load_samples
+from pyhalide.workers import Child, Crashed, local_workers, write_whole
+from training.drawing import Entry, draw_batch
+from training.measuring import measure
+
+_COMPILED, _TIMED = ".compiled", ".json"
+_SECONDS_TO_COMPILE, _SECONDS_TO_TIME = 300, 15
+_PAUSE = 0.5  # seconds to wait for other processes to finish
+
+
+def is_held_out(seed: int) -> bool:
+    return seed % 10 == 9
+
+
+def compile_shards(folder: Path, seeds: Iterable[int], weights: Path | None, jobs: int) -> None:
+    """Schedules are drawn with those weights, or else with the untrained formula."""
+    folder.mkdir(parents=True, exist_ok=True)
+    begun = {*seeds_in(folder, _COMPILED), *seeds_in(folder, _TIMED)}
+    with local_workers(jobs) as workers:
+        wanted = (seed for seed in seeds if seed not in begun)
+        for future in [workers.submit(_compile, folder, seed, weights) for seed in wanted]:
+            workers.result(future)
+
+
+def time_shards(folder: Path, seconds: float, most_load: float) -> int:
+    """Gives how many are left. It times a batch again if others used over `most_load` cores."""
+    deadline = time.monotonic() + seconds
+    left = sorted({*seeds_in(folder, _COMPILED)} - {*seeds_in(folder, _TIMED)}, reverse=True)
+    with Child(_SECONDS_TO_TIME) as child:
+        while left and time.monotonic() < deadline:
+            try:
+                is_done = child.call(_time, folder, left[-1], most_load)
+            except Crashed as crash:
+                print(f"Pipeline {left[-1]} could not be timed: {crash}")
+                samples = (entry.sample for entry in _batch(folder, left[-1]))
+                _keep(folder, left[-1], [replace(one, failure=str(crash)) for one in samples])
+                is_done = True
+            if is_done:
+                left.pop()
+            else:
+                time.sleep(_PAUSE)
+    return len(left)
+
+
+def read_shards(folder: Path) -> dict[int, list[Sample]]:
+    """The samples that have times, by the seed of their pipeline."""
+    shards = {}
+    for seed in seeds_in(folder, _TIMED):
+        path = _path(folder, seed, _TIMED)
+        try:
+            shards[seed] = [one for one in load_samples(path.read_bytes(), FORMULA) if one.seconds]
+        except ValueError as error:
+            raise SystemExit(f"Can't use {path}: {error} Remove it to collect it again.") from None
+    return shards
+
+
+def seeds_in(folder: Path, suffix: str) -> list[int]:
+    return sorted(int(path.stem) for path in folder.glob(f"[0-9]*{suffix}"))
+
+
+def _path(folder: Path, seed: int, suffix: str) -> Path:
+    return folder / f"{seed:05}{suffix}"
+
+
+def _compile(child: Child, folder: Path, seed: int, weights: Path | None) -> None:
+    try:
+        batch = child.call(_draw, seed, weights, seconds=_SECONDS_TO_COMPILE)
+    except Crashed as crash:
+        print(f"Pipeline {seed} could not be compiled: {crash}")
+        batch = []
+    for failure in filter(None, (entry.sample.failure for entry in batch)):
+        print(f"A schedule of pipeline {seed} failed: {failure}")
+    if not any(entry.build for entry in batch):
+        return _keep(folder, seed, [entry.sample for entry in batch])
+    draft = _path(folder, seed, ".partial")
+    draft.write_bytes(pickle.dumps(batch))
+    draft.replace(_path(folder, seed, _COMPILED))
+
+
+def _draw(seed: int, weights: Path | None) -> list[Entry]:
+    return draw_batch(seed, _model(weights))
+
+
+@cache
+def _model(weights: Path | None) -> CostModel:
+    return load_model(FORMULA, weights) if weights else FORMULA
+
+
+def _batch(folder: Path, seed: int) -> list[Entry]:
+    batch: list[Entry] = pickle.loads(_path(folder, seed, _COMPILED).read_bytes())
+    return batch
+
+
+def _time(folder: Path, seed: int, most_load: float) -> bool:
+    samples, load = measure(_batch(folder, seed))
+    if load <= most_load:
+        _keep(folder, seed, samples)
+    return load <= most_load
+
+
+def _keep(folder: Path, seed: int, samples: Sequence[Sample]) -> None:
+    write_whole(_path(folder, seed, _TIMED), dump_samples(samples, FORMULA))
+    _path(folder, seed, _COMPILED).unlink(missing_ok=True)
