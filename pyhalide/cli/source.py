@@ -1,4 +1,4 @@
-"""The options that name a pipeline and its arguments."""
+"""The options that name a pipeline and its arguments, as data that any process can load."""
 
 from __future__ import annotations
 
@@ -7,31 +7,22 @@ import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from pyhalide.cli.command import UsageError
 
 Named = tuple[str, str]
 
 
-class Size(NamedTuple):
-    """Both tuples start with x, and may stop short."""
-
-    name: str
-    extents: tuple[int, ...]
-    mins: tuple[int, ...]
-
-
 @dataclass(frozen=True)
 class Source:
-    """It holds paths as they were typed. An empty name was left out."""
+    """It pickles and hashes, and holds paths as they were typed. An empty name was left out."""
 
     path: str
     name: str = ""
     inputs: tuple[Named, ...] = ()
     archive: str | None = None
     params: tuple[Named, ...] = ()
-    sizes: tuple[Size, ...] = ()
+    sizes: tuple[tuple[str, tuple[int, ...]], ...] = ()
     converts: bool = False
     allowed_externs: tuple[str, ...] = ()
     allowed_files: tuple[str, ...] = ()
@@ -65,9 +56,8 @@ def add_source_arguments(parser: ArgumentParser, *, optional: bool = False) -> N
         metavar="[NAME=]PATH",
         action="append",
         default=[],
-        type=_input_path,
-        help="an image or .npy file for an input, or for an output that is updated in place; the "
-        "name is needed if there are several",
+        type=named_path,
+        help="an image or .npy file for an input; the name is needed if there are several",
     )
     group.add_argument(
         "--inputs",
@@ -89,7 +79,7 @@ def add_source_arguments(parser: ArgumentParser, *, optional: bool = False) -> N
         action="append",
         default=[],
         type=_named_size,
-        help="the size of the outputs, or of one, x first: 640x480x3, or with mins, 64x48+1+1",
+        help="the size of the outputs, or of one, x first: 640x480x3",
     )
     group.add_argument(
         "--convert",
@@ -117,7 +107,7 @@ def source_from(options: Namespace) -> Source:
     parts = re.fullmatch(r"(.*\.py):([^/]*)", options.pipeline, re.IGNORECASE | re.DOTALL)
     path, name = parts.groups() if parts else (options.pipeline, "")
     for flag in ("input", "param", "size"):
-        names = [name for name, *_ in getattr(options, flag)]
+        names = [name for name, _ in getattr(options, flag)]
         for repeated in (name for name in names if names.count(name) > 1):
             if repeated or flag != "size":
                 raise UsageError(f"--{flag} is given twice for {repeated or 'no name'}.")
@@ -143,10 +133,6 @@ def named_path(text: str) -> Named:
     return name, os.path.expanduser(path)
 
 
-def _input_path(text: str) -> Named:
-    return ("", text) if os.path.isfile(text) else named_path(text)
-
-
 def _assignment(text: str) -> Named:
     name, equals, value = text.partition("=")
     if not name or not equals:
@@ -154,12 +140,9 @@ def _assignment(text: str) -> Named:
     return name, value
 
 
-def _named_size(text: str) -> Size:
+def _named_size(text: str) -> tuple[str, tuple[int, ...]]:
     name, _, size = text.rpartition("=")
-    number = "[0-9]{1,10}"
-    parts = re.fullmatch(f"({number}(?: *[xX,] *{number})*)((?:[+-]{number})*)", size.strip())
-    if parts:
-        extents, mins = (tuple(map(int, re.findall("-?[0-9]+", one))) for one in parts.groups())
-        if len(mins) <= len(extents):
-            return Size(name, extents, mins)
-    raise ArgumentTypeError(f"{size!r} is not a size such as 640x480 or 640x480+1+1")
+    extents = [extent.strip() for extent in re.split("[xX,]", size)]
+    if not all(re.fullmatch("[0-9]{1,10}", extent) for extent in extents):
+        raise ArgumentTypeError(f"{size!r} is not a size such as 640x480")
+    return name, tuple(map(int, extents))
