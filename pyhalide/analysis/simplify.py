@@ -121,6 +121,10 @@ def _simple_value(node: Expr, children: list[Expr]) -> Expr:
             return _INDEX_COMPARISONS[type(node)](*children)
         if compares_coordinates(*children):
             return _INDEX_COMPARISONS[type(node)](*map(as_index, children))
+    elif isinstance(node, ir.Mod) and compares_coordinates(*children):
+        # Unrolling settles the phase of a position, wherever that is used.
+        if (phase := index.as_int(index.modulo(*map(as_index, children)))) is not None:
+            return ir.const(node.type, phase)
     elif isinstance(node, ir.Not) and children[0].has & Has.CHOICE:
         return index.negate(children[0])
     elif index.is_likely(node) and node.type is ir.BOOL:

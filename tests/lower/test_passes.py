@@ -271,3 +271,11 @@ def test_a_producer_is_not_computed_for_lanes_whose_stores_are_masked():
     out.split(x, xo, xi, 4, hl.TailStrategy.PredicateStores).vectorize(xi)
     source.compute_at(out, xo)
     assert stores(out, [5])[source.name()] == 5
+
+
+def test_unrolling_settles_a_phase_that_is_used_as_data():
+    image, out = hl.Buffer(np.arange(8, dtype=np.uint16) * 999), hl.Func()
+    out[x] = image[x / 4] >> hl.u16(x % 4 * 2)
+    out.align_bounds(x, 4).split(x, xo, xi, 4, hl.TailStrategy.RoundUp).unroll(xi)
+    assert not ir.find(program_after(out, "unroll_loops").body, ir.Mod)
+    assert stores(out, [8])[out.name()] == 8

@@ -14,6 +14,7 @@ from pyhalide.codegen.c.nodes import Instruction, Saturate
 from pyhalide.codegen.c.ranges import Shift, as_shift, constant_of, holds, lane_range, never_wraps
 from pyhalide.codegen.c.target import Target
 from pyhalide.ir import INT8, INT16, UINT8, UINT16, Expr, Op, Type
+from pyhalide.ir.building import cast, either, shl
 from pyhalide.ir.fixed_point import EXPANSIONS
 
 _SMALL = (UINT8, INT8, UINT16, INT16)
@@ -41,6 +42,8 @@ class Idioms:
                 return self._packed(value, node.type.element)
             case ir.Add() | ir.Sub() if node.type.element in _SMALL:
                 return self._intrinsic(node)
+            case ir.Add() if node.type.bits == 32 and not _fits_16_bits(node):
+                return self._two_products(node)
         return None
 
     def _as(self, type_: Type, *operands: Expr) -> tuple[Expr, ...] | None:
@@ -75,6 +78,23 @@ class Idioms:
         if EXPANSIONS[op](node.type, a, b) is not node:
             return None
         return self._apply(_MNEMONICS[op].get(node.type.element), node.type.element, a, b)
+
+    def _two_products(self, node: ir.Add) -> Expr | None:
+        """vpmaddwd multiplies neighbouring lanes of 16 bits, and adds each two."""
+        match node:
+            case ir.Add(ir.Mul() as first, ir.Mul() as second):
+                rest = None
+            case ir.Add(ir.Add(rest, ir.Mul() as first), ir.Mul() as second):
+                pass
+            case _:
+                return None
+        if not (factors := self._as(INT16, *first.children, *second.children)):
+            return None
+        a, b, c, d = factors
+        if isinstance(a, ir.Broadcast) != isinstance(c, ir.Broadcast):
+            c, d = d, c
+        both = Instruction(node.type, "vpmaddwd", (_zipped(a, c, node), _zipped(b, d, node)))
+        return ir.Add(in_type(self._form(rest), node.type), both) if rest else both
 
     def _shifted(self, shift: Shift, node: Expr) -> Expr | None:
         match shift:
@@ -122,6 +142,20 @@ class Idioms:
                     form = Saturate(INT16.with_lanes(form.type.lanes), form)
                 return Saturate(type_.with_lanes(form.type.lanes), form)
         return None
+
+
+def _fits_16_bits(node: Expr) -> bool:
+    return any(holds(type_, lane_range(node)) for type_ in (INT16, UINT16))
+
+
+def _zipped(low: Expr, high: Expr, like: Expr) -> Expr:
+    """Two vectors of 16 bits as the halves of one of 32."""
+    type_, lanes = like.type, like.type.lanes
+    if isinstance(low, ir.Broadcast) and isinstance(high, ir.Broadcast):
+        halves = [cast(type_.element, in_type(x.value, UINT16)) for x in (low, high)]
+        return ir.Broadcast(either(halves[0], shl(halves[1], 16)), lanes)
+    picks = tuple(lane + side for lane in range(lanes) for side in (0, lanes))
+    return ir.Reinterpret(type_, ir.Shuffle((low, high), picks))
 
 
 def _saturated_to(type_: Type, node: Expr) -> Expr | None:

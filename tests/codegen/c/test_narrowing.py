@@ -1,7 +1,7 @@
 """Arithmetic that is written in wide integers keeps its values in narrow lanes and x86's idioms."""
 
 import random
-from functools import cache
+from functools import cache, reduce
 
 import numpy as np
 import pytest
@@ -44,6 +44,11 @@ def widened(narrow, wide):
     return [cast(wide, leaf) for leaf in LEAVES[narrow]]
 
 
+def weighted(*terms):
+    products = (ir.Mul(x, const(INT32, (-700) ** (n % 2) * 9)) for n, x in enumerate(terms))
+    return reduce(ir.Add, products)
+
+
 IDIOMS = [
     ("vpaddusb", saturated(UINT8, ir.Add(*widened(UINT8, INT32)))),
     ("vpsubusw", saturated(UINT16, ir.Sub(*widened(UINT16, INT32)))),
@@ -60,6 +65,8 @@ IDIOMS = [
     ("vpsubusb", intrinsic(Op.SATURATING_SUB, *LEAVES[UINT8])),
     ("vpsubsw", intrinsic(Op.SATURATING_SUB, *LEAVES[INT16])),
     ("vpavgb", intrinsic(Op.ROUNDING_HALVING_ADD, *LEAVES[UINT8])),
+    ("vpmaddwd", ir.Add(*(ir.Mul(*widened(type_, INT32)) for type_ in (INT16, INT8)))),
+    ("vpmaddwd", weighted(*widened(INT16, INT32), *widened(UINT8, INT32))),
     ("pack", saturated(UINT8, ir.Mul(*widened(INT16, INT32)))),
     ("pack", saturated(UINT16, ir.Mul(*widened(INT16, INT32)))),
 ]
