@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -129,8 +130,12 @@ class Expressions:
 
     def _emit(self, root: Expr) -> Any:
         values = self._values
-        for node in postorder(root, done=values):
+        nodes = list(postorder(root, done=values))
+        uses = Counter(x for node in nodes for x in set(node.children) if isinstance(x, Load))
+        for node in nodes:
             values[node] = self._node(node, [values[child] for child in node.children])
+            if uses[node] > 1 and isinstance(values[node], Vector):
+                values[node] = self._vectors.kept(values[node])
             if node.has & Has.LOAD:
                 own = frozenset((node.memory,) if isinstance(node, Load) else ())
                 self._note_reads(node, own.union(*(self._reads.get(x, ()) for x in node.children)))

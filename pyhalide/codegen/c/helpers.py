@@ -91,6 +91,13 @@ def instruction(unit: Unit, mnemonic: str, element: Type, width: int) -> str:
     return inline(unit, f"{mnemonic}_{name}", name, f"{name} a, {name} b", body)
 
 
+def opaque(unit: Unit, element: Type, width: int) -> str:
+    """For AVX: a register, with where it came from hidden from gcc."""
+    name = unit.type(element, width)
+    body = unless_clang('  __asm__("" : "+v"(a)); return a;', "  return a;")
+    return inline(unit, f"keep_{name}", name, f"{name} a", body)
+
+
 def magnitude(unit: Unit, element: Type, width: int) -> str:
     """For x86: the absolute values of integers."""
     name = unit.type(element, width)

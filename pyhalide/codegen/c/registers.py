@@ -197,6 +197,13 @@ class Registers:
         pairs = self.shuffle(parts, [i + k for i in range(count) for k in (0, count)])
         return self.reinterpret(pairs, element.with_bits(2 * element.bits))._replace(lanes=lanes)
 
+    def kept(self, loaded: Vector) -> Vector:
+        """The same lanes. gcc would sooner load them again for each use than hold a register."""
+        if not self.target.has_avx:
+            return loaded
+        function = helpers.opaque(self.unit, loaded.element, loaded.width)
+        return self.map(loaded.element, f"{function}({{0}})", loaded)
+
     def spill(self, vector: Vector) -> str:
         """An array of the lanes, on the stack."""
         name = self.unit.fresh("lanes")
