@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 from table import compare, options
-from turns import Job, Side, import_side
+from turns import INPUTS, Job, Side, import_side
 from workloads import WORKLOADS, Array, Data
 
 
@@ -41,6 +41,7 @@ class Sized:
         if side.module == "numpy":
             return job
         hl, target = import_side(side, scratch)
+        INPUTS.append(data)
         pipeline, buffer = workload.build(hl, data), hl.Buffer(output)
         return job._replace(run=lambda: pipeline.realize(buffer, target))
 

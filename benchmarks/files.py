@@ -18,9 +18,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from table import compare, options
-from turns import Job, Side, agreeing, import_side
-
-_INPUTS: list[Any] = []  # Halide's ImageParam does not keep an array alive
+from turns import INPUTS, Job, Side, agreeing, import_side
 
 
 @dataclass(frozen=True)
@@ -41,10 +39,10 @@ class File:
                 continue
             if declared.is_buffer():
                 handle = hl.ImageParam(declared.type(), declared.dimensions(), name)
-                _INPUTS.append(hl.Buffer(value))
+                INPUTS.append(hl.Buffer(value))
             else:
                 handle = hl.Param(declared.type(), name)
-            handle.set(_INPUTS[-1] if declared.is_buffer() else value.item())
+            handle.set(INPUTS[-1] if declared.is_buffer() else value.item())
             given[name] = handle.parameter()
         pipeline = hl.deserialize_pipeline(str(self.path), given)
         count = sum(key.startswith("out_") for key in data)

@@ -35,6 +35,9 @@ PATIENCE = 4  # how many times longer than asked the turns may go on, if times d
 SETTLED_TURNS, SETTLED_WITHIN = 3, 0.02
 
 
+INPUTS: list[Any] = []  # Halide's ImageParam does not keep an array alive
+
+
 class BenchError(Exception):
     """A side crashed, raised or gave a wrong answer."""
 
