@@ -12,5 +12,9 @@
 #pragma GCC diagnostic ignored "-Wtautological-compare"
 #pragma GCC diagnostic ignored "-Wtype-limits"
 #pragma GCC diagnostic ignored "-Warray-bounds"
+#ifndef __clang__
+/* The interior of a loop may have no iterations, and then its indices need make no sense. */
+#pragma GCC diagnostic ignored "-Waggressive-loop-optimizations"
+#endif
 
 #define UNUSED __attribute__((unused))
