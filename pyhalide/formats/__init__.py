@@ -18,13 +18,13 @@ from pyhalide.formats.read_parameters import read_parameters
 from pyhalide.formats.reading import read_pipeline
 from pyhalide.formats.schema import Record
 from pyhalide.formats.writing import write_pipeline
+from pyhalide.ir import Location
 
 __all__ = ["deserialize_parameters", "deserialize_pipeline", "serialize_pipeline"]
 
 _Path = str | os.PathLike[str]
 _Parameters = dict[str, Parameter]
 _LONGEST_CAUSE = 400
-_LARGEST_FILE = 2**31 - 1  # that a FlatBuffer can be
 
 
 # fmt: off
@@ -55,7 +55,8 @@ def serialize_pipeline(
     if not isinstance(pipeline, Pipeline) and hasattr(pipeline, "output_buffers"):
         pipeline = Pipeline(pipeline)
     snapshot = expect(Pipeline, pipeline)._runner.frozen().snapshot
-    with _in_one_line("write the pipeline" + ("" if filename is None else f" to {filename}")):
+    task = "write the pipeline" + ("" if filename is None else f" to {filename}")
+    with _in_one_line(task, caller()):
         record, parameters = write_pipeline(snapshot)
         data = encode(record)
         if filename is None:
@@ -80,7 +81,7 @@ def deserialize_pipeline(
     """
     if isinstance(allow_externs, str) or isinstance(allow_files, (str, os.PathLike)):
         raise TypeError("allow_externs and allow_files are lists, even of one name.")
-    with _opened(data if filename is None else filename) as record:
+    with _opened(data if filename is None else filename, caller()) as record:
         return read_pipeline(record, user_params, allow_externs, allow_files)
 
 
@@ -88,7 +89,7 @@ def deserialize_parameters(
     data: bytes | _Path | None = None, *, filename: _Path | None = None
 ) -> _Parameters:
     """A new Parameter for each that some bytes or a file declare, by name."""
-    with _opened(data if filename is None else filename) as record:
+    with _opened(data if filename is None else filename, caller()) as record:
         return read_parameters(record, {})
 
 
@@ -103,31 +104,29 @@ def _require_flatbuffers() -> None:
 
 
 @contextmanager
-def _opened(source: object) -> Iterator[Record]:
+def _opened(source: object, location: Location) -> Iterator[Record]:
     _require_flatbuffers()
-    from pyhalide.formats.decoding import decode
+    from pyhalide.formats.decoding import decode, read_file
 
     if isinstance(source, (bytes, bytearray, memoryview)):
-        with _in_one_line("load the pipeline"):
+        with _in_one_line("load the pipeline", location):
             yield decode(bytes(source))
     elif isinstance(source, (str, os.PathLike)):
-        with _in_one_line(f"load {os.fspath(source)}"):
-            if os.path.getsize(source) > _LARGEST_FILE:
-                raise Unfit("it is not a .hlpipe file, since it has more than 2 GiB.")
-            yield decode(Path(source).read_bytes())
+        with _in_one_line(f"load {os.fspath(source)}", location):
+            yield decode(read_file(source))
     else:
         raise TypeError(f"Expected bytes or the name of a file, not {type(source).__name__}.")
 
 
 @contextmanager
-def _in_one_line(task: str) -> Iterator[None]:
-    """The API's remedies speak of Python that a file's user never wrote, so they are dropped."""
+def _in_one_line(task: str, location: Location) -> Iterator[None]:
+    """Drops the API's `location` and remedy, which are of Python that a file's user never wrote."""
     try:
         yield
     except (Unfit, HalideError, OSError) as error:
         cause = f"{error.strerror}." if isinstance(error, OSError) else str(error)
         if isinstance(error, HalideError):
-            cause = cause.removeprefix(f"{caller()}: ").partition("\n")[0]
+            cause = cause.removeprefix(f"{location}: ").partition("\n")[0]
         cause = cause if len(cause) <= _LONGEST_CAUSE else f"{cause[:_LONGEST_CAUSE]}..."
         text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in f"Can't {task}: {cause}")
         raise HalideError(text) from None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from typing import Any
 
@@ -13,13 +14,31 @@ from pyhalide.formats.schema import ENUMS, FORMAT_VERSION, SCALARS, TABLES, UNIO
 
 _FLAGS = {name: getattr(number_types, f"{kind}Flags") for name, kind in SCALARS.items()}
 _WORD = 4
+_LARGEST_FILE = 2**31 - 1  # that a FlatBuffer can be
+_FARTHEST_ROOT = 4096
 _BYTES_PER_TABLE = 16  # about, for weighing text and data against tables
+
+
+def read_file(path: str | os.PathLike[str]) -> bytes:
+    """Another kind of file is refused by its first bytes, since it may be huge or endless."""
+    with open(path, "rb") as file:
+        _check_head(head := file.read(2 * _WORD))
+        if os.fstat(file.fileno()).st_size > _LARGEST_FILE:
+            raise Unfit("it is not a .hlpipe file, since it has more than 2 GiB.")
+        return head + file.read()
+
+
+def _check_head(data: bytes) -> None:
+    """Halide writes no identifier. But a FlatBuffer is built backwards, so its root comes early."""
+    if len(data) < 2 * _WORD:
+        raise Unfit(f"it is truncated: it has only {len(data)} bytes.")
+    if not _WORD <= int.from_bytes(data[:_WORD], "little") <= _FARTHEST_ROOT:
+        raise Unfit(f"it is not a .hlpipe file: it starts with {data[: 2 * _WORD]!r}.")
 
 
 def decode(data: bytes) -> Record:
     """The Pipeline in a file, in time and memory that are linear in its size."""
-    if len(data) < 2 * _WORD:
-        raise Unfit(f"it is truncated: it has only {len(data)} bytes.")
+    _check_head(data)
     decoder = _Decoder(data)
     root = decoder.follow(0)
     _check_version(decoder, root)
@@ -55,8 +74,8 @@ class _Decoder:
     def _require(self, at: int, size: int) -> None:
         if at < 0 or at + size > len(self._data):
             raise Unfit(
-                f"it is truncated or corrupt, or is not a .hlpipe file: it has {len(self._data)} "
-                f"bytes, but refers to byte {at + size}."
+                f"it is truncated or corrupt: it has {len(self._data)} bytes, but refers to byte "
+                f"{at + size}."
             )
 
     def _claim(self, size: int) -> None:

@@ -70,7 +70,8 @@ def _screen(record: Record, externs: set[str]) -> None:
         if record.name.endswith("promise_clamped"):
             raise Unfit("Halide would trust its promises, where pyhalide clamps")
     elif record.table == "Func":
-        if record.extern_function_name not in {"", "halide_buffer_copy", *externs}:
+        # Not even halide_buffer_copy, which takes the address of a table of functions.
+        if record.extern_function_name not in {"", *externs}:
             raise Unfit(f"it calls the native function {record.extern_function_name!r}")
     elif record.table == "Buffer":
         strides = [side.stride for side in record.dims]

@@ -17,7 +17,6 @@ from pyhalide.api.externs import NameMangling
 from pyhalide.api.func import func_of
 from pyhalide.api.references import components_of
 from pyhalide.api.sources import DomainSource, Sources
-from pyhalide.api.state import FuncState
 from pyhalide.api.types import public_type
 from pyhalide.api.variables import Var
 from pyhalide.formats.limits import (
@@ -27,6 +26,7 @@ from pyhalide.formats.limits import (
     check_count,
     damaged,
 )
+from pyhalide.formats.promises import with_clamps
 from pyhalide.formats.read_expressions import Expressions, invariant_in
 from pyhalide.formats.read_parameters import image_param
 from pyhalide.formats.read_symbols import Symbols, checked_var_name
@@ -128,7 +128,7 @@ class Definer:
     def _stage(self, record: Record, index: int) -> graph.Stage:
         stage = self._update(record) if index else self._pure(record)
         # The order of the loops has been judged with the promises, which a clamp would hide.
-        definition = _without_promises(stage.definition)
+        definition = with_clamps(stage.definition, self._symbols.promises)
         return graph.Stage(definition, definition, stage.schedule)
 
     def _scope(self) -> dict[str, ir.Var]:
@@ -196,45 +196,3 @@ class Definer:
             self._rvars[key] = graph.ReductionVar(ir.Var(checked_var_name(name)), low, extent)
             self._bound_sources |= sources_of(*bounds)
         return self._rvars[key]
-
-
-def _without_promises(definition: graph.Definition) -> graph.Definition:
-    """Clamps what the file only promises to be in range, since memory safety would rest on that.
-
-    A predicate gets the plain value, outside its reads: rfactor guards a tail by testing whether
-    the promise holds.
-    """
-    if not any(root.has & ir.Has.PROMISE for root in definition.expressions):
-        return definition
-
-    def is_promise(node: ir.Expr) -> bool:
-        return isinstance(node, ir.Intrinsic) and node.op is ir.Op.UNSAFE_PROMISE_CLAMPED
-
-    def clamp(node: Any) -> Any:
-        if not is_promise(node):
-            return node
-        value, low, high = node.args
-        return value if value.type.is_bool else ir.Max(ir.Min(value, high), low)
-
-    def clamped(root: ir.Expr) -> Any:
-        return ir.rewrite(root, clamp, only_where=ir.Has.PROMISE)
-
-    def plain(node: ir.Expr, children: list[ir.Expr]) -> Any:
-        return children[0] if is_promise(node) else ir.rebuild(node, children)
-
-    test = ir.transform(definition.predicate, plain, lambda node: not isinstance(node, ir.Call))
-    return replace(
-        definition,
-        args=tuple(map(clamped, definition.args)),
-        values=tuple(map(clamped, definition.values)),
-        predicate=clamped(test),
-    )
-
-
-def producers_of(state: FuncState) -> set[FuncState]:
-    """The other Funcs that it reads."""
-    stages = (variant for stage in state.plan.stages for variant in stage.variants)
-    read: set[object] = {call.array for stage in stages for call in stage.definition.calls}
-    read.update(state.extern.arguments if state.extern else ())
-    funcs = (source for source in state.sources if isinstance(source, FuncState))
-    return {func for func in funcs if func.array in read and func is not state}

@@ -14,9 +14,17 @@ from pyhalide.api.references import site_in
 from pyhalide.api.sources import ArraySource, Source
 from pyhalide.api.types import public_type
 from pyhalide.formats.calls import FUNCTIONS
-from pyhalide.formats.limits import Nested, Unfit, damaged, unnested, unsupported
-from pyhalide.formats.read_symbols import SHAPE_FIELDS, USER_CONTEXT, Symbols
-from pyhalide.formats.schema import Record
+from pyhalide.formats.limits import (
+    MOST_MESSAGE_PARTS,
+    Nested,
+    Unfit,
+    check_count,
+    damaged,
+    unnested,
+    unsupported,
+)
+from pyhalide.formats.read_symbols import USER_CONTEXT, Symbols
+from pyhalide.formats.schema import SHAPE_FIELDS, Record
 from pyhalide.formats.types import read_type
 from pyhalide.host.printing import Print
 
@@ -44,7 +52,7 @@ class Expressions:
     """
 
     def __init__(
-        self, symbols: Symbols, scope: Mapping[str, ir.Var] = {}, owner: Record | None = None
+        self, symbols: Symbols, scope: Mapping[str, ir.Expr] = {}, owner: Record | None = None
     ) -> None:
         self._symbols, self._owner = symbols, owner
         self._scope: dict[str, Value | None] = dict(scope)
@@ -69,6 +77,8 @@ class Expressions:
         match record.table:
             case "Let":
                 value, outer = (yield self._value(record.value)), self._scope.get(record.name)
+                if isinstance(value, str):  # Halide makes none, and each use could be a copy
+                    unsupported("a Let of a string")
                 self._scope[record.name] = value
                 body: Value = yield self._value(record.body)
                 self._scope[record.name] = outer
@@ -117,6 +127,8 @@ class Expressions:
             result = _effect(record.name, operands) or _function(record, operands)
         if result.type is not (declared := read_type(record.type)):
             damaged(f"a call of {record.name} has the type {result.type}, but says {declared}")
+        if record.name == "unsafe_promise_clamped":
+            self._symbols.promises.add(result)
         return result
 
     def _read(self, record: Record, site: list[ir.Expr]) -> ir.Expr:
@@ -139,14 +151,16 @@ class Expressions:
         return ir.Call(source.array, site_in(source.array, tuple(site), "Func"), record.value_index)
 
 
-def invariant_in(symbols: Symbols, record: Record | None) -> Expr:
+def invariant_in(
+    symbols: Symbols, record: Record | None, scope: Mapping[str, ir.Expr] = {}
+) -> Expr:
     """An argument of a directive, with such constants as 32 / 2 folded."""
 
     def folded(node: ir.Expr) -> ir.Expr:
         is_constant = all(isinstance(child, ir.Const) for child in node.children)
         return fold_constants(node) if is_constant and not node.has else node
 
-    expr = Expressions(symbols).expr(record)
+    expr = Expressions(symbols, scope).expr(record)
     return wrap(ir.rewrite(expr._node, folded), expr) if record else expr
 
 
@@ -212,6 +226,7 @@ def _text(name: str, operands: list[Value]) -> _Text:
     """Halide spells out the spaces and the newline, which our lines leave implicit."""
     if name != "stringify":
         return _Text(name, _words(operands[-1] if operands else "", "stringify"))
+    check_count(operands, MOST_MESSAGE_PARTS, "a message", "parts")
     if operands and isinstance(last := operands[-1], str):
         operands = [*operands[:-1], last.removesuffix("\n")]
     words = (

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import Literal
 
 import numpy as np
 
@@ -22,7 +21,6 @@ from pyhalide.formats.schema import Record
 from pyhalide.formats.types import read_type
 
 USER_CONTEXT = "__user_context"
-SHAPE_FIELDS: tuple[Literal["min", "extent", "stride"], ...] = ("min", "extent", "stride")
 _LONGEST_VAR = 1000
 
 
@@ -36,7 +34,8 @@ class Symbols:
     """Every Func is declared at once, since a definition may use the shape of a later output.
 
     `images` has the ImageParam behind each Func that merely reads one, and that nothing schedules.
-    Such a Func is left out, as it is from a pipeline that is written in Python.
+    Such a Func is left out, as it is from a pipeline that is written in Python. `promises` gains
+    those that the author made, as against rfactor's.
     """
 
     def __init__(self, pipeline: Record, given: Mapping[str, Parameter]) -> None:
@@ -53,6 +52,7 @@ class Symbols:
             for k in range(len(state.array.types))
         }
         self.parameters = read_parameters(pipeline, given)
+        self.promises: set[ir.Expr] = set()
         self._names = list(self.records)
         self.images: dict[str, ImageSource] = {}
         for name, record in self.records.items():

@@ -11,7 +11,6 @@ from pyhalide.api.context import caller
 from pyhalide.api.func import func_of
 from pyhalide.api.state import FuncState, Wrapping
 from pyhalide.formats.limits import Unfit, damaged
-from pyhalide.formats.read_definitions import producers_of
 from pyhalide.formats.read_symbols import Symbols
 from pyhalide.graph.editing import redirect_reads
 
@@ -28,7 +27,7 @@ def in_order(needs: Mapping[str, Iterable[str]]) -> list[str]:
 def wrap_funcs(symbols: Symbols) -> list[str]:
     """Returns the Funcs to schedule. That comes later, so a clone has no schedule to copy."""
     funcs = {name: state for name, state in symbols.funcs.items() if name not in symbols.images}
-    reads = {name: {p.name for p in producers_of(state)} for name, state in funcs.items()}
+    reads = {name: {p.name for p in _producers_of(state)} for name, state in funcs.items()}
     wrapped, consumers = _entries(symbols)
     served = {name: set(names) for name, names in reads.items()}
     for wrapper, names in consumers.items():
@@ -62,6 +61,15 @@ def wrap_funcs(symbols: Symbols) -> list[str]:
         make = func_of(source).in_ if wrapper in copies else func_of(source).clone_in
         symbols.funcs[wrapper] = (make(given if given[1:] else given[0]) if given else make())._func
     return list(funcs)
+
+
+def _producers_of(state: FuncState) -> set[FuncState]:
+    """The other Funcs that it reads."""
+    stages = (variant for stage in state.plan.stages for variant in stage.variants)
+    read: set[object] = {call.array for stage in stages for call in stage.definition.calls}
+    read.update(state.extern.arguments if state.extern else ())
+    funcs = (source for source in state.sources if isinstance(source, FuncState))
+    return {func for func in funcs if func.array in read and func is not state}
 
 
 def _entries(symbols: Symbols) -> tuple[dict[str, str], dict[str, list[str]]]:

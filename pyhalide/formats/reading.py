@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Collection, Mapping
 
-from pyhalide import graph
+from pyhalide import graph, ir
 from pyhalide.api.context import warn_python
 from pyhalide.api.func import func_of
 from pyhalide.api.parameter_handle import Parameter
@@ -18,9 +18,9 @@ from pyhalide.formats.read_definitions import Definer, define_extern, is_extern
 from pyhalide.formats.read_expressions import Expressions, invariant_in
 from pyhalide.formats.read_parameters import constrain_like
 from pyhalide.formats.read_schedules import Scheduler
-from pyhalide.formats.read_symbols import SHAPE_FIELDS, Symbols
+from pyhalide.formats.read_symbols import Symbols
 from pyhalide.formats.read_wrappers import in_order, wrap_funcs
-from pyhalide.formats.schema import Record
+from pyhalide.formats.schema import SHAPE_FIELDS, Record
 
 
 def read_pipeline(
@@ -101,10 +101,15 @@ def _constrain(symbols: Symbols, record: Record) -> None:
     buffer = OutputImageParam(state, component)
     if record.host_alignment != buffer.host_alignment():
         buffer.set_host_alignment(record.host_alignment)
+    own_shape = {  # Halide leaves these Variables without a parameter
+        f"{record.name}.{field}.{d}": ir.Shape(state.array, field, d)
+        for field in SHAPE_FIELDS
+        for d in range(state.array.dimensions)
+    }
     for d, side in enumerate(record.buffer_constraints):
         dimension = buffer.dim(d)
         for field in SHAPE_FIELDS:
-            value = invariant_in(symbols, getattr(side, field))
+            value = invariant_in(symbols, getattr(side, field), own_shape)
             # Halide demands that first stride by default, and pyhalide takes any.
             is_default = (field, d) == ("stride", 0) and value.same_as(1)
             if value.defined() and not is_default:
@@ -113,4 +118,4 @@ def _constrain(symbols: Symbols, record: Record) -> None:
                 state.takes_any_stride = not is_default
         if side.min_estimate and side.extent_estimate:
             estimates = (side.min_estimate, side.extent_estimate)
-            dimension.set_estimate(*(invariant_in(symbols, one) for one in estimates))
+            dimension.set_estimate(*(invariant_in(symbols, one, own_shape) for one in estimates))

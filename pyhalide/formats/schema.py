@@ -5,10 +5,11 @@ A field is `name:type`, and fields take slots in order. A union takes two: its t
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 FORMAT_VERSION = "18.0.1"
 HALIDE_VERSION = "21.0.0"
+SHAPE_FIELDS: tuple[Literal["min", "extent", "stride"], ...] = ("min", "extent", "stride")
 
 _BINARY = "Add Sub Mul Div Mod Min Max EQ NE LT LE GT GE And Or"
 

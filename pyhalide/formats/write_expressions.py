@@ -57,12 +57,19 @@ def _text(line: Line, values: Sequence[Record]) -> Record:
 
 
 class Expressions:
-    """Writes expressions of `owner`, in which `rvars` have these ReductionDomains."""
+    """Writes expressions of `owner`, in which `rvars` have these ReductionDomains.
+
+    In the constraints of one of its own buffers, which `buffer` names, its shape is no parameter's.
+    """
 
     def __init__(
-        self, names: Names, owner: ir.Array | None = None, rvars: Mapping[ir.Var, Record] = {}
+        self,
+        names: Names,
+        owner: ir.Array | None = None,
+        rvars: Mapping[ir.Var, Record] = {},
+        buffer: str = "",
     ) -> None:
-        self._names, self._owner, self._rvars = names, owner, rvars
+        self._names, self._owner, self._rvars, self._buffer = names, owner, rvars, buffer
 
     def maybe(self, root: ir.Expr | None) -> Record | None:
         return self.write(root) if root else None
@@ -129,6 +136,8 @@ class Expressions:
                 return Record(table, value=value, type=type_)
             case ir.Var():
                 return self._variable(node)
+            case ir.Shape(array, field, dimension) if self._buffer and array is self._owner:
+                return variable(f"{self._buffer}.{field}.{dimension}", ir.INT32)
             case ir.Shape(array, field, dimension):
                 owner = self._names.shaped(array)
                 return variable(

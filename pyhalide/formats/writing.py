@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from pyhalide import graph, ir
 from pyhalide.api.freezing import Snapshot
 from pyhalide.api.parameter_handle import Parameter, parameter_of
@@ -11,8 +13,7 @@ from pyhalide.api.state import FuncState, StageKey
 from pyhalide.api.storage import Storage, dense_strides
 from pyhalide.formats.limits import Unfit
 from pyhalide.formats.read_parameters import image_param
-from pyhalide.formats.read_symbols import SHAPE_FIELDS
-from pyhalide.formats.schema import FORMAT_VERSION, HALIDE_VERSION, Record
+from pyhalide.formats.schema import FORMAT_VERSION, HALIDE_VERSION, SHAPE_FIELDS, Record
 from pyhalide.formats.types import write_type
 from pyhalide.formats.write_expressions import Expressions, failure
 from pyhalide.formats.write_schedules import Schedules
@@ -179,29 +180,10 @@ class _Writer:
             "AssertStmt", condition=condition, message=failure(condition, entry.message, values)
         )
 
-    def _output_buffers(self, state: FuncState) -> list[Record]:
-        array, maybe = state.array, self._exprs.maybe
-        is_output = array in self._pipeline.outputs
-        demands = {shape: c.value for shape, c in state.constraints.items() if is_output}
-        # Halide's default, unless another dimension is the dense one.
-        if not any(shape.field == "stride" and value is _ONE for shape, value in demands.items()):
-            demands.setdefault(ir.Shape(array, "stride", 0), _ONE)
-        sides = []
-        for d in range(array.dimensions):
-            low, extent = state.estimates.get(d, (None, None))
-            fields = {
-                field: maybe(demands.get(ir.Shape(array, field, d))) for field in SHAPE_FIELDS
-            }
-            sides.append(
-                Record(
-                    "BufferConstraint",
-                    min_estimate=maybe(low),
-                    extent_estimate=maybe(extent),
-                    **fields,
-                )
-            )
-        return [
-            Record(
+    def _output_buffers(self, state: FuncState) -> Iterator[Record]:
+        array = state.array
+        for k, name in enumerate(self._names.output_buffers(state)):
+            yield Record(
                 "Parameter",
                 defined=True,
                 is_buffer=True,
@@ -209,13 +191,23 @@ class _Writer:
                 dimensions=array.dimensions,
                 name=name,
                 host_alignment=state.alignments.get(k, array.types[k].bytes),
-                # Halide ties the mins and extents of a Tuple's later buffers to the first's.
-                buffer_constraints=[Record(s.table, stride=s.stride) for s in sides]
-                if k
-                else sides,
+                buffer_constraints=list(self._constraints(state, name, is_first=not k)),
             )
-            for k, name in enumerate(self._names.output_buffers(state))
-        ]
+
+    def _constraints(self, state: FuncState, buffer: str, is_first: bool) -> Iterator[Record]:
+        array, exprs = state.array, Expressions(self._names, state.array, buffer=buffer)
+        is_output = array in self._pipeline.outputs
+        demands = {shape: c.value for shape, c in state.constraints.items() if is_output}
+        # Halide's default, unless another dimension is the dense one.
+        if not any(shape.field == "stride" and value is _ONE for shape, value in demands.items()):
+            demands.setdefault(ir.Shape(array, "stride", 0), _ONE)
+        for d in range(array.dimensions):
+            fields: dict[str, ir.Expr | None]
+            fields = {field: demands.get(ir.Shape(array, field, d)) for field in SHAPE_FIELDS}
+            fields["min_estimate"], fields["extent_estimate"] = state.estimates.get(d, (None, None))
+            # Halide ties the mins and extents of a Tuple's later buffers to the first's.
+            kept = fields if is_first else ["stride"]
+            yield Record("BufferConstraint", **{key: exprs.maybe(fields[key]) for key in kept})
 
     def _buffer(self, storage: Storage) -> Record:
         """Halide's loader takes dimension 0 to be the innermost, whatever the strides say."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import os
 import random
 import struct
 import sys
@@ -19,7 +20,7 @@ from pyhalide.formats import limits
 from pyhalide.formats.decoding import decode
 from pyhalide.formats.encoding import encode
 from pyhalide.formats.schema import ENUMS, TABLES, Record
-from pyhalide.formats.write_expressions import call
+from pyhalide.formats.write_expressions import call, variable
 from tests.formats.samples import busy, edited, func_in, records_in
 
 DATA = hl.serialize_pipeline(busy(hl))
@@ -105,7 +106,19 @@ def test_a_changed_field_gives_a_pipeline_or_one_line():
 
 @pytest.mark.parametrize("data", [b"\x89PNG\r\n\x1a\n" * 9, bytes(64), b"import halide as hl\n"])
 def test_another_kind_of_file_is_refused(data):
-    assert "not a .hlpipe file" in refusal(data)
+    assert "it is not a .hlpipe file: it starts with" in refusal(data)
+
+
+def test_an_endless_stream_is_refused_by_its_first_bytes():
+    reading, writing = os.pipe()
+    with open(reading, "rb"), open(writing, "wb", buffering=0) as stream:
+        stream.write(bytes(8))
+        assert "not a .hlpipe file: it starts with" in refusal(f"/dev/fd/{reading}")
+
+
+def test_an_error_of_the_api_points_at_no_line_of_python():
+    data = edited(chain(), lambda record: record.output_names.extend(record.output_names))
+    assert refusal(data).startswith("Can't load the pipeline: Func second")
 
 
 def test_a_missing_file_is_named(tmp_path):
@@ -190,6 +203,26 @@ def test_a_small_file_cannot_ask_for_much_memory():
         tracemalloc.stop()
 
 
+def test_a_let_cannot_multiply_a_message():
+    """Each use of one would cost its whole size, and the file only a few bytes."""
+
+    def printing(bound, text):
+        line = call("halide_print", ir.INT32, [text], "Extern")
+        return lambda value: Record(
+            "Let", name="t", value=bound(value), body=call("return_second", ir.INT32, [line, value])
+        )
+
+    t = variable("t", ir.HANDLE)
+    word = printing(lambda _: Record("StringImm", value=" a"), call("stringify", ir.HANDLE, [t]))
+    assert "a Let of a string" in refusal(with_value(word))
+    long, short = (
+        with_value(printing(lambda value, n=n: call("stringify", ir.HANDLE, [value] * n), t))
+        for n in (257, 256)
+    )
+    assert "a message has 257 parts, and the limit is 256" in refusal(long)
+    assert load_or_refuse(short)
+
+
 def test_a_schedule_that_would_change_the_result_is_refused():
     f, r = hl.Func("scan"), hl.RDom([(1, 4)], "r")
     f[x] = x
@@ -242,11 +275,20 @@ def test_a_debug_file_needs_leave(tmp_path):
     assert np.load(path).tolist() == [0, 1, 2]
 
 
-def test_a_false_promise_stays_inside_the_buffer():
+@pytest.mark.parametrize("is_update", [False, True])
+def test_a_false_promise_stays_inside_the_buffer_and_a_check_still_finds_it(is_update):
     f, table = hl.Func("f"), hl.Buffer(np.arange(10, 60, 10, dtype=np.int32)[:3])
+    if is_update:
+        f[x] = 0
     f[x] = table[hl.unsafe_promise_clamped(x, 0, 2)]
     loaded = hl.deserialize_pipeline(hl.serialize_pipeline(hl.Pipeline(f)))
-    assert np.asarray(loaded.realize([5], engine="vm")).tolist() == [10, 20, 30, 30, 30]
+    printed = {}
+    exec(hl.oracle.as_python(loaded), printed)
+    for pipeline in (loaded, printed["pipeline"]):
+        assert np.asarray(pipeline.realize([5], engine="vm")).tolist() == [10, 20, 30, 30, 30]
+        assert hl.check(pipeline, [3], engines=[]).ok
+        (fault,) = hl.check(pipeline, [5], engines=[]).faults
+        assert (fault.kind, fault.coordinates) == ("false_promise", (3,))
 
 
 @pytest.mark.skipif(not native.is_available(), reason="there is no C compiler")

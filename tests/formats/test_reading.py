@@ -173,6 +173,24 @@ def test_a_transposed_buffer_is_read_in_the_order_of_its_strides(halide):
     assert values(from_halide(halide, f), [2, 3]) == [[0, 3], [1, 4], [2, 5]]
 
 
+@pytest.mark.parametrize("width", [1, 2])
+def test_a_constraint_may_name_its_own_buffer(halide, width):
+    def aligned(m):
+        f, v = m.Func("aligned"), m.Var("x")
+        f[v] = (v,) * width
+        buffer = f.output_buffers()[0]
+        buffer.dim(0).set_extent(buffer.width() / 4 * 4)
+        return m.Pipeline(f)
+
+    theirs, ours = (m.serialize_pipeline(aligned(m)) for m in (halide, hl))
+    for m, data in ((hl, theirs), (hl, ours), (halide, ours)):
+        assert not m.deserialize_parameters(data)
+        loaded = m.deserialize_pipeline(data)
+        loaded.realize([m.Buffer(m.Int(32), [8]) for _ in range(width)])
+        with pytest.raises(m.HalideError, match="Constraint violated"):
+            loaded.realize([m.Buffer(m.Int(32), [6]) for _ in range(width)])
+
+
 def test_device_directives_and_copies_run_on_the_cpu(halide):
     f, g, h, v = *map(halide.Func, "fgh"), halide.Var("x")
     f[v] = v
