@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Container
 from dataclasses import replace
 from functools import cached_property, partial
@@ -53,6 +54,12 @@ class Answer:
         self._nudged: list[Evaluation] = []
         self._evaluation = self._evaluate(pipeline)
         self.outputs: Tables = self._evaluation.compute(self._requests)
+
+    def within(self, tolerance: Tolerance) -> Answer:
+        """The same values, for judging others within another tolerance."""
+        other = copy.copy(self)
+        other.tolerance, other._nudged = tolerance, []
+        return other
 
     def enforce_requires(self) -> None:
         """Raises the RunError of a `require` that fails at a point that is needed."""

@@ -14,9 +14,10 @@ from pyhalide.formats.limits import Unfit
 from pyhalide.oracle._answer import Answer
 from pyhalide.oracle._blame import fewest_directives
 from pyhalide.oracle._build import Build, PassCrashed
+from pyhalide.oracle._halide_excused import Excused
 from pyhalide.oracle._halide_process import Declined, Halide, NotLoaded, measured
 from pyhalide.oracle._halide_programs import Offer, from_file, from_source
-from pyhalide.oracle._halide_tolerance import HalideTolerance, judging
+from pyhalide.oracle._halide_tolerance import HalideTolerance
 from pyhalide.oracle._report import Blame, Fault, Report, Skipped
 from pyhalide.oracle._subject import Subject
 from pyhalide.oracle._tolerance import Tolerance
@@ -33,6 +34,7 @@ class Peer:
         self._halide, self._subject, self._report, self._blames = halide, subject, report, blames
         self._offers: dict[tuple[ir.Array, ...], Offer] = {}  # by the arrays that are strided
         self._file = subject.origin  # unless Halide cannot have it
+        self._excused = Excused()
 
     @cached_property
     def _schedule(self) -> Schedule:
@@ -81,7 +83,7 @@ class Peer:
         pipeline, target = trial.build.pipeline, self._subject.target
         if target is not None and target.has_gpu_feature():  # whose compilers round as they please
             pipeline = replace(pipeline, relaxed_floats=True)
-        answer = judging(trial.answer, HalideTolerance(pipeline, reordered))
+        answer = trial.answer.within(HalideTolerance(pipeline, reordered))
         if not reordered:
             self._note(answer.tolerance.reason)
         return answer
@@ -92,7 +94,7 @@ class Peer:
             try:
                 if pipeline.strided not in offers:
                     offers[pipeline.strided] = from_file(self._subject, self._file, pipeline)
-                fault = self._attempt(offers[pipeline.strided], trial, answer)
+                fault = self._attempt(offers[pipeline.strided], trial, answer, is_given=True)
                 self._note(f"{self._halide.name} loaded the file itself.")
                 return fault
             except (Unfit, NotLoaded) as error:
@@ -102,7 +104,7 @@ class Peer:
                 offers.clear()
         if pipeline.strided not in offers:
             offers[pipeline.strided] = self._offer(None, trial)
-        return self._attempt(offers[pipeline.strided], trial, answer)
+        return self._attempt(offers[pipeline.strided], trial, answer, is_given=True)
 
     def _offer(self, schedule: Schedule | None, trial: Trial) -> Offer:
         try:
@@ -114,12 +116,22 @@ class Peer:
     def _accepted(self) -> Schedule:
         return Schedule(tuple(each for each in self._schedule.directives if not each.is_refused))
 
-    def _attempt(self, offer: Offer, trial: Trial, answer: Answer) -> Fault | None:
+    def _attempt(
+        self, offer: Offer, trial: Trial, answer: Answer, *, is_given: bool = False
+    ) -> Fault | None:
         arguments, pipeline = trial.arguments, trial.build.pipeline
         if not measured(pipeline).isdisjoint(pipeline.outputs):
             arguments = trial.case.with_outputs(pipeline, {})  # Halide takes a buffer's whole shape
         outcome = self._halide.run(offer, trial, arguments)
-        return outcome if isinstance(outcome, Fault) else answer.judge(outcome, self._halide.name)
+        if isinstance(outcome, Fault):
+            return outcome
+        fault = answer.judge(outcome, self._halide.name)
+        if is_given and not fault:
+            with suppress(ValueError):
+                self._report.notes.remove(str(self._excused))
+            self._excused.add(answer, outcome)
+            self._note(str(self._excused))
+        return fault
 
     def _blame(self, trial: Trial, answer: Answer, fault: Fault, found: Schedule | None) -> Blame:
         may_reorder = bool(Tolerance(trial.build.pipeline).reason)

@@ -43,10 +43,13 @@ def from_file(subject: Subject, origin: Origin, pipeline: graph.Pipeline) -> Off
     """Raises Unfit if Halide may not have the file, or would take it to mean something else."""
     if _answers(subject):
         raise Unfit("its values depend on the Target")
+    sources = {name: parameter._either._source for name, parameter in origin.parameters.items()}
+    if len(set(sources.values())) < len(sources):
+        raise Unfit("one Parameter stands for two of its own")
     free, outputs = {*free_strides(pipeline), *pipeline.strided}, set(pipeline.outputs)
     lines, variables = ["import halide as hl", "given = {}"], dict[Any, str]()
-    for name, parameter in origin.parameters.items():
-        source, variable = parameter._either._source, f"parameter{len(variables)}"
+    for name, source in sources.items():
+        variable = f"parameter{len(variables)}"
         if isinstance(source, ParamSource):
             variables[source.var] = variable
             type_ = "hl.Handle()" if source.type is ir.HANDLE else type_text(source.type)

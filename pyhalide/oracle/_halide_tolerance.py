@@ -7,7 +7,6 @@ excuses the cells that depend on it.
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Collection
 from functools import reduce
@@ -15,7 +14,6 @@ from functools import reduce
 from pyhalide import graph, ir
 from pyhalide.ir import Op
 from pyhalide.ir.building import apply, cast, magnitude
-from pyhalide.oracle._answer import Answer
 from pyhalide.oracle._graphs import producers_first, reads_of
 from pyhalide.oracle._tolerance import Tolerance, error_of, rounds
 
@@ -59,7 +57,8 @@ class HalideTolerance(Tolerance):
 
     def _is_inexact(self, node: ir.Expr) -> bool:
         if isinstance(node, ir.Cast):  # it may round twice, by way of float32
-            return node.type.is_half and node.value.type is not ir.FLOAT32
+            given = node.value.type
+            return node.type.is_half and given.bits >= 32 and given is not ir.FLOAT32
         is_approximate = isinstance(node, ir.Intrinsic) and node.op in _ULPS and rounds(node)
         return is_approximate or super()._is_inexact(node)
 
@@ -78,13 +77,6 @@ class HalideTolerance(Tolerance):
     def _guarded(self, node: ir.Expr, value: ir.Expr) -> ir.Expr:
         holds = _promise(node)
         return value if holds is None else ir.Select(ir.Or(holds, _POISON), value, value)
-
-
-def judging(answer: Answer, tolerance: Tolerance) -> Answer:
-    """The same values, for judging others within another tolerance."""
-    other = copy.copy(answer)
-    other.tolerance, other._nudged = tolerance, []
-    return other
 
 
 def _scale(node: ir.Intrinsic, size: ir.Expr) -> ir.Expr:

@@ -144,14 +144,13 @@ class Script:
                 settings.of_instruments(source)
 
     def _write_pipeline(self) -> None:
-        spell, self._variable = self._spell, self.names.new("pipeline")
-        outputs = ", ".join(self.names.of[array] for array in self._outputs)
-        spell.lines.append(f"{self._variable} = hl.Pipeline([{outputs}])")
+        spell, outputs = self._spell, ", ".join(self.names.of[array] for array in self._outputs)
+        spell.lines.append(f"pipeline = hl.Pipeline([{outputs}])")
         for requirement in self._snapshot.pipeline.requirements:
             assert isinstance(requirement.message, RequirementFailure)
             words = spell.words(requirement.message.line, requirement.values)
             args = ", ".join([spell.typed(requirement.condition).code, *words])
-            spell.lines.append(f"{self._variable}.add_requirement({args})")
+            spell.lines.append(f"pipeline.add_requirement({args})")
 
     def _define(self) -> None:
         """Writes all the Steps that can be, by now."""
@@ -224,9 +223,8 @@ class Script:
             yield f"{of[array]}.set({data})"
 
     def text(self, module: str, bindings: Sequence[str] = (), ending: Sequence[str] = ()) -> str:
-        """`ending` may use the variable `pipeline`, which may hide one of the user's."""
-        alias = [f"pipeline = {self._variable}"] * (self._variable != "pipeline")
-        sections = [*self._sections, bindings, [*alias, *ending]]
+        """`ending` may use the variable `pipeline`, and define `outputs`."""
+        sections = [*self._sections, bindings, ending]
         body = "\n\n".join("\n".join(lines) for lines in sections)
         helpers = self._buffers.helpers.values()
         imports = "import numpy as np\n\n" * bool(helpers) + f"import {module} as hl\n"

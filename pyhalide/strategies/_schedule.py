@@ -12,7 +12,7 @@ import pyhalide as hl
 from pyhalide.strategies._spelling import quoted
 
 # What printed source uses besides its own variables, and what Python keeps to itself.
-_RESERVED = ("hl", "np", "float", "range", "__builtins__", "__debug__")
+_RESERVED = ("hl", "np", "pipeline", "outputs", "float", "range", "__builtins__", "__debug__")
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,10 @@ import numpy as np
 import pytest
 
 import pyhalide as hl
+from pyhalide import ir
 from pyhalide.api.scheduling import trusting_orders
+from pyhalide.formats.schema import Record
+from pyhalide.formats.types import write_type
 from pyhalide.oracle import CheckFailed, _blame
 from tests.formats.samples import edited, func_in, records_in
 from tests.oracle import halide_faults
@@ -201,3 +204,19 @@ def test_halide_gets_no_file_that_would_have_it_call_a_symbol(edit):
         hl.deserialize_pipeline(edited(hl.Pipeline(defined(hl.abs(x - 1))), edit)), [3]
     )
     assert report.ok and "as source, and not the file: it has Halide call" in str(report)
+
+
+def test_halide_gets_no_copy_whose_device_is_an_address_in_the_file():
+    def edit(record):
+        address = Record("UIntImm", value=8, type=write_type(ir.UINT64))
+        device = Record("Reinterpret", value=address, type=write_type(ir.HANDLE))
+        copy = func_in(record, "g")
+        copy.extern_function_name = "halide_buffer_copy"
+        copy.extern_arguments = [
+            Record("ExternFuncArgument", arg_type="FuncArg", func_index=0),
+            Record("ExternFuncArgument", arg_type="ExprArg", expr=device),
+        ]
+
+    pipeline = hl.Pipeline(defined(defined(x).compute_root()[x], "g"))
+    report = against(hl.deserialize_pipeline(edited(pipeline, edit)), [3])
+    assert report.ok and "not the file: it calls the native function" in str(report)

@@ -79,6 +79,31 @@ def test_only_the_cells_that_depend_on_a_nan_are_excused():
     assert are_close(f, [2], [np.array([0, 1], "i")]) and not are_close(f, [2], [np.ones(2, "i")])
 
 
+def test_a_cast_to_16_bits_is_exact_unless_float32_would_round_first():
+    def total(type_):
+        return defined(hl.f32(hl.cast(hl.Float(16), hl.cast(type_, hl.u8(x * 7))) + 1))
+
+    for type_, is_excused in ((hl.Int(16), False), (hl.BFloat(16), False), (hl.Int(32), True)):
+        ours = np.array(total(type_).realize([30], engine="algorithm"))
+        assert are_close(total(type_), [30], [ours * np.float32(1.001)]) == is_excused
+    passes(defined([total(hl.Int(16))[x], total(hl.BFloat(16))[x]]), [30])
+
+
+def test_what_was_excused_is_counted_over_all_the_runs():
+    f = defined(hl.exp(hl.Buffer(np.array([0, np.nan, 0], "f"))[x]))
+    assert "Halide differs" not in str(passes(f, [1]))
+    (note,) = (one for one in passes(f, [[2], [3]]).notes if "Halide differs" in one)
+    assert "in 2 of 5 cells" in note and note.endswith("[1] is 0.0, not nan.")
+
+
+def test_params_may_share_a_value_or_have_the_name_of_a_scripts_own_variable():
+    f = defined(sum(hl.Param(hl.Int(32), name, 3) for name in ("pipeline", "outputs", "data")))
+    passes(f, [1])
+    one = hl.Param(hl.Int(32), "one", 3).parameter()
+    data = hl.serialize_pipeline(hl.Pipeline(f))
+    passes(hl.deserialize_pipeline(data, {"pipeline": one, "outputs": one}), [1])
+
+
 def test_reordered_sums_random_numbers_and_float64_params():
     r, scale, f = hl.RDom([(0, 50)]), hl.Param(hl.Float(64), "scale", 0.1), hl.Func("f")
     f[x] = hl.f64(0)

@@ -12,7 +12,7 @@ import numpy as np
 from pyhalide.api.internals import bound
 from pyhalide.fuzzing.likeness import gist
 from pyhalide.oracle._answer import Answer
-from pyhalide.oracle._halide_tolerance import HalideTolerance, judging
+from pyhalide.oracle._halide_tolerance import HalideTolerance
 from pyhalide.strategies import Schedule
 from pyhalide.strategies._schedule import execute
 from pyhalide.workers import Crashed
@@ -71,7 +71,7 @@ def are_close(subject, outputs, theirs):
     pipeline, arguments = bound(subject, outputs)
     answer, rest = Answer(pipeline, arguments, False, pipeline.inputs), iter(theirs)
     results = {array: tuple(next(rest).T for _ in array.types) for array in pipeline.outputs}
-    return judging(answer, HalideTolerance(pipeline)).judge(results, "Halide") is None
+    return answer.within(HalideTolerance(pipeline)).judge(results, "Halide") is None
 
 
 class _Careful:
@@ -100,7 +100,8 @@ class _Careful:
 
 def run_on_halide(program, is_careful=False):
     """The outputs and the input sizes that Halide inferred, or None and why it gave none."""
-    os.environ["HL_JIT_TARGET"] = "host-strict_float"
+    has_kernels = any(each.method.startswith("gpu_") for each in program.schedule.directives)
+    os.environ["HL_JIT_TARGET"] = "host-strict_float" + "-opencl" * has_kernels
     import halide
 
     if is_careful:
