@@ -110,7 +110,11 @@ class Cases:
         snapshot = replace(self._frozen.snapshot, inputs=(), params=())
         states = {state.array: state for state in snapshot.funcs}
         outputs = [states[array] for array in self._frozen.outputs]
-        (strided, *_), arguments = Frozen(snapshot, outputs, 0).bind(storages, None)
+        alone = Frozen(snapshot, outputs, 0)
+        if all(storage.is_query for storage in storages):  # they give the regions and no more
+            self._requests = [alone._bind_buffers((), storages, to_run=False).requests]
+            return ()
+        (strided, *_), arguments = alone.bind(storages, None)
         isolate(arguments)  # which refuses outputs that overlap
         self._requests, self._destinations = [dict(arguments.requests)], arguments.views
         return strided

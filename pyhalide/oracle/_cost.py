@@ -84,9 +84,9 @@ class Progress:
     ) -> None:
         has_tqdm = find_spec("tqdm") is not None
         if wanted and not has_tqdm:
-            raise ImportError("progress=True needs tqdm: pip install tqdm")
+            raise ImportError("progress=True needs tqdm: pip install 'pyhalide[progress]'")
         if total >= LONG:
-            advice = "Smaller sizes find the same faults."
+            advice = "A smaller size usually finds the same faults."
             if of_reference > total / 2:
                 advice += " reference=False leaves out the slow part, and the checks that it makes."
             if not has_tqdm:

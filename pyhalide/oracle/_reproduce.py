@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
 
-from pyhalide import graph
+from pyhalide import graph, ir
 from pyhalide.api.running import Realizable, destinations_in
 from pyhalide.oracle._build import Build, PassCrashed
 from pyhalide.oracle._cases import Case, Cases
@@ -14,6 +14,7 @@ from pyhalide.oracle._subject import Subject
 from pyhalide.oracle._trial import Trial
 from pyhalide.source import Script
 from pyhalide.strategies import Schedule
+from pyhalide.strategies._values import type_text
 
 _MODULES = ("pyhalide", "halide")
 
@@ -54,9 +55,9 @@ def _as_python(seen: Subject, sizes: Any, schedule: Schedule | None, module: str
     trial = Trial(build, case)
     if case.made_up:
         trial.tame()
-    script, bindings, outputs = _parts(seen, schedule, trial)
+    script, bindings, outputs = _parts(seen, schedule, trial, is_run=True)
     ending = [f"outputs = pipeline.realize({outputs})"]
-    if case.destinations:
+    if destinations_in(sizes) is not None and not _is_plain(trial):
         ending = [f"outputs = {outputs}", "pipeline.realize(outputs)"]
     return script.text(module, bindings, ending)
 
@@ -84,21 +85,41 @@ def reproducer(
     return script.text("pyhalide", bindings, [call])
 
 
-def _parts(seen: Subject, schedule: Schedule | None, trial: Trial) -> tuple[Script, list[str], str]:
-    """The script, the lines that bind its inputs, and its outputs as `realize` takes them."""
+def _parts(
+    seen: Subject, schedule: Schedule | None, trial: Trial, *, is_run: bool = False
+) -> tuple[Script, list[str], str]:
+    """The script, the lines that bind its inputs, and its outputs for `check` or to be run."""
     arguments, pipeline = trial.arguments, trial.build.pipeline
     script = seen.script(schedule, strided=pipeline.strided)
     bindings = [*script.bindings(arguments.views, arguments.params)]
-    region, *others = set(arguments.requests.values())
-    is_dense = not set(pipeline.strided) & set(pipeline.outputs)
-    if trial.is_fresh and is_dense and not (others or any(region.mins)):
-        return script, bindings, str(list(region.extents))
+    if _is_plain(trial):
+        return script, bindings, str(list(trial.case.region.extents))
+    if _is_left_to_us(trial) and not is_run:  # Buffers with contents would hide an undefined cell
+        shapes = (_shape(t, arguments.requests[a]) for a in pipeline.outputs for t in a.types)
+        return script, bindings, f"[{', '.join(shapes)}]"
     buffers = (
         script.buffer("", type_, _zeroed(view) if trial.is_fresh else view)
         for array in pipeline.outputs
         for type_, view in zip(array.types, arguments.views[array], strict=True)
     )
     return script, bindings, f"[{', '.join(buffers)}]"
+
+
+def _is_left_to_us(trial: Trial) -> bool:
+    """Whether the outputs have neither contents nor strides of their own."""
+    pipeline = trial.build.pipeline
+    return trial.is_fresh and not set(pipeline.strided) & set(pipeline.outputs)
+
+
+def _is_plain(trial: Trial) -> bool:
+    """Whether a list of sizes says all there is to say of the outputs."""
+    region, *others = set(trial.arguments.requests.values())
+    return _is_left_to_us(trial) and not (others or any(region.mins))
+
+
+def _shape(type_: ir.Type, region: graph.Region) -> str:
+    text = f"hl.Buffer.make_bounds_query({type_text(type_)}, {list(region.extents)})"
+    return f"{text}.translated({list(region.mins)})" if any(region.mins) else text
 
 
 def _zeroed(view: graph.View) -> graph.View:
