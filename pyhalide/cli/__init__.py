@@ -7,5 +7,6 @@
 | `source` | the options that name a pipeline and its arguments, as data |
 | `loading`, `scripts`, `binding` | from those options to a Pipeline with its inputs bound |
 | `outputs`, `completing` | the outputs' sizes and buffers, and making up what was left out |
-| `files`, `images` | arrays on disk |
+| `files`, `images`, `archives` | arrays on disk |
+| `describing` | the table of a pipeline's arguments |
 """

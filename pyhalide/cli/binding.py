@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -15,8 +16,9 @@ from pyhalide.api.parameters import ImageSource
 from pyhalide.api.running import Frozen
 from pyhalide.api.sources import ParamSource
 from pyhalide.api.storage import Storage
+from pyhalide.cli.archives import Archive
 from pyhalide.cli.command import UsageError, listed
-from pyhalide.cli.files import Archive, check_fits, read_input, show_size
+from pyhalide.cli.files import Wanted, check_fits, read_array, show_size
 from pyhalide.cli.source import Source
 from pyhalide.engines.outputs import new_output
 from pyhalide.errors import RunError
@@ -50,7 +52,7 @@ def bind_params(frozen: Frozen, texts: Mapping[str, str], archive: Archive) -> N
         if (value := archive.inputs.get(name)) is not None and name not in texts:
             origin = archive.label(f"in_{name}")
             if value.ndim or value.dtype.kind not in "biuf":
-                check_fits(value, origin, f"Param {name}", param.var.type, 0)
+                check_fits(value, origin, Wanted(f"Param {name}", param.var.type, 0))
             _set(the_one("Param", name, params), value.item(), origin)
     for name, text in texts.items():
         _set(the_one("Param", name, params), _number(name, text), f"--param {name}")
@@ -68,6 +70,9 @@ def _number(name: str, text: str) -> float:
 def _set(param: ParamSource, number: float, origin: str) -> None:
     type_ = param.var.type
     if type_.is_float:
+        number = float(max(min(number, 2**1023), -(2**1023)) if type(number) is int else number)
+        if math.isinf(type_.round(number)) and math.isfinite(number):
+            raise UsageError(f"{origin} is {number:g}, which is too large for {type_}.")
         param.value = type_.round(number)
     elif type_.min <= number <= type_.max and number == int(number):
         param.value = int(number)
@@ -81,29 +86,39 @@ def _set(param: ParamSource, number: float, origin: str) -> None:
 def bind_inputs(frozen: Frozen, source: Source, archive: Archive) -> None:
     images = [(image.name, image) for image in images_of(frozen)]
     given: dict[ImageSource, NDArray[Any]] = {}
+    mins: dict[ImageSource, tuple[int, ...]] = {}
+
+    def wanted(image: ImageSource) -> Wanted:
+        return wanted_by(frozen, f"input {image.name}", image.array, *image.array.types)
+
     for name, path in source.inputs:
         image = the_one("input", name, images)
         if image in given:
             raise UsageError(f"--input is given twice for {image.name}.")
-        channels = _demanded(frozen, image.array, "extent").get(2)
-        given[image] = read_input(path, image.array, channels, source.converts)
+        given[image] = read_array(path, wanted(image), source.converts)
         _check_extents(frozen, image, given[image], path)
     for name, image in images:
         if name in archive.inputs and image not in given:
             given[the_one("input", name, images)] = data = archive.inputs[name]
-            origin, array = archive.label(f"in_{name}"), image.array
-            check_fits(data, origin, f"input {name}", array.types[0], array.dimensions)
+            origin = archive.label(f"in_{name}")
+            check_fits(data, origin, wanted(image))
             _check_extents(frozen, image, data, origin)
+            mins[image] = archive.mins_of(f"in_{name}", data.ndim)
     used = {*dict(images), *(param.var.name for param in frozen.snapshot.params)}
     for name in (name for name in archive.inputs if name not in used):
         warnings.warn(f"The pipeline does not use {archive.label(f'in_{name}')}.", stacklevel=1)
     regions = {
-        image.array: region_for(frozen, image.array, given[image].T.shape) for image in given
+        image.array: region_for(frozen, image.array, data.T.shape, mins.get(image, ()))
+        for image, data in given.items()
     }
     for image, data in given.items():
         (view,) = allocated(frozen, image.array, regions)
         view.data[...] = data.T
         image.storage = Storage(image.name, image.array.types[0], view)
+
+
+def wanted_by(frozen: Frozen, subject: str, array: ir.Array, type_: ir.Type) -> Wanted:
+    return Wanted(subject, type_, array.dimensions, _demanded(frozen, array, "extent").get(2))
 
 
 def _check_extents(frozen: Frozen, image: ImageSource, data: NDArray[Any], origin: str) -> None:
@@ -116,10 +131,10 @@ def _check_extents(frozen: Frozen, image: ImageSource, data: NDArray[Any], origi
 
 
 def demands_on(frozen: Frozen, array: ir.Array, field: str) -> dict[int, ir.Expr]:
-    """What `bound` and the constraints say that the min or the extent of each dimension must be."""
+    """What `bound` and the constraints say that a field of each dimension must be."""
     pipeline = frozen.snapshot.pipeline
     bounds = pipeline.func_of[array].schedule.bounds if array in pipeline.outputs else ()
-    found = {b.dimension: value for b in bounds if (value := getattr(b, field)) is not None}
+    found = {b.dimension: value for b in bounds if (value := getattr(b, field, None)) is not None}
     return found | {
         constraint.shape.dimension: constraint.value
         for constraint in pipeline.constraints
@@ -132,10 +147,19 @@ def _demanded(frozen: Frozen, array: ir.Array, field: str) -> dict[int, int]:
     return {d: int(value.value) for d, value in demands.items() if isinstance(value, ir.Const)}
 
 
-def region_for(frozen: Frozen, array: ir.Array, extents: tuple[int, ...]) -> graph.Region:
-    """Files and --size have no mins, so they are 0 unless the pipeline demands other constants."""
-    mins = _demanded(frozen, array, "min")
-    return graph.Region(tuple(mins.get(d, 0) for d in range(len(extents))), extents)
+def region_for(
+    frozen: Frozen, array: ir.Array, extents: tuple[int, ...], mins: tuple[int, ...] = ()
+) -> graph.Region:
+    """The mins that are left out are 0, unless the pipeline demands other constants."""
+    demanded = _demanded(frozen, array, "min")
+    mins += tuple(demanded.get(d, 0) for d in range(len(mins), len(extents)))
+    if any(
+        low < ir.INT32.min or max(n, low + n) > ir.INT32.max
+        for low, n in zip(mins, extents, strict=True)
+    ):
+        start = f" from {list(mins)}" * any(mins)
+        raise UsageError(f"{show_size(extents)}{start}, for {array}, is beyond the range of int32.")
+    return graph.Region(mins, extents)
 
 
 def known_arguments(frozen: Frozen, regions: Mapping[ir.Array, graph.Region]) -> graph.Arguments:

@@ -6,14 +6,13 @@ With no --size or --inputs it tries small awkward sizes, which is the quickest w
 from __future__ import annotations
 
 import warnings
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from contextlib import suppress
+from argparse import ArgumentParser, Namespace, _ActionsContainer
 from typing import TYPE_CHECKING, Any
 
 from pyhalide import ir
 from pyhalide.api.scheduling import trusting_orders
 from pyhalide.cli import files
-from pyhalide.cli.command import Outcome, Status, UsageError, in_our_words, usable_engine
+from pyhalide.cli.command import Outcome, Status, UsageError, duration, in_our_words, usable_engine
 from pyhalide.cli.loading import load
 from pyhalide.cli.source import add_source_arguments, source_from
 
@@ -27,36 +26,19 @@ EXAMPLES = """
     pyhalide check blur.py:blur --input photo.png --size 640x480 --no-reference
 """
 
-_LONGEST_WAIT = 1_000_000
-
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_source_arguments(parser)
-    parser.add_argument(
-        "--against",
-        choices=("halide",),
-        help="also run it in the installed Halide, and report where that goes wrong",
-    )
+    add_checks_arguments(parser)
     parser.add_argument(
         "--timeout",
         metavar="SECONDS",
-        type=_seconds,
+        type=duration,
         default=300.0,
         help="how long Halide may take over one run before that is a fault; by default 300",
     )
     parser.add_argument(
         "--reproducer", metavar="PATH", help="if there is a fault, write a script that shows it"
-    )
-    parser.add_argument(
-        "--engine",
-        choices=("vm", "native"),
-        action="append",
-        help="a fast engine to check; by default all that can run here",
-    )
-    parser.add_argument(
-        "--no-reference",
-        action="store_true",
-        help="leave out the slow interpreter, which alone sees races and broken folds",
     )
     parser.add_argument(
         "--thorough",
@@ -70,11 +52,24 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def _seconds(text: str) -> float:
-    with suppress(ValueError):
-        if 0 < float(text) <= _LONGEST_WAIT:
-            return float(text)
-    raise ArgumentTypeError(f"{text!r} is not a number of seconds above 0, up to {_LONGEST_WAIT}")
+def add_checks_arguments(parser: _ActionsContainer) -> None:
+    """Those that choose what checks a run."""
+    parser.add_argument(
+        "--against",
+        choices=("halide",),
+        help="also run it in the installed Halide, and report where that goes wrong",
+    )
+    parser.add_argument(
+        "--engine",
+        choices=("vm", "native"),
+        action="append",
+        help="a fast engine to check; by default all that can run here",
+    )
+    parser.add_argument(
+        "--no-reference",
+        action="store_true",
+        help="leave out the slow interpreter, which alone sees races and broken folds",
+    )
 
 
 def run(options: Namespace) -> Outcome:
@@ -84,12 +79,12 @@ def run(options: Namespace) -> Outcome:
         usable_engine(engine)
     source = source_from(options)
     if options.reproducer:
-        files.check_writable(options.reproducer, source.path)
+        files.check_writable(options.reproducer, source)
     with trusting_orders():
         loaded = load(source)
     report = check(
         loaded.pipeline,
-        loaded.sizes,
+        loaded.sizes_to_check,
         reference=not options.no_reference,
         engines=options.engine,
         thorough=options.thorough,

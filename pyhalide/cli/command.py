@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 import re
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, Protocol
+from typing import Any, Protocol, TextIO
 
 from pyhalide import ir
 from pyhalide.engines.native_compiler import find_compiler
@@ -19,12 +18,13 @@ from pyhalide.errors import RunError
 _REWORDINGS = {
     r"allow_(extern|file)s=\[(.*?)\](?=\.$)": r"--allow-\1 \2",
     r"first, with ctypes\.CDLL\(path, ctypes\.RTLD_GLOBAL\)": "with LD_PRELOAD",
-    r"\bmax_events(?=[,.])": "--max-events",
-    "reference=False": "--no-reference",
-    "it is not in engines": "no --engine names it",
-    "in place, pass buffers": "in place, give init_N in --inputs",
+    r"(?:(?<=than )|(?<=raise ))max_events(?=[,.])": "--max-events",
+    r"reference=False(?=, so races| leaves out the slow)": "--no-reference",
+    r"it is not in engines(?=\.$)": "no --engine names it",
+    "To update in place, pass buffers": "To update in place, give --input OUTPUT=PATH",
     re.escape(f"{ir.NOWHERE}: "): "",  # a file has no lines to point at
 }
+_LONGEST_WAIT = 1_000_000  # seconds; the system's timers take little more
 
 
 class Status(IntEnum):
@@ -67,13 +67,27 @@ def listed(names: Iterable[str]) -> str:
 def in_our_words(message: str) -> str:
     """The library's remedies are for callers in Python."""
     for theirs, ours in _REWORDINGS.items():
-        message = re.sub(theirs, ours, message)
+        message = re.sub(theirs, ours, message, flags=re.MULTILINE)
     return message
 
 
 def harmless(text: str) -> str:
     """A name in a file could hold characters that a terminal obeys."""
     return re.sub(r"[\0-\x08\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
+
+
+class Filtered:
+    """A stream that passes each text through `change`. A progress bar keeps its returns."""
+
+    def __init__(self, stream: TextIO, change: Callable[[str], str]) -> None:
+        self._stream, self._change = stream, change
+
+    def write(self, text: str) -> int:
+        self._stream.write("\r".join(map(self._change, text.split("\r"))))
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
 
 
 def tell(message: str) -> None:
@@ -91,11 +105,11 @@ def whole_number(least: int, most: int = 10**15) -> Callable[[str], int]:
 
 def duration(text: str) -> float:
     try:
-        if 0 < (seconds := float(text)) < math.inf:
+        if 0 < (seconds := float(text)) <= _LONGEST_WAIT:
             return seconds
     except ValueError:
         pass
-    raise ArgumentTypeError(f"{text!r} is not a positive number of seconds")
+    raise ArgumentTypeError(f"{text!r} is not a number of seconds above 0, up to {_LONGEST_WAIT}")
 
 
 def usable_engine(choice: str | None) -> str:

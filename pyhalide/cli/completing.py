@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from bisect import bisect_left
 from contextlib import suppress
 from dataclasses import replace
@@ -11,12 +10,11 @@ from pyhalide import graph, ir
 from pyhalide.api.running import Frozen
 from pyhalide.api.storage import Storage
 from pyhalide.api.target import options_of
-from pyhalide.cli.binding import demands_on, images_of, known_arguments, region_for
+from pyhalide.cli.binding import images_of, region_for
 from pyhalide.cli.command import UsageError
 from pyhalide.cli.files import show_size
 from pyhalide.cli.loading import Loaded
-from pyhalide.cli.outputs import Sizes, sizes_for
-from pyhalide.engines.shapes import evaluate_size
+from pyhalide.cli.outputs import Sizes, natural_extents, sizes_for
 from pyhalide.errors import RunError
 
 Regions = dict[ir.Array, graph.Region]
@@ -29,7 +27,7 @@ def completed(loaded: Loaded) -> Loaded:
     frozen = loaded.pipeline._runner.frozen()
     if loaded.sizes is not None:
         return replace(loaded, notes=_make_up(loaded, loaded.sizes))
-    natural = {array: _natural_region(frozen, array) for array in frozen.outputs}
+    natural = {a: region_for(frozen, a, natural_extents(frozen, a)) for a in frozen.outputs}
     notes = _make_up(loaded, sizes_for(frozen, natural, {}))
     regions = _within_inputs(frozen, natural)
     notes += tuple(
@@ -63,33 +61,9 @@ def _make_up(loaded: Loaded, sizes: Sizes) -> tuple[str, ...]:
         made_up.append(f"{image.name} ({show_size(view.data.shape)})")
     for param in unset:
         param.value = case.arguments.params[param.var]
-        made_up.append(f"{param.var.name} = {param.value:g}")
+        value = str(bool(param.value)).lower() if param.var.type.is_bool else f"{param.value:g}"
+        made_up.append(f"{param.var.name} = {value}")
     return (f"Made up {', '.join(made_up)}.",)
-
-
-def _natural_region(frozen: Frozen, array: ir.Array) -> graph.Region:
-    """Each extent is what the pipeline demands, or else the largest input's, or its estimate."""
-    known, rank = known_arguments(frozen, {}), array.dimensions
-    bound = (image.storage.data.shape for image in images_of(frozen) if image.storage)
-    embedded = (view.data.shape for (view,) in known.views.values())
-    shapes = [s for s in bound if len(s) >= rank] or [s for s in embedded if len(s) >= rank]
-    largest = max(shapes, key=math.prod, default=())[:rank]
-    state = next(state for state in frozen.snapshot.funcs if state.array is array)
-    choices = [
-        *((d, extent) for d, (_, extent) in state.estimates.items()),
-        *((d, ir.const(ir.INT32, extent)) for d, extent in enumerate(largest)),
-        *demands_on(frozen, array, "extent").items(),
-    ]
-    extents = {}
-    for dimension, extent in choices:
-        if extent is not None and extent.vars <= known.params.keys():
-            with suppress(RunError):  # it depends on a shape that is yet to be chosen
-                extents[dimension] = evaluate_size(extent, known)
-    if len(extents) < rank:
-        example = show_size([extents.get(d, 64 if d < 2 else 3) for d in range(rank)])
-        example = f"{array}={example}" if frozen.outputs[1:] else example
-        raise UsageError(f"Nothing says how large {array} is. Give a size, as in --size {example}.")
-    return region_for(frozen, array, tuple(extents[d] for d in range(rank)))
 
 
 def _within_inputs(frozen: Frozen, natural: Regions) -> Regions:

@@ -1,46 +1,43 @@
-"""Arrays on disk: .npy, .npz and images. Their axes are NumPy's, with x last."""
+"""Reads and writes .npy files and images. Their axes are NumPy's, with x last."""
 
 from __future__ import annotations
 
 import io
 import os
 import re
-import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pyhalide import ir
 from pyhalide.cli.command import UsageError
+from pyhalide.cli.source import Source
 
-_KEY = re.compile(r"in_(?P<name>.+)|(?P<role>out|init)_(?P<slot>[0-9]{1,9})|(?:int_)?tolerance")
+# Halide's C++ lists the extents x first. Its header alone has no spaces there, and ends early.
+_HEAD_BY_HALIDE = re.compile(
+    rb"(?s:\x93NUMPY.{4})\{'descr': '...', 'fortran_order': False, 'shape': \(([\d,]*)\)\}\n +"
+)
 
 
-@dataclass(frozen=True)
-class Archive:
-    """A .npz file. `outputs` and `starts` are by position, counting each element of a Tuple."""
+class Wanted(NamedTuple):
+    """What an array must be, for `subject`. `channels` is None if any number will do."""
 
-    path: str = ""
-    inputs: dict[str, NDArray[Any]] = field(default_factory=dict)
-    outputs: dict[int, NDArray[Any]] = field(default_factory=dict)
-    starts: dict[int, NDArray[Any]] = field(default_factory=dict)
-
-    def label(self, key: str) -> str:
-        return f"{key} in {self.path}"
+    subject: str
+    type: ir.Type
+    rank: int
+    channels: int | None = None
 
 
 def show_size(extents: Sequence[int]) -> str:
     return "x".join(map(str, extents)) or "scalar"
 
 
-def check_fits(
-    data: NDArray[Any], origin: str, subject: str, type_: ir.Type, rank: int, remedy: str = ""
-) -> None:
+def check_fits(data: NDArray[Any], origin: str, wanted: Wanted, remedy: str = "") -> None:
+    subject, type_, rank, _ = wanted
     if data.dtype.newbyteorder("=") != type_.dtype or data.ndim != rank:
         shape = f"of size {show_size(data.T.shape)}" if data.ndim else "with no dimensions"
         raise UsageError(
@@ -61,60 +58,43 @@ def accessing(path: str, verb: str) -> Iterator[None]:
         raise UsageError(f"Can't {verb} {path}: {cause.rstrip('.')}.") from None
 
 
-def read_archive(path: str) -> Archive:
-    archive = Archive(path)
-    with accessing(path, "read"), open(path, "rb") as file:
-        if not zipfile.is_zipfile(file):
-            raise ValueError("it is not a whole .npz file. A single array or image goes by --input")
-        arrays = np.lib.npyio.NpzFile(file)
-        for key in arrays:
-            parts = _KEY.fullmatch(key)
-            if not parts or not isinstance(data := arrays[key], np.ndarray):
-                raise ValueError(f"it has the key {key}, but keys are in_NAME, out_N and init_N")
-            if parts["name"]:
-                archive.inputs[parts["name"]] = data
-            elif parts["role"]:
-                role = archive.outputs if parts["role"] == "out" else archive.starts
-                role[int(parts["slot"])] = data
-    return archive
-
-
-def read_input(path: str, array: ir.Array, channels: int | None, converts: bool) -> NDArray[Any]:
-    """A .npy file or an image, as `array` wants it. `channels` is what it demands, if anything."""
-    (type_,) = array.types
+def read_array(path: str, wanted: Wanted, converts: bool) -> NDArray[Any]:
+    """A .npy file or an image."""
     with accessing(path, "read"):
         content = Path(path).read_bytes()
         if content.startswith(b"PK"):
             raise ValueError("it is an archive. A .npz file goes by --inputs")
         if content.startswith(np.lib.format.MAGIC_PREFIX):
-            data: NDArray[Any] = np.load(io.BytesIO(content))
-            check_fits(data, path, f"input {array}", type_, array.dimensions)
+            data: NDArray[Any] = np.load(io.BytesIO(_with_x_last(content)))
+            check_fits(data, path, wanted)
             return data
         from pyhalide.cli import images
+        from pyhalide.imageio._files import decode
 
-        data = images.decode(content)
-    data = images.narrowed(data, 1 if array.dimensions == 2 else channels or 0)
-    origin = f"{path}, {images.describe(data)},"
-    if images.channels_of(data) == 1 and (array.dimensions == 2 or channels == 1):
-        data = data.reshape((1,) * (array.dimensions - 2) + data.shape[-2:])
-    can_convert = data.ndim == array.dimensions and type_ is not ir.BFLOAT16
-    if converts and can_convert:
-        data = images.rescaled(data, type_.dtype)
-    remedy = " Pass --convert to rescale it." if can_convert else ""
-    check_fits(data, origin, f"input {array}", type_, array.dimensions, remedy)
-    return data
+        picture = decode(content)
+    return images.fitted(picture, path, wanted, converts)
 
 
-def check_writable(path: str, pipeline_path: str) -> None:
-    """Finds out before the work is done, and keeps a slip from destroying the pipeline."""
+def _with_x_last(content: bytes) -> bytes:
+    found = _HEAD_BY_HALIDE.match(content)
+    if not found:
+        return content
+    shape = b",".join(found[1].split(b",")[::-1]) if found[1][-1:] != b"," else found[1]
+    return content[: found.start(1)] + shape + b")} " + content[found.end(1) + 3 :]
+
+
+def check_writable(path: str, source: Source) -> None:
+    """Finds out before the work is done, and keeps a slip from destroying what it reads."""
+    read = {given: "an input" for _, given in source.inputs} | {source.archive or "": "an input"}
     with accessing(path, "write"):
         target = Path(path)
         if target.is_dir():
             raise ValueError("it is a folder")
         if not target.parent.is_dir():
             raise ValueError(f"there is no folder {target.parent}")
-        if target.exists() and os.path.exists(pipeline_path) and target.samefile(pipeline_path):
-            raise ValueError("it is the pipeline itself")
+        for other, role in (read | {source.path: "the pipeline itself"}).items():
+            if target.is_file() and os.path.exists(other) and target.samefile(other):
+                raise ValueError(f"it is {role}")
 
 
 def check_holds(path: str, type_: ir.Type, extents: tuple[int, ...], converts: bool) -> None:
@@ -123,9 +103,7 @@ def check_holds(path: str, type_: ir.Type, extents: tuple[int, ...], converts: b
         from pyhalide.cli import images
 
         with accessing(path, "write"):
-            if type_ is ir.BFLOAT16:
-                raise ValueError("no image holds bfloat16. Write it to a .npy file")
-            images.check_holds(path, type_.dtype, extents[::-1], converts)
+            images.check_holds(suffix_of(path), type_, extents, converts)
 
 
 def suffix_of(path: str) -> str:
@@ -140,12 +118,7 @@ def write_array(path: str, data: NDArray[Any]) -> None:
         else:
             from pyhalide.cli import images
 
-            Path(path).write_bytes(images.encode(data, suffix_of(path)))
-
-
-def write_archive(path: str, arrays: dict[str, Any]) -> None:
-    with accessing(path, "write"), open(path, "wb") as file:
-        np.savez(file, **arrays)
+            Path(path).write_bytes(images.encoded(data, suffix_of(path)))
 
 
 def write_text(path: str, text: str) -> None:

@@ -1,103 +1,45 @@
-"""Image files as planar arrays: [y, x] if grey, and otherwise [c, y, x].
-
-imageio's usual decoder, Pillow, cuts colour to 8 bits without a word, so deeper files go to others.
-"""
+"""Fits the channels and the depth of an image to a pipeline's, and back."""
 
 from __future__ import annotations
 
-import io
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-try:
-    import imageio.v3 as imageio
-    import netpbmfile
-    import png
-    import tifffile
-    from PIL import Image
-except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(
-        f"Images need the {error.name} package: pip install 'pyhalide[imageio]'", name=error.name
-    ) from error
+from pyhalide import ir
+from pyhalide.cli.files import Wanted, check_fits
+from pyhalide.imageio import _files
+from pyhalide.imageio._files import Array, channels_of
 
-Array = NDArray[Any]
-
-_BYTE, _WORD = np.dtype(np.uint8), np.dtype(np.uint16)
-_TIFF, _NETPBM = (".tif", ".tiff"), (".pgm", ".ppm")
-_PNG_DEPTH_AT = 24
 _MEANINGS = {1: "grey", 2: "grey and alpha", 3: "RGB", 4: "RGBA"}
-_CHANNELS = {".png": (1, 2, 3, 4), ".pgm": (1,), ".ppm": (3,), ".webp": (1, 3, 4)}
-_CHANNELS |= dict.fromkeys(_TIFF, _CHANNELS[".png"])
 
 
-def decode(content: bytes) -> Array:
-    """The first frame, upright, with palettes looked up. The content says what format it is in."""
-    if content.startswith(png.signature) and content[_PNG_DEPTH_AT] == 16:
-        width, height, rows, _ = png.Reader(bytes=content).read()
-        pixels = np.array(list(rows), np.uint16).reshape(height, width, -1)
-    elif content.startswith((b"P2", b"P3", b"P5", b"P6")):
-        pixels = netpbmfile.imread(io.BytesIO(content))
-    elif content.startswith((b"II*", b"MM\0*")):
-        pixels = _decode_tiff(content)
-    else:
-        pixels = _decode_with_pillow(content)
-    planes = np.moveaxis(np.atleast_3d(pixels), 2, 0)
-    return np.asarray(planes if planes[1:].size else planes[0], pixels.dtype.newbyteorder("="))
+def fitted(picture: _files.Picture, path: str, wanted: Wanted, converts: bool) -> Array:
+    white = picture.white or _white(picture.pixels.dtype)
+    data = _narrowed(picture.upright, 1 if wanted.rank == 2 else wanted.channels or 0, white)
+    origin = f"{path}, an image in {_MEANINGS.get(channels_of(data), 'many channels')},"
+    if channels_of(data) == 1 and (wanted.rank == 2 or wanted.channels == 1):
+        data = data.reshape((1,) * (wanted.rank - 2) + data.shape[-2:])
+    can_convert = data.ndim == wanted.rank and wanted.type is not ir.BFLOAT16
+    if converts and can_convert and data.dtype != wanted.type.dtype:
+        data = _rescaled(data, white, wanted.type.dtype)
+    check_fits(data, origin, wanted, " Pass --convert to rescale it." if can_convert else "")
+    return data
 
 
-def _decode_tiff(content: bytes) -> Array:
-    with tifffile.TiffFile(io.BytesIO(content)) as file:
-        page = file.pages.first
-        # Pillow knows more kinds of compression and of colour.
-        if page.dtype in (bool, _BYTE) or (page.dtype == _WORD and page.axes == "YX"):
-            return _decode_with_pillow(content)
-        return np.moveaxis(page.asarray(), 0, 2) if page.axes == "SYX" else page.asarray()
-
-
-def _decode_with_pillow(content: bytes) -> Array:
-    try:
-        file = imageio.imopen(content, "r", plugin="pillow")
-    except OSError:
-        raise ValueError("it is neither a .npy file nor an image of a known format") from None
-    with file:
-        about = file.metadata(index=0)
-        if about["mode"].startswith(("I", "F")):  # deep grey
-            return file.read(index=0, rotate=True)
-        mode = "L" if about["mode"] in ("1", "L", "LA") else "RGB"
-        has_alpha = about["mode"] in ("LA", "PA", "RGBA") or "transparency" in about
-        return file.read(index=0, mode=mode + "A" * has_alpha, rotate=True)
-
-
-def channels_of(planes: Array) -> int:
-    return len(planes) if planes.ndim == 3 else 1
-
-
-def describe(planes: Array) -> str:
-    return f"an image in {_MEANINGS.get(channels_of(planes), 'many channels')}"
-
-
-def narrowed(planes: Array, channels: int) -> Array:
+def _narrowed(planes: Array, channels: int, white: int) -> Array:
     """With that many channels if the rest say nothing: alpha is opaque, or the colours are grey."""
     held = channels_of(planes)
     if channels not in (1, 3) or not channels < held <= 4:
         return planes
     colours = planes[:-1] if held in (2, 4) else planes
-    is_opaque = (planes[len(colours) :] == _white(planes.dtype)).all()
-    return colours[:channels] if is_opaque and (channels == 3 or _is_grey(colours)) else planes
+    is_opaque, is_grey = (planes[len(colours) :] == white).all(), (colours == colours[0]).all()
+    return colours[:channels] if is_opaque and (channels == 3 or is_grey) else planes
 
 
-def _is_grey(colours: Array) -> bool:
-    return bool((colours == colours[0]).all())
-
-
-def rescaled(data: Array, dtype: np.dtype[Any]) -> Array:
+def _rescaled(data: Array, white: int, dtype: np.dtype[Any]) -> Array:
     """Keeps black and white. NaN is black."""
-    if data.dtype == dtype:
-        return data
-    scaled = data.astype(np.float64) * _white(dtype) / _white(data.dtype)
+    scaled = data.astype(np.float64) * _white(dtype) / white
     if dtype.kind == "f":
         return scaled.astype(dtype)
     highest = np.nextafter(_white(dtype) + 1.0, 0)  # the largest int64 is not a float64
@@ -108,53 +50,29 @@ def _white(dtype: np.dtype[Any]) -> int:
     return np.iinfo(dtype).max if dtype.kind in "iu" else 1
 
 
-def check_holds(path: str, dtype: np.dtype[Any], shape: tuple[int, ...], converts: bool) -> None:
-    """Raises ValueError unless `encode` can write such an array."""
-    suffix = Path(path).suffix.lower()
-    if Image.registered_extensions().get(suffix) not in Image.SAVE:
+def check_holds(suffix: str, type_: ir.Type, extents: tuple[int, ...], converts: bool) -> None:
+    """Raises ValueError unless `encoded` can write such an output."""
+    if not _files.is_writable(suffix):
         raise ValueError("its suffix is not .npy, .npz or that of an image, such as .png")
-    channels = shape[0] if len(shape) == 3 else 1
-    allowed = _CHANNELS.get(suffix, (1, 3))
-    if len(shape) not in (2, 3) or channels not in allowed or not all(shape):
+    if type_ is ir.BFLOAT16:
+        raise ValueError("no image holds bfloat16. Write it to a .npy file")
+    channels, allowed = extents[2] if len(extents) == 3 else 1, _files.channels_in(suffix)
+    if len(extents) not in (2, 3) or channels not in allowed or not all(extents):
+        found = f"has the size {'x'.join(map(str, extents))}" if extents else "is a scalar"
         raise ValueError(
-            f"the output has the size {'x'.join(map(str, shape[::-1])) or 'of a scalar'}, but a "
-            f"{suffix} image is WxH or WxHxC, with {' or '.join(map(str, allowed))} channels. "
-            "Write it to a .npy file"
+            f"the output {found}, but a {suffix} image is WxH or WxHxC, with "
+            f"{' or '.join(map(str, allowed))} channels. Write it to a .npy file"
         )
-    if dtype not in (depths := _depths(suffix)) and not converts:
+    if type_.dtype not in (held := _files.types_in(suffix)) and not converts:
         raise ValueError(
-            f"the output is {dtype}, but a {suffix} image holds {' or '.join(map(str, depths))}. "
-            "Pass --convert to rescale it, or write it to a .npy file"
+            f"the output is {type_.dtype}, but a {suffix} image holds "
+            f"{' or '.join(map(str, held))}. Pass --convert to rescale it, or write it to a "
+            ".npy file"
         )
 
 
-def _depths(suffix: str) -> tuple[np.dtype[Any], ...]:
-    if suffix in _TIFF:
-        return _BYTE, _WORD, np.dtype(np.float32)
-    return (_BYTE, _WORD) if suffix in (".png", *_NETPBM) else (_BYTE,)
-
-
-def encode(planes: Array, suffix: str) -> bytes:
+def encoded(planes: Array, suffix: str) -> bytes:
     """A type that the format cannot hold is rescaled to 8 bits."""
-    planes = planes if planes.dtype in _depths(suffix) else rescaled(planes, _BYTE)
-    channels, (height, width) = channels_of(planes), planes.shape[-2:]
-    pixels = np.moveaxis(planes, 0, 2) if channels > 1 else planes.reshape(height, width)
-    pixels, file = np.ascontiguousarray(pixels), io.BytesIO()
-    has_alpha, is_grey = channels in (2, 4), channels < 3
-    if suffix == ".png" and pixels.dtype == _WORD:
-        writer = png.Writer(width, height, greyscale=is_grey, alpha=has_alpha, bitdepth=16)
-        writer.write_packed(file, map(bytes, pixels.astype(">u2")))
-    elif suffix in _NETPBM:
-        netpbmfile.imwrite(
-            file, pixels, magicnumber="P5" if is_grey else "P6", maxval=_white(pixels.dtype)
-        )
-    elif suffix in _TIFF:
-        colours = "minisblack" if is_grey else "rgb"
-        extras = ["unassalpha"] if has_alpha else None
-        layout = "contig" if channels > 1 else None
-        tifffile.imwrite(
-            file, pixels, photometric=colours, extrasamples=extras, planarconfig=layout
-        )
-    else:
-        imageio.imwrite(file, pixels, plugin="pillow", extension=suffix, is_batch=False)
-    return file.getvalue()
+    if planes.dtype not in _files.types_in(suffix):
+        planes = _rescaled(planes, _white(planes.dtype), _files.BYTE)
+    return _files.encode(planes, suffix)

@@ -10,12 +10,22 @@ import sys
 import traceback
 import warnings
 from collections.abc import Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout
+from itertools import takewhile
 from textwrap import dedent, indent
 from typing import Any, NoReturn
 
 from pyhalide.cli import check, fuzz, info, profile, run, show, tune
-from pyhalide.cli.command import Command, Outcome, Status, UsageError, harmless, in_our_words, tell
+from pyhalide.cli.command import (
+    Command,
+    Filtered,
+    Outcome,
+    Status,
+    UsageError,
+    harmless,
+    in_our_words,
+    tell,
+)
 from pyhalide.cli.scripts import line_in_script
 from pyhalide.errors import HalideError, RunError, ScheduleError
 
@@ -70,7 +80,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     outcome = _outcome(arguments)
     text = outcome.text
-    if "--json" in arguments:
+    if "--json" in takewhile("--".__ne__, arguments):
         head = {"version": JSON_VERSION, "ok": outcome.status is Status.OK}
         text = json.dumps(head | outcome.data, indent=2, allow_nan=False)
     text = harmless(text) if sys.stdout.isatty() else text
@@ -86,7 +96,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _outcome(arguments: Sequence[str]) -> Outcome:
     try:
         options = make_parser().parse_args(arguments)
-        with redirect_stdout(sys.stderr), warnings.catch_warnings():
+        printed: Any = Filtered(sys.stderr, harmless)
+        notices: Any = Filtered(printed, in_our_words)
+        with redirect_stdout(printed), redirect_stderr(notices), warnings.catch_warnings():
             warnings.showwarning = _show_warning
             return COMMANDS[options.command].run(options)
     except KeyboardInterrupt:

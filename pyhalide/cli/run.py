@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import os
+import warnings
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from typing import Any
@@ -15,6 +17,7 @@ from pyhalide.api.buffer import Buffer
 from pyhalide.api.running import Frozen
 from pyhalide.api.storage import Storage
 from pyhalide.cli import files
+from pyhalide.cli.archives import write_archive
 from pyhalide.cli.binding import images_of, the_one
 from pyhalide.cli.command import Outcome, UsageError, usable_engine
 from pyhalide.cli.completing import completed
@@ -50,14 +53,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> Outcome:
     source, engine = source_from(options), usable_engine(options.engine)
     for _, path in options.output:
-        files.check_writable(path, source.path)
+        files.check_writable(path, source)
     loaded = completed(load(source))
     frozen = loaded.pipeline._runner.frozen()
     destinations = _destinations(loaded, options.output, source.converts)
+    _warn_of_undefined_cells(loaded)
     storages = _realize(loaded, engine)
     for path, slot in destinations.items():
         if slot is None:
-            files.write_archive(path, _everything(loaded, storages))
+            write_archive(path, _everything(loaded, storages))
         else:
             files.write_array(path, _array(storages[slot]))
     outputs = [
@@ -76,7 +80,7 @@ def _destinations(loaded: Loaded, flags: Sequence[Named], converts: bool) -> dic
     regions, found = regions_in(frozen, loaded.sizes), dict[str, int | None]()
     slots = [(name, slot) for slot, name in enumerate(slot_names(frozen))]
     for name, path in flags:
-        if path in found:
+        if os.path.realpath(path) in map(os.path.realpath, found):
             raise UsageError(f"--output names {path} twice.")
         if files.suffix_of(path) == ".npz":
             if name:
@@ -87,6 +91,23 @@ def _destinations(loaded: Loaded, flags: Sequence[Named], converts: bool) -> dic
             array, type_ = frozen.slots[slot]
             files.check_holds(path, type_, regions[array].extents, converts)
     return found
+
+
+def _warn_of_undefined_cells(loaded: Loaded) -> None:
+    frozen = loaded.pipeline._runner.frozen()
+    funcs = (frozen.snapshot.pipeline.func_of[array] for array in frozen.outputs)
+    is_undef = [
+        bool(func.stages and func.stages[0].written.values[component].has & ir.Has.UNDEF)
+        for func in funcs
+        for component in range(len(func.array.types))
+    ]
+    for slot, name in enumerate(slot_names(frozen)):
+        if is_undef[slot] and slot not in loaded.archive.starts:
+            warnings.warn(
+                f"{name} starts from undef, so some of its values may be arbitrary. To update it "
+                f"in place, give --input {name}=PATH.",
+                stacklevel=1,
+            )
 
 
 def _realize(loaded: Loaded, engine: str) -> list[Storage]:
@@ -107,12 +128,14 @@ def _array(storage: Storage) -> NDArray[Any]:
 def _everything(loaded: Loaded, outputs: Sequence[Storage]) -> dict[str, Any]:
     """What --inputs needs to repeat the run."""
     frozen = loaded.pipeline._runner.frozen()
-    arrays = {f"in_{one.name}": _array(one.storage) for one in images_of(frozen) if one.storage}
+    buffers = {f"in_{one.name}": one.storage for one in images_of(frozen) if one.storage}
+    buffers |= {f"out_{slot}": storage for slot, storage in enumerate(outputs)}
+    arrays = {key: _array(one) for key, one in buffers.items()}
+    arrays |= {f"mins_{key}": np.array(one.mins) for key, one in buffers.items() if any(one.mins)}
     for param in frozen.snapshot.params:
         type_ = ir.FLOAT32 if param.var.type is ir.BFLOAT16 else param.var.type
         arrays[f"in_{param.var.name}"] = np.array(param.value, type_.dtype)
-    arrays |= {f"init_{slot}": start for slot, start in loaded.archive.starts.items()}
-    return arrays | {f"out_{slot}": _array(storage) for slot, storage in enumerate(outputs)}
+    return arrays | {f"init_{slot}": start for slot, start in loaded.archive.starts.items()}
 
 
 def _summary(name: str, storage: Storage, paths: list[str]) -> dict[str, Any]:

@@ -9,8 +9,12 @@ import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from importlib import import_module
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
 from importlib.util import decode_source
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from pyhalide.api import generators
@@ -97,15 +101,27 @@ def _surroundings(path: str) -> Iterator[None]:
     sys.modules["halide"] = sys.modules["pyhalide"]
     sys.path, sys.argv = [str(Path(path).resolve().parent), *sys.path], [path]
     REGISTRY.clear()
+    sys.meta_path.insert(0, alias := _ImageIOAlias())
     try:
         yield
     finally:
+        sys.meta_path.remove(alias)
         sys.path, sys.argv = search_path, argv
         for name in [*filter(_is_halide, sys.modules)]:
             del sys.modules[name]
         sys.modules.update(halide)
         REGISTRY.clear()
         REGISTRY.update(registered)
+
+
+class _ImageIOAlias(MetaPathFinder, Loader):
+    """Without it, `import halide.imageio` would put a second copy in the place of ours."""
+
+    def find_spec(self, name: str, *_: object, **__: object) -> ModuleSpec | None:
+        return ModuleSpec(name, self) if name == "halide.imageio" else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        sys.modules[module.__name__] = import_module("pyhalide.imageio")
 
 
 def _is_halide(module: str) -> bool:

@@ -1,4 +1,4 @@
-"""Shows the loop nest, the IR after any pass, the C, Python source, or a replay in HTML."""
+"""Shows the arguments, the loop nest, the IR, the C, Python source, or a replay in HTML."""
 
 from __future__ import annotations
 
@@ -12,12 +12,14 @@ from pyhalide.api.target_queries import resolve_queries
 from pyhalide.cli import files
 from pyhalide.cli.check import fault_data
 from pyhalide.cli.command import Outcome, Status, UsageError, listed, tell, whole_number
+from pyhalide.cli.describing import arguments_of
 from pyhalide.cli.loading import Loaded, load
 from pyhalide.cli.source import add_source_arguments, source_from
 from pyhalide.errors import RunError
 
 EXAMPLES = """
     pyhalide show blur.hlpipe
+    pyhalide show blur.hlpipe --arguments
     pyhalide show blur.py:blur --ir --after vectorize_loops
     pyhalide show blur.hlpipe --c --output blur.c
     pyhalide show blur.hlpipe --python
@@ -25,6 +27,7 @@ EXAMPLES = """
 """
 
 _FORMS = {
+    "arguments": "the inputs, Params and outputs, with their types and constraints",
     "loops": "the loop nest, which is the default",
     "ir": "the IR after the native engine's last pass, or the one that --after names",
     "c": "the C that the native engine compiles on this machine",
@@ -55,12 +58,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> Outcome:
     source, form = source_from(options), _form(options)
-    if options.output:
-        files.check_writable(options.output, source.path)
+    is_printed = options.output in (None, "-")
+    if not is_printed:
+        files.check_writable(options.output, source)
     with trusting_orders() if form == "html" else nullcontext():
         loaded = load(source)
     shown = _page(loaded, options) if form == "html" else Outcome(_text(loaded, form, options), {})
-    if not options.output:
+    if is_printed:
         return replace(shown, data={"form": form, "text": shown.text, **shown.data})
     files.write_text(options.output, shown.text)
     return Outcome("", {"form": form, "file": options.output, **shown.data}, shown.status)
@@ -78,6 +82,8 @@ def _form(options: Namespace) -> str:
 
 
 def _text(loaded: Loaded, form: str, options: Namespace) -> str:
+    if form == "arguments":
+        return arguments_of(loaded.pipeline._runner.frozen())
     if form == "ir":
         return _ir(loaded, options.after)
     return {"loops": _loops, "c": _c, "python": _python}[form](loaded)
@@ -87,8 +93,8 @@ def _page(loaded: Loaded, options: Namespace) -> Outcome:
     from pyhalide.oracle import check
     from pyhalide.replay import visualize
 
-    report = check(loaded.pipeline, loaded.sizes) if options.check else None
-    sizes = None if report is not None and report.faults else loaded.sizes
+    report = check(loaded.pipeline, loaded.sizes_to_check) if options.check else None
+    sizes = None if report is not None and report.faults else loaded.sizes_to_check
     limit = {"max_events": options.max_events} if options.max_events else {}
     try:
         view = visualize(loaded.pipeline, sizes, report=report, **limit)

@@ -1,4 +1,4 @@
-"""The options that name a pipeline and its arguments, as data that any process can load."""
+"""The options that name a pipeline and its arguments."""
 
 from __future__ import annotations
 
@@ -7,22 +7,31 @@ import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from pyhalide.cli.command import UsageError
 
 Named = tuple[str, str]
 
 
+class Size(NamedTuple):
+    """Both tuples start with x, and may stop short."""
+
+    name: str
+    extents: tuple[int, ...]
+    mins: tuple[int, ...]
+
+
 @dataclass(frozen=True)
 class Source:
-    """It pickles and hashes, and holds paths as they were typed. An empty name was left out."""
+    """It holds paths as they were typed. An empty name was left out."""
 
     path: str
     name: str = ""
     inputs: tuple[Named, ...] = ()
     archive: str | None = None
     params: tuple[Named, ...] = ()
-    sizes: tuple[tuple[str, tuple[int, ...]], ...] = ()
+    sizes: tuple[Size, ...] = ()
     converts: bool = False
     allowed_externs: tuple[str, ...] = ()
     allowed_files: tuple[str, ...] = ()
@@ -56,8 +65,9 @@ def add_source_arguments(parser: ArgumentParser, *, optional: bool = False) -> N
         metavar="[NAME=]PATH",
         action="append",
         default=[],
-        type=named_path,
-        help="an image or .npy file for an input; the name is needed if there are several",
+        type=_input_path,
+        help="an image or .npy file for an input, or for an output that is updated in place; the "
+        "name is needed if there are several",
     )
     group.add_argument(
         "--inputs",
@@ -79,7 +89,7 @@ def add_source_arguments(parser: ArgumentParser, *, optional: bool = False) -> N
         action="append",
         default=[],
         type=_named_size,
-        help="the size of the outputs, or of one, x first: 640x480x3",
+        help="the size of the outputs, or of one, x first: 640x480x3, or with mins, 64x48+1+1",
     )
     group.add_argument(
         "--convert",
@@ -107,7 +117,7 @@ def source_from(options: Namespace) -> Source:
     parts = re.fullmatch(r"(.*\.py):([^/]*)", options.pipeline, re.IGNORECASE | re.DOTALL)
     path, name = parts.groups() if parts else (options.pipeline, "")
     for flag in ("input", "param", "size"):
-        names = [name for name, _ in getattr(options, flag)]
+        names = [name for name, *_ in getattr(options, flag)]
         for repeated in (name for name in names if names.count(name) > 1):
             if repeated or flag != "size":
                 raise UsageError(f"--{flag} is given twice for {repeated or 'no name'}.")
@@ -133,6 +143,10 @@ def named_path(text: str) -> Named:
     return name, os.path.expanduser(path)
 
 
+def _input_path(text: str) -> Named:
+    return ("", text) if os.path.isfile(text) else named_path(text)
+
+
 def _assignment(text: str) -> Named:
     name, equals, value = text.partition("=")
     if not name or not equals:
@@ -140,9 +154,12 @@ def _assignment(text: str) -> Named:
     return name, value
 
 
-def _named_size(text: str) -> tuple[str, tuple[int, ...]]:
+def _named_size(text: str) -> Size:
     name, _, size = text.rpartition("=")
-    extents = [extent.strip() for extent in re.split("[xX,]", size)]
-    if not all(re.fullmatch("[0-9]{1,10}", extent) for extent in extents):
-        raise ArgumentTypeError(f"{size!r} is not a size such as 640x480")
-    return name, tuple(map(int, extents))
+    number = "[0-9]{1,10}"
+    parts = re.fullmatch(f"({number}(?: *[xX,] *{number})*)((?:[+-]{number})*)", size.strip())
+    if parts:
+        extents, mins = (tuple(map(int, re.findall("-?[0-9]+", one))) for one in parts.groups())
+        if len(mins) <= len(extents):
+            return Size(name, extents, mins)
+    raise ArgumentTypeError(f"{size!r} is not a size such as 640x480 or 640x480+1+1")

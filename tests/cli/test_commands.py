@@ -70,7 +70,7 @@ def test_outputs_start_undefined_unless_they_are_given_a_start(command, script):
     np.savez("shape.npz", out_0=np.int32([1, 2]))
     np.savez("start.npz", init_0=np.int32([1, 2]))
     ended = command("check p.py:f --inputs shape.npz --engine vm")
-    assert ended.status == 1 and "give init_N in --inputs" in ended.out
+    assert ended.status == 1 and "give --input OUTPUT=PATH" in ended.out
     assert command("check p.py:f --inputs start.npz --engine vm").ok
 
 
@@ -125,6 +125,27 @@ def test_the_loop_nest_and_the_ir(command, blur):
     assert "The passes are build_loop_nest, " in command("show p.py:blur --after x").refusal
     assert "goes with --ir" in command("show p.py:blur --c --after drop_hints").refusal
     assert "is the pipeline itself" in command("show p.py:blur -o p.py").refusal
+
+
+def test_the_arguments_are_listed(command, script):
+    script("""
+        a, f = hl.ImageParam(hl.UInt(8), 1, "a"), hl.Func("f")
+        f[x, c] = (a[x], hl.Param(hl.Float(32), "gain"))
+        f.bound(c, 0, 3)
+        a.dim(0).set_stride(2)
+    """)
+    assert command("show p.py:f --arguments -o -").ok.out.splitlines() == [
+        "input   a     uint8    1 dimension, stride.0 = 2",
+        "param   gain  float32",
+        "output  f.0   uint8    2 dimensions, min.1 = 0, extent.1 = 3",
+        "output  f.1   float32  2 dimensions, min.1 = 0, extent.1 = 3",
+    ]
+
+
+@pytest.mark.parametrize("start", ["show p.py:blur -o", "check p.py:blur --reproducer"])
+def test_no_command_writes_over_its_input(command, blur, start):
+    np.savez("a.npz", in_gain=1)
+    assert command(f"{start} a.npz --inputs a.npz").refusal == "Can't write a.npz: it is an input."
 
 
 def test_a_file_as_python_computes_the_same(command, blur):

@@ -1,5 +1,6 @@
 """Images as people save them. Each is written by one library and must arrive unchanged."""
 
+import subprocess
 import sys
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import tifffile
 from PIL import Image, ImageOps
 
 import pyhalide.cli
+import pyhalide.imageio
 
 DEEP = np.random.default_rng(0).integers(0, 65536, (3, 4, 4), np.uint16)  # [y, x, c]
 PIXELS = (DEEP >> 8).astype(np.uint8)
@@ -99,6 +101,89 @@ def test_a_photograph_is_turned_upright(arrives, pixels, orientation):
         arrives("a.JPEG", np.asarray(ImageOps.exif_transpose(saved)))
 
 
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_decoder_turns_its_image_upright(arrives, orientation):
+    def upright(pixels):
+        places = Image.fromarray(np.arange(12, dtype=np.uint8).reshape(3, 4))
+        places.getexif()[0x0112] = orientation
+        return pixels.reshape(12, *pixels.shape[2:])[np.asarray(ImageOps.exif_transpose(places))]
+
+    tags = Image.Exif()
+    tags[0x0112] = orientation
+    palette = Image.fromarray(np.arange(12, dtype=np.uint8).reshape(3, 4))
+    palette.putpalette(RGB.tobytes())
+    for name in "a.png", "a.tif":
+        palette.save(name, exif=tags)
+        arrives(name, upright(RGB))
+    Image.fromarray(DEEP[..., 0]).save("a.png", exif=tags)
+    arrives("a.png", upright(DEEP[..., 0]))
+    tifffile.imwrite("a.tif", DEEP[..., :3], extratags=[(0x0112, 3, 1, orientation)])
+    arrives("a.tif", upright(DEEP[..., :3]))
+
+
+@pytest.mark.parametrize("byteorder", "<>")
+def test_tiffs_beyond_pillow_arrive_whole(arrives, byteorder):
+    tifffile.imwrite("a.tif", DEEP[..., :3], bigtiff=True, byteorder=byteorder)
+    arrives("a.tif", DEEP[..., :3])
+    bands = np.dstack([PIXELS, GREY])
+    tifffile.imwrite("a.tif", bands, photometric="minisblack", planarconfig="contig")
+    arrives("a.tif", bands)
+    Image.fromarray(GREY / np.float32(7)).save("a.tif", compression="tiff_lzw")
+    arrives("a.tif", GREY / np.float32(7))
+
+
+@pytest.mark.parametrize(
+    ("pixels", "options", "words"),
+    [
+        (DEEP, {"photometric": "separated"}, "16-bit SEPARATED"),
+        (DEEP[..., 0], {"photometric": "miniswhite"}, "16-bit MINISWHITE"),
+        (DEEP, {"photometric": "rgb", "extrasamples": ["assocalpha"]}, "premultiplied"),
+        (DEEP, {"photometric": "minisblack", "volumetric": True}, "a volume"),
+    ],
+)
+def test_a_deep_tiff_is_never_taken_for_other_colours(copy, pixels, options, words):
+    tifffile.imwrite("a.tif", pixels, **options)
+    assert words in copy("--input a.tif", "UInt(16)", pixels.ndim).refusal
+
+
+def test_the_rest_of_netpbm(arrives, copy):
+    Path("two.pgm").write_bytes(b"".join(b"P5 4 3 255\n" + g.tobytes() for g in (GREY, ~GREY)))
+    arrives("two.pgm", GREY)
+    head = b"P7\nWIDTH 4\nHEIGHT 3\nDEPTH 4\nMAXVAL 255\nTUPLTYPE RGB_ALPHA\nENDHDR\n"
+    Path("a.pam").write_bytes(head + PIXELS.tobytes())
+    arrives("a.pam", PIXELS)
+    for magic, floats in (b"PF", RGB / np.float32(7)), (b"Pf", GREY / np.float32(7)):
+        Path("a.pfm").write_bytes(magic + b"\n4 3\n-1.0\n" + floats[::-1].astype("<f4").tobytes())
+        arrives("a.pfm", floats)
+    Path("ten.pgm").write_bytes(b"P5 2 1 1023\n" + np.array([0, 1023], ">u2").tobytes())
+    arrives("ten.pgm", np.uint16([[0, 1023]]))
+    assert copy("--input ten.pgm --convert -o out.npy", "Float(32)", 2).ok
+    assert np.load("out.npy").tolist() == [[0, 1]]
+
+
+@pytest.mark.parametrize("name", ["a.PNG", "a.ppm", "a.tif"])
+def test_the_module_keeps_deep_colour_as_the_command_does(arrives, name):
+    planes = np.moveaxis(np.tile(DEEP[..., :3], (2, 2, 1)), 2, 0).copy()
+    pyhalide.imageio.imwrite(name, planes)
+    arrives(name, np.moveaxis(planes, 0, 2))
+    with open(name, "rb") as file:
+        for uri in name, Path(name), *([file, Path(name).read_bytes()] * (name != "a.tif")):
+            read = pyhalide.imageio.imread(uri)
+            assert read.flags.c_contiguous and np.array_equal(read, planes)
+    pyhalide.imageio.imwrite(name, np.uint8(planes >> 8))
+    with open(name, "rb") as file:
+        assert np.array_equal(pyhalide.imageio.imread(file), planes >> 8)
+
+
+def test_a_decoder_adds_no_lines_of_its_own(copy):
+    """In a process of its own, since pytest catches what libraries log."""
+    assert copy("--size 40x30x3 -o a.tif", "UInt(16)").ok
+    Path("a.tif").write_bytes(Path("a.tif").read_bytes()[:200])
+    arguments = [sys.executable, "-m", "pyhalide", "run", "p.py:f", "--input", "a.tif"]
+    ended = subprocess.run(arguments, capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr.count("\n")) == (2, 1)
+
+
 def test_channels_that_say_nothing_go_if_they_must(arrives, copy):
     for mode in "P", "LA", "RGB", "RGBA":
         Image.fromarray(GREY).convert(mode).save("a.png")
@@ -179,7 +264,8 @@ def test_a_truncated_image_is_refused_in_one_line(copy, suffix, type_):
 
 def test_a_missing_package_is_named_with_its_extra(copy, monkeypatch):
     Image.fromarray(RGB).save("a.png")
-    monkeypatch.delitem(sys.modules, "pyhalide.cli.images", raising=False)
-    monkeypatch.delattr(pyhalide.cli, "images", raising=False)
+    for package, name in (pyhalide.cli, "images"), (pyhalide.imageio, "_files"):
+        monkeypatch.delitem(sys.modules, f"{package.__name__}.{name}", raising=False)
+        monkeypatch.delattr(package, name, raising=False)
     monkeypatch.setitem(sys.modules, "png", None)
     assert "pip install 'pyhalide[imageio]'" in copy("--input a.png").refusal

@@ -148,7 +148,19 @@ def test_params_keep_their_values(command, script, type_, text, value):
     ("arguments", "words"),
     [
         ("", "Nothing says how large blur is. Give a size, as in --size 64x64."),
-        ("--size 4", "--size 4 has 1 dimension(s), but output blur has 2."),
+        (
+            "--size 4",
+            "Nothing says how large blur is in dimension 1. Give a size, as in --size 4x64",
+        ),
+        ("--size 4x4x4", "--size 4x4x4 has 3 dimension(s), but output blur has 2."),
+        ("--size 4x4+1+1+1", "is not a size such as"),
+        ("--size 4x4+2147483646", "beyond the range of int32"),
+        ("--inputs mins.npz", "mins_in_photo in mins.npz is not a list of 2 integer(s)."),
+        ("--inputs stray.npz", "it has the key mins_out_0, but no out_0."),
+        ("--input blur=in.npy", "in.npy is uint8 of size 3x2, but output blur wants int32"),
+        ("--input in.npy -o in.npy", "Can't write in.npy: it is an input."),
+        ("--inputs start.npz -o ./start.npz", "it is an input."),
+        ("--size 2x2 -o o.npy -o ./o.npy", "--output names ./o.npy twice."),
         ("--size 4x-1", "'4x-1' is not a size such as 640x480"),
         ("--size 4x4 --size 5x5", "--size is given twice for blur."),
         ("--size 3000000000x1", "beyond the range of int32"),
@@ -189,6 +201,8 @@ def test_bad_arguments_are_refused_in_one_line(command, blur, arguments, words):
     Path("short.npy").write_bytes(Path("in.npy").read_bytes()[:-1])
     for name, key in ("plain", "photo"), ("rank", "in_gain"), ("type", "out_0"), ("extra", "out_1"):
         np.savez(name, **{key: PHOTO})
+    np.savez("mins", in_photo=PHOTO, mins_in_photo=[0.5, 1])
+    np.savez("stray", mins_out_0=[1, 1])
     np.savez("start", init_0=PHOTO.astype(np.int32))
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert words in command(f"run p.py:blur {arguments}").refusal

@@ -1,14 +1,10 @@
 """SCRIPT.py:NAME."""
 
-import pickle
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-
-from pyhalide.cli.loading import load
-from pyhalide.cli.source import Source
 
 KINDS = """
     f = hl.Func("f")
@@ -137,8 +133,11 @@ def test_a_script_that_python_cannot_read_says_to_use_utf_8(command, encoding):
     assert "UTF-8" in command("show p.py:f").refusal
 
 
-def test_a_source_pickles_and_loads_again(command, script):
-    script(KINDS)
-    source = Source("p.py", "Scale", params=(("offset", "2"),), sizes=(("", (2,)),))
-    for loaded in load(source), load(pickle.loads(pickle.dumps(source))):
-        assert np.asarray(loaded.pipeline.realize(loaded.sizes)).tolist() == [2, 5]
+def test_a_submodule_of_halide_is_ours_and_not_a_copy(command):
+    Path("p.py").write_text(
+        "import halide.imageio, pyhalide.imageio\n"
+        "from halide.imageio import imread\n"
+        "assert imread is pyhalide.imageio.imread and imread.__module__ == 'pyhalide.imageio'\n"
+        "f = halide.Func(); f[()] = 1"
+    )
+    assert command("run p.py:f").ok
