@@ -176,16 +176,17 @@ class _Pass(Generic[F, M]):
             yield parent, move
 
 
-def wander(space: Space[F, M], dice: random.Random, wildness: float) -> State[F, M] | None:
+def wander(space: Space[F, M], dice: random.Random, wildness: float) -> list[State[F, M]]:
     """A greedy pass in which each decision is made at random with the chance `wildness`.
 
-    Each kind of move is as likely as any other, however many sizes it comes in.
+    It gives one state, or at a dead end none. Each kind of move is as likely as any other,
+    however many sizes it comes in.
     """
     state: State[F, M] = State(space.start)
     for step in range(space.steps):
         (moves,) = space.moves(step, [state.frontier])
         if not moves:
-            return None
+            return []
         move = moves[0]
         if dice.random() < wildness:
             most = _TOLERABLE * (state.seconds + move.seconds) - state.seconds
@@ -195,4 +196,4 @@ def wander(space: Space[F, M], dice: random.Random, wildness: float) -> State[F,
                     kinds.setdefault(one.outline[1], []).append(one)
             move = dice.choice(dice.choice(list(kinds.values())))
         state = state.child(move, space.after(state.frontier, move))
-    return state
+    return [state]

@@ -113,7 +113,7 @@ class Coordinates:
         """The accesses at some of lowering's `sites`. `domain` lists the stage's axes in order."""
         axes = {var: axis_var(axis) for axis, var in enumerate(domain)}
         bounds = ValueBounds({v: Interval.between(*span) for v, span in domain.items()}, contents)
-        results: dict[ir.Expr, ir.Expr] = {**axes}
+        results = dict[ir.Expr, ir.Expr](axes.items())
         for node in ir.postorder(*(at for site in sites for at in site), beneath=_operands):
             operands = [results[operand] for operand in _operands(node)]
             if isinstance(node, _ARITHMETIC):

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass
 
 from pyhalide import ir
 from pyhalide.analysis import index
+from pyhalide.analysis.intervals import Interval
 from pyhalide.autoschedule.coordinates import Coordinates
 from pyhalide.autoschedule.estimates import Estimates
 from pyhalide.autoschedule.factoring import Factorer
@@ -61,7 +63,7 @@ class _Builder:
         for array in plan.pipeline.inputs:
             self.nodes[array] = Node(array, ((0, 0),) * array.dimensions)
         for array in plan.interface.buffers:
-            self.nodes[array].layout = self._layout(array)
+            self._lay_out(self.nodes[array])
 
     def _func(self, production: Production) -> Node:
         func, dimensions = production.func, range(production.array.dimensions)
@@ -71,15 +73,16 @@ class _Builder:
             production.array,
             _at_least_a_point(self._estimates.box(production.computed)),
             frozenset(rigid),
+            frozenset(d for d, side in enumerate(production.computed) if _is_constant(side)),
             can_inline=can_inline(self._plan.pipeline, func),
             is_extern=func.extern is not None,
         )
 
-    def _layout(self, array: ir.Array) -> tuple[int, ...]:
-        def stride(dimension: int) -> float:
-            return abs(self._estimates.number(ir.Shape(array, "stride", dimension))) or float("inf")
-
-        return tuple(sorted(range(array.dimensions), key=stride))
+    def _lay_out(self, node: Node) -> None:
+        dimensions = range(node.array.dimensions)
+        shapes = (ir.Shape(node.array, "stride", dimension) for dimension in dimensions)
+        node.strides = tuple(abs(self._estimates.number(shape)) for shape in shapes)
+        node.layout = tuple(sorted(dimensions, key=lambda d: node.strides[d] or math.inf))
 
     def stage(self, node: Node, nest: Nest) -> Stage:
         body = nest.body
@@ -94,7 +97,7 @@ class _Builder:
                 domain[var],
                 dimensions.get(var),
                 var.name in ordered,
-                is_constant=var in body.domain and index.as_int(side.extent) is not None,
+                _is_constant(side),
             )
             for var, side in zip(variables, sides, strict=True)
         )
@@ -144,6 +147,10 @@ class _Builder:
         for reader in readers:
             reader.reads[node] = node.edge(reader.reads.pop(image).accesses)
         return node
+
+
+def _is_constant(side: Interval) -> bool:
+    return index.as_int(side.extent) is not None
 
 
 def _at_least_a_point(box: Box) -> Box:

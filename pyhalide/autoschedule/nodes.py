@@ -42,15 +42,18 @@ class Axis(NamedTuple):
 class Node:
     """A Func or an input. `region` is all of it that one run needs.
 
-    In its `rigid` dimensions it is computed whole, however little is read. Only a caller's buffer
-    has a `layout` from the start: its dimensions, from the least stride to the greatest. `forms`
-    are the ways to compute it, the first as it is written.
+    In its `rigid` dimensions it is computed whole, however little is read, and the `constant` ones
+    have one extent whatever the sizes. Only a caller's buffer has `strides` from the start, and a
+    `layout`: its dimensions from the innermost. `forms` are the ways to compute it, the first as it
+    is written.
     """
 
     array: ir.Array
     region: Box
     rigid: frozenset[int] = frozenset()
+    constant: frozenset[int] = frozenset()
     layout: tuple[int, ...] | None = None
+    strides: tuple[int, ...] = ()
     can_inline: bool = False
     is_extern: bool = False
     copied: ir.Array | None = None  # the input that it is an optional copy of

@@ -90,9 +90,10 @@ def _kind(node: ir.Expr) -> tuple[str, int]:
         case ir.Div() | ir.Intrinsic(op=ir.Op.SQRT) if node.type.is_float:
             return "divisions", 1
         case ir.Div(b=divisor) | ir.Mod(b=divisor):
-            if _varies(divisor):
-                return "integer_divisions", 1
-            return "multiplies", _FOR_A_CONSTANT_DIVISOR
+            if isinstance(divisor, ir.Const):
+                return "multiplies", _FOR_A_CONSTANT_DIVISOR
+            # Vectors are divided as floats, if those have enough digits.
+            return ("integer_divisions", 1) if node.type.max > ir.INT32.max else ("divisions", 3)
         case ir.Intrinsic(op=op) if op in LIBM_OPS:
             return "library_calls", 1
     return "simple", 1

@@ -13,12 +13,12 @@ import numpy as np
 
 from pyhalide import graph, ir
 from pyhalide.api.context import expect, explain
-from pyhalide.api.func import func_of
+from pyhalide.api.func import Func, func_of
 from pyhalide.api.lists import unpacked
 from pyhalide.api.numbering import numbered
 from pyhalide.api.parameters import ImageSource
 from pyhalide.api.running import Frozen, Realizable, destinations_in
-from pyhalide.api.state import FuncState
+from pyhalide.api.state import FuncPlan, FuncState
 from pyhalide.api.target import Target, get_jit_target_from_environment
 from pyhalide.api.target_queries import resolve_queries
 from pyhalide.autoschedule import beam
@@ -35,6 +35,8 @@ from pyhalide.autoschedule.settings import Settings
 from pyhalide.autoschedule.survey import survey
 from pyhalide.errors import ScheduleError
 from pyhalide.lower.workspace import workspace
+
+_State = beam.State[Frontier, Move]
 
 _PIECES_A_CORE = 8  # that rfactor cuts a reduction into
 
@@ -98,21 +100,23 @@ class Planner:
                 seed=settings.random_dropout_seed,
                 deadline=deadline,
             )
-            return [self._candidate(space, state, model) for state in states[:count] or [None]]
+            return [self._candidate(space, state, model) for state in self._some(states)[:count]]
 
     def draw(self, model: CostModel, seed: int, wildness: float) -> Candidate:
         """A greedy schedule, from a model that errs and decisions that are random, that much."""
         with workspace():
             noisy = _Noisy(model, np.random.default_rng(seed), wildness)
             space = CpuSpace(self._catalog, noisy, prunes=False)
-            return self._candidate(space, beam.wander(space, random.Random(seed), wildness), model)
+            (state,) = self._some(beam.wander(space, random.Random(seed), wildness))
+            return self._candidate(space, state, model)
 
-    def _candidate(
-        self, space: CpuSpace, state: beam.State[Frontier, Move] | None, model: CostModel
-    ) -> Candidate:
-        if state is None:
+    def _some(self, states: list[_State]) -> list[_State]:
+        if not states:
             problem = f"No schedule was found within memory_limit={self._settings.memory_limit}."
             raise ScheduleError(explain(problem, "Raise the limit, or widen the beam."))
+        return states
+
+    def _candidate(self, space: CpuSpace, state: _State, model: CostModel) -> Candidate:
         blocks, script = space.blocks(state.moves()), Script(self._numbered, self._copies)
         priced = [(nests, space.pricer.price(nests)[1]) for nests in blocks]
         write_schedule(script, self._names, self._machine, priced)
@@ -138,7 +142,7 @@ class Planner:
         finally:
             self._restore(plans)
 
-    def _restore(self, plans: Sequence[Any]) -> None:
+    def _restore(self, plans: Sequence[FuncPlan]) -> None:
         for state, plan in zip(self._states, plans, strict=True):
             state.restore(plan)
 
@@ -149,7 +153,7 @@ class _Numbered:
 
     states: Sequence[FuncState]
 
-    def get_func(self, index: int) -> Any:
+    def get_func(self, index: int) -> Func:
         return func_of(self.states[index])
 
 

@@ -8,7 +8,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from pyhalide.autoschedule.bodies import Body
-from pyhalide.autoschedule.cpu.machine import Home, Machine
+from pyhalide.autoschedule.cpu.homes import Home
+from pyhalide.autoschedule.cpu.machine import Machine
 from pyhalide.autoschedule.nodes import Stage, Tile
 
 _MOST_INSTRUCTIONS = 1200  # in an unrolled body
@@ -70,11 +71,15 @@ def vectorizations(
 ) -> dict[Arrangement, bool]:
     """Those with nothing unrolled, and whether each `is_smooth`: free of gathers and scatters."""
     point = Arrangement(None, 1, (1,) * len(tile))
-    found = {}
+    # Lowering would unroll a short constant loop around the vector in any case.
+    axes, found = body.stage.axes, {}
+    channels = {
+        n: tile[n] for n in order[:1] if axes[n].is_constant and axes[n].extent <= _CHANNELS
+    }
     for axis in () if _is_left_alone(body.stage) else order:
         if tile[axis] >= _LEAST_LANES:
             lanes = min(natural, 1 << (tile[axis] - 1).bit_length())
-            plain = _with(point._replace(vector=axis, lanes=lanes), tile, {axis: lanes})
+            plain = _with(point._replace(vector=axis, lanes=lanes), tile, {**channels, axis: lanes})
             found[plain] = is_smooth(axis, lanes)
             if 2 * lanes >= natural and found[plain]:
                 return found

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from pyhalide import graph
+from pyhalide.autoschedule.cpu.homes import row_alignment
 from pyhalide.autoschedule.cpu.machine import Machine
 from pyhalide.autoschedule.cpu.nests import Nest, Tasks, is_small
 from pyhalide.autoschedule.names import Names
@@ -55,21 +56,25 @@ def _storage(script: Script, nest: Nest, machine: Machine) -> list[str]:
     node, (layout, width, *_) = nest.stage.node, nest.kernel.home
     variables = [script.loop(nest.stage.axes[dimension].name, False) for dimension in layout]
     calls = [f"reorder_storage({', '.join(variables)})"] if layout and layout[0] else []
-    # Rows that start on a vector's boundary are stored to without crossing cache lines.
-    lanes = machine.register_bytes // min(type_.bytes for type_ in node.array.types)
-    if layout[1:] and width > lanes and not node.is_extern:
+    if (lanes := row_alignment(node, width, machine)) > 1:
         calls.append(f"align_storage({variables[0]}, {lanes})")
     return calls
 
 
+def _is_constant(nest: Nest, axis: int) -> bool:
+    """Further in than the root, lowering might not prove that of a Var."""
+    given = nest.stage.axes[axis]
+    return given.is_constant and (given.dimension is None or nest.placement.site is None)
+
+
 @dataclass
 class _Rest:
-    """What is left of an axis to make loops of. Its `size` is the estimate, unless it `is_cut`."""
+    """What is left of an axis. Its `size` is the estimate, unless it `is_fixed`."""
 
     name: str
     is_rvar: bool
     size: int
-    is_cut: bool = False
+    is_fixed: bool = False
     short_loop: str | None = None  # the one that steps by its size, if that has few iterations
 
 
@@ -86,7 +91,7 @@ class _Loops:
             return
         stage, order, how = nest.stage, nest.kernel.order, nest.visit.arrangement
         self._rests = {
-            n: _Rest(axis.name, axis.dimension is None, nest.extents[n])
+            n: _Rest(axis.name, axis.dimension is None, nest.extents[n], _is_constant(nest, n))
             for n, axis in enumerate(stage.axes)
         }
         self._nesting: list[str] = []  # outermost first
@@ -129,7 +134,7 @@ class _Loops:
             if tile[axis] == 1 and (is_next or is_block):
                 made.append((self._take(axis), rest.is_rvar))
             elif tile[axis] != rest.size or (
-                fixes and not rest.is_cut and (is_block or not is_ordered)
+                fixes and not rest.is_fixed and (is_block or not is_ordered)
             ):
                 made.append((self._split(axis, tile[axis]), rest.is_rvar))
         return made
@@ -148,7 +153,7 @@ class _Loops:
         rest, outer = self._rests[axis], self._variable(axis)
         inner = self._names.derived(rest.name, "i")
         self.calls.append(self._script.split(rest.name, inner, size, rest.is_rvar))
-        is_short = rest.is_cut and rest.size <= _SHORT_LOOP * size
+        is_short = rest.is_fixed and rest.size <= _SHORT_LOOP * size
         self._rests[axis] = _Rest(inner, rest.is_rvar, size, True, outer if is_short else None)
         self._as_given.insert(self._as_given.index(outer) + 1, self._variable(axis))
         self._nesting.append(outer)

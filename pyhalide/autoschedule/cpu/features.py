@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from functools import cache, partial
 
 from pyhalide.autoschedule.bodies import Body, sharing
-from pyhalide.autoschedule.cpu.accesses import Moves, moves_of, strides_of
+from pyhalide.autoschedule.cpu.accesses import Moves, moves_of
 from pyhalide.autoschedule.cpu.arrangements import Arrangement
 from pyhalide.autoschedule.cpu.formula import FORMULA
-from pyhalide.autoschedule.cpu.machine import L1_BYTES, L2_BYTES, Home, Machine
+from pyhalide.autoschedule.cpu.homes import Home
+from pyhalide.autoschedule.cpu.machine import L1_BYTES, L1_WAYS, L2_BYTES, Machine
 from pyhalide.autoschedule.cpu.traffic import share_beyond, traffic_of
 from pyhalide.autoschedule.nodes import Edge, Node, Tile
 
@@ -21,7 +22,7 @@ _READ = ("l2_bytes_read", "l3_bytes_read", "memory_bytes_read")
 _WRITTEN = ("l2_bytes_written", "l3_bytes_written", "memory_bytes_written")
 _INSTRUCTIONS = (
     *("vector_operations", "vector_multiplies", "vector_conversions", "scalar_operations"),
-    *("dense_loads", "shuffled_loads", "gathered_lanes", "scalar_loads"),
+    *("dense_loads", "shuffled_loads", "gathered_lanes", "strided_lanes", "scalar_loads"),
     *("dense_stores", "scattered_lanes", "scalar_stores"),
 )
 _ADDRESS_REGISTERS = 8
@@ -46,7 +47,7 @@ class Featurizer:
 
     def moves(self, edge: Edge, homes: Homes, axis: int, lanes: int) -> Moves:
         home = homes[edge.node]
-        return self._moves(edge, home and strides_of(home), axis, lanes)
+        return self._moves(edge, home and (home.layout, home.pitch), axis, lanes)
 
     def is_smooth(self, body: Body, homes: Homes, axis: int, lanes: int) -> bool:
         edges = (body.stage.writes, *body.reads.values())
@@ -126,10 +127,13 @@ class _Tally:
         )
         rows, rest = math.prod(tile) / tile[axis], tile[axis] % lanes
         if rest and all(moves.in_runs for moves in (*read, *written)):
-            row["masked_tails"] = rows * sum([moves.dense for moves in (*read, *written)])
+            row["masked_tails"] = rows * sum([m.dense + m.shuffled for m in (*read, *written)])
+            row["masked_lanes"] = rows * sum([moves.scattered for moves in (*read, *written)])
         elif rest:
             steps -= rows
+            row["tail_points"] = rows * rest
             self._count_scalars(rows * rest)
+        row["tail_percent"] = 100 * (rest > 0) / -(-tile[axis] // lanes)
         self._count_vector_arithmetic(steps)
 
         # Of the rows that it runs over, only those at the ends of the whole have an edge.
@@ -139,7 +143,8 @@ class _Tally:
             row["dense_loads"] += times * moves.dense
             row["unaligned_loads"] += times * moves.unaligned
             row["shuffled_loads"] += times * moves.shuffled
-            row["gathered_lanes"] += times * moves.scattered
+            row["gathered_lanes"] += times * moves.by_data
+            row["strided_lanes"] += times * (moves.scattered - moves.by_data)
             row["scalar_loads"] += times * moves.scalar
             row["edge_loads"] += ends * moves.clamped
         for moves in written:
@@ -169,7 +174,7 @@ class _Tally:
     def _interleaves(self) -> bool:
         """Whether the copies of a strided store fill each other's gaps, and so are merged."""
         along = (axis for axis, _ in self.stage.writes.reaches[self.home.layout[0]].slopes)
-        return any(self.how.block[axis] >= self.home.width for axis in along)
+        return any(self.how.block[axis] >= self.home.pitch > 0 for axis in along)
 
     def _count_limits(self) -> None:
         row, how, steps = self.row, self.how, self.blocks * self.unrolled
@@ -177,6 +182,8 @@ class _Tally:
         row["large_body_operations"] = self.instructions * max(1 - _LARGE_BODY / (each + 1), 0)
         addresses = sum(map(self._addresses, (*self.loads, *self.stores)))
         row["spilled_addresses"] = self.blocks * max(addresses - _ADDRESS_REGISTERS, 0)
+        for edge in dict.fromkeys((*self.loads, *self.stores)):
+            self._count_conflicts(edge)
         if self.is_held:
             held = self.unrolled * self._registers_a_vector()
             row["spills"] = self.blocks * max(held - self.machine.registers * 0.8, 0)
@@ -184,17 +191,34 @@ class _Tally:
             independent = math.prod([self.copies[axis] for axis in self.stage.free])
             independent *= self.trips[self.loops[0]] if how.sweeps else 1
             waits = steps / independent * self.terms / (self.terms + _LOOKAHEAD)
-            row["stalls"] = waits * max(self._latency() - independent * each / 2, 0)
+            stalls = waits * max(self._latency() - independent * each / 2, 0)
+            row["stalls" if self.is_held else "memory_stalls"] = stalls
+            if not (self.is_held or how.sweeps):
+                row["accumulations"] = steps * self._registers_a_vector()
 
     def _addresses(self, edge: Edge) -> float:
         """The rows that a block touches. Each needs a register, unless the strides are known."""
         home = self.homes[edge.node]
-        if home and home.is_fixed and edge.node.layout is None:
+        if home and home.is_fixed:
             return 0
         innermost, rows = home.layout[0] if home and home.layout else 0, 1.0
         for dimension, reach in enumerate(edge.reaches):
             rows *= 1 if dimension == innermost else reach.over(self.copies)
         return min(rows, len(edge.accesses) * self.unrolled)
+
+    def _count_conflicts(self, edge: Edge) -> None:
+        """Rows that are a large power of two apart share a set of the first cache."""
+        home = self.homes[edge.node]
+        if not home or home.cells:
+            return
+        crowd = 1.0
+        for dimension in home.layout[1:]:
+            crowd *= max(edge.reaches[dimension].over(self.how.block) / home.sets[dimension], 1)
+        if crowd > 1:
+            touches = self.blocks * self.unrolled * len(edge.accesses)
+            name = "aliased_stores" if edge is self.stage.writes else "aliased_loads"
+            self.row[name] += touches * (1 - 1 / crowd)
+            self.row["evictions"] += touches * self.how.lanes * max(1 - L1_WAYS / crowd, 0)
 
     def _latency(self) -> int:
         if self.stage.writes.has_data:
@@ -248,4 +272,7 @@ class _Tally:
         row["float_percent"] = 100 * body.operations.on_floats / max(body.operations.total, 1)
         row["bytes_per_point"] = self.stage.node.cell_bytes
         row["lanes"], row["unrolled_copies"] = self.how.lanes, self.unrolled
+        row["is_update"], row["sweeps"] = self.stage.number > 0, self.how.sweeps
+        row["writes_output"] = self.stage.node.layout is not None
+        row["storage_bytes"] = 2**self.home.size
         row["points"], row["reduction_points"] = math.prod(self.tile), self.terms

@@ -18,14 +18,15 @@ FORMULA = Formula(
         "vector_conversions": 0.35,
         "vector_divisions": 2.0,  # and square roots, of floats
         "scalar_operations": 0.12,
-        "scalar_divisions": 2.0,  # also each lane of a division by a variable integer
+        "scalar_divisions": 2.0,  # also each lane of a division by a wide variable integer
         "library_calls": 15.0,
         "index_operations": 0.1,  # clamps, quotients and remainders of coordinates
         # Loads and stores, as if they hit the first cache.
         "dense_loads": 0.25,
         "unaligned_loads": 0.15,  # what those of a stencil add, which cross cache lines
         "shuffled_loads": 0.55,
-        "gathered_lanes": 0.35,
+        "gathered_lanes": 0.35,  # at places that depend on data
+        "strided_lanes": 0.35,  # at other places
         "scalar_loads": 0.1,  # broadcasts too
         "edge_loads": 6.0,  # vectors that a clamp or a boundary condition cuts
         "dense_stores": 0.45,
@@ -36,11 +37,18 @@ FORMULA = Formula(
         "spills": 0.5,  # of accumulators that do not fit the registers
         "spilled_addresses": 0.15,  # of rows, in a body that has more than there are registers
         "stalls": 0.3,  # cycles in which a reduction or a scan waits for its own last result
+        "memory_stalls": 0.3,  # the same, where that result goes by way of memory
+        "accumulations": 0.05,  # stores that the next step of a reduction loads again
+        "aliased_loads": 0.02,  # in a cache set that another row of the block is in too
+        "aliased_stores": 0.3,
+        "evictions": 0.1,  # lanes of blocks that have more rows in a set than it holds
         "large_body_operations": 0.05,  # in a body that is too large to keep its values at hand
         # Loops.
         "iterations": 0.2,
         "loop_starts": 2.5,
         "masked_tails": 1.0,  # loads and stores in a last vector that is not full
+        "masked_lanes": 0.5,  # that such a vector gathers or scatters
+        "tail_points": 0.5,  # of a last vector that runs a point at a time
         "visits": 4.0,
         # Memory, by the level that the bytes come from or go to.
         "l2_bytes_read": 0.005,
@@ -70,5 +78,10 @@ FORMULA = Formula(
         "points",
         "reduction_points",  # for each cell
         "footprint_bytes",
+        "storage_bytes",  # alive along with what it writes
+        "tail_percent",  # of its vectors
+        "is_update",
+        "sweeps",  # whole rows, inside its reduction
+        "writes_output",
     ),
 )

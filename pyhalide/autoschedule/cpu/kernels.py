@@ -19,7 +19,8 @@ from pyhalide.autoschedule.cpu.arrangements import (
     vectorizations,
 )
 from pyhalide.autoschedule.cpu.features import Featurizer, Homes
-from pyhalide.autoschedule.cpu.machine import Home, Machine, size_class
+from pyhalide.autoschedule.cpu.homes import Home, buffer_home
+from pyhalide.autoschedule.cpu.machine import Machine
 from pyhalide.autoschedule.nodes import Node, Stage, Tile
 
 _UNROLLING, _A_COPY, _MOST_MARKUP = 1.02, 0.002, 2
@@ -51,14 +52,6 @@ class Kernel:
         home = self.homes[self.stage.node]
         assert home is not None
         return home
-
-
-def buffer_home(node: Node) -> Home | None:
-    """That of an input or an output."""
-    if node.layout is None:
-        return None
-    width = node.extents[node.layout[0]] if node.layout else 1
-    return Home(node.layout, width, size_class(2 * node.bytes), is_fixed=True)
 
 
 class Kernels:
@@ -117,6 +110,6 @@ class Kernels:
         share = min(body.stage.points * body.size / self._work, 1)
         markups = (_UNROLLING + one.unrolled * _A_COPY / share for one in visit.options)
         visit.markups = [
-            1 if whole or one.unrolled == 1 else min(markup, _MOST_MARKUP)
+            1 if whole or one in vectors else min(markup, _MOST_MARKUP)
             for one, markup in zip(visit.options, markups, strict=True)
         ]

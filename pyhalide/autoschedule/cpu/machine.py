@@ -1,15 +1,14 @@
-"""What the search takes a CPU to be, and where data lives on it."""
+"""What the search takes a CPU to be."""
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from pyhalide.api.target import Target, TargetArch
 from pyhalide.api.types import Float
 
 CACHE_LINE = 64
+L1_WAYS, L1_SETS = 8, 64
 L1_BYTES, L2_BYTES = 32 << 10, 768 << 10
 
 
@@ -37,22 +36,3 @@ class Machine:
     def register_cells(self) -> int:
         """The most points in a tile that could be unrolled, with its values in registers."""
         return self.lanes * self.registers
-
-
-class Home(NamedTuple):
-    """A Func's storage, as those who read and write it see it.
-
-    `layout` lists its dimensions from the innermost, whose extent is `width`. `size` is the base-2
-    logarithm of the bytes that are alive along with it. `is_fixed` says that the compiler knows its
-    strides. If it could even be in registers, it has that many `cells`.
-    """
-
-    layout: tuple[int, ...]
-    width: int
-    size: int
-    is_fixed: bool = False
-    cells: int = 0
-
-
-def size_class(live_bytes: float) -> int:
-    return round(math.log2(max(live_bytes, L1_BYTES / 4)))

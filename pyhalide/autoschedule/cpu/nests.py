@@ -21,7 +21,7 @@ _UNEVENNESS = 0.25  # of a task: how much later than the others the last core en
 
 
 class Placement(NamedTuple):
-    """A Func is computed at `site`, `count` times in a run, over a region with these `extents`.
+    """A Func is computed at `site`, so many `times` in a run, over a region with these `extents`.
 
     No site is the root. If it is stored further out it slides, and the region is what is new.
     """
@@ -29,7 +29,7 @@ class Placement(NamedTuple):
     site: Site | None
     store: Site | None
     extents: Tile
-    count: float
+    times: float
     bytes: int = 0
     allocations: float = 0  # on the heap
 
@@ -103,11 +103,11 @@ def tiles_in(stage: Stage, extents: Tile, tile: Tile, machine: Machine) -> float
 
 
 class Tasks(NamedTuple):
-    """A parallel loop over the `axes` of `count` tiles. It takes `share` of the serial time."""
+    """A parallel loop over the `axes` of a `number` of tiles. It takes `share` of the serial time."""
 
     tile: Tile
     axes: tuple[int, ...]
-    count: int
+    number: int
     share: float
 
 
@@ -115,7 +115,7 @@ def tasks_for(
     extents: Tile, unit: Tile, how: Arrangement, order: tuple[int, ...], cores: int
 ) -> Tasks:
     """Takes loops over `unit` from the outermost inwards, until there are enough iterations."""
-    tile, axes, count, exact = list(extents), [], 1, 1.0
+    tile, axes, count, exact = list(extents), list[int](), 1, 1.0
     for axis in reversed(order):
         wanted = cores * (_TASKS_ALONG_ROWS if axis == order[0] else _TASKS_A_CORE)
         spare = count * extents[axis] // (unit[axis] * wanted)

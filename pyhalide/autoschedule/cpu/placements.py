@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
-from pyhalide.autoschedule.cpu.machine import Home, Machine, size_class
+from pyhalide.autoschedule.cpu.homes import Home, allocated_home
+from pyhalide.autoschedule.cpu.machine import Machine
 from pyhalide.autoschedule.cpu.nests import Nest, Placement, is_small, tiles_in
 from pyhalide.autoschedule.cpu.tilings import Level
 from pyhalide.autoschedule.nodes import Node
@@ -28,7 +29,7 @@ def inside(
     """None if that would be wasteful, or if the window would not slide."""
     stage, site = host.stage, sites[host.stage, level.tile]
     extents = site.extents(node)
-    count = host.placement.count * tiles_in(stage, host.extents, level.tile, machine)
+    count = host.placement.times * tiles_in(stage, host.extents, level.tile, machine)
     size = math.prod(extents) * node.cell_bytes
     if level.strip is None:
         if size >= node.bytes:
@@ -50,7 +51,7 @@ def inside(
         fresh = (*extents[:d], step, *extents[d + 1 :])
         size = size // extents[d] * fold
         placement = Placement(site, store, fresh, strips * whole[d] / step, size, strips)
-    computed = placement.count * math.prod(placement.extents) * node.cell_bytes
+    computed = placement.times * math.prod(placement.extents) * node.cell_bytes
     return placement if computed <= _MOST_RECOMPUTATION * node.bytes else None
 
 
@@ -89,15 +90,13 @@ def home_for(
     node: Node, placement: Placement, innermost: int, neighbours: int, machine: Machine
 ) -> Home:
     """`neighbours` is the bytes of what is already stored at the same site."""
-    layout = tuple(sorted(range(len(node.region)), key=lambda d: d != innermost))
-    width = placement.extents[innermost] if layout else 1
-    if placement.store is None:
-        return Home(layout, width, size_class(2 * placement.bytes))
-    size, is_fixed = size_class(placement.bytes + neighbours), not placement.allocations
-    if not is_fixed or placement.bytes > _LARGEST_IN_REGISTERS:
-        return Home(layout, width, size, is_fixed)
+    site, extents = placement.store, placement.extents
+    live = placement.bytes + neighbours if site else 2 * placement.bytes
+    if not site or placement.allocations or placement.bytes > _LARGEST_IN_REGISTERS:
+        return allocated_home(node, extents, innermost, live, not placement.allocations, machine)
     # With a margin, it is read at offsets that cut across registers.
-    site, cells = placement.store, math.prod(placement.extents)
+    cells = math.prod(extents)
     fits_registers = math.prod(site.tile) % cells == 0 and site.is_exact(node)
     fits_registers &= node.is_reduction or cells <= machine.lanes
-    return Home(layout, width, size_class(0), True, cells * fits_registers)
+    home = allocated_home(node, extents, innermost, placement.bytes, True, machine)
+    return home._replace(cells=cells * fits_registers)

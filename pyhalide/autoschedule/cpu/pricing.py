@@ -39,7 +39,7 @@ class Pricer:
         how = root.visit.arrangement
         unit = root.tiling.tiles[0] if root.tiling.tiles else how.block
         tasks = self._tasks_for(root.extents, unit, how, root.kernel.order, self._cores)
-        shared = (work + tasks.count * self._task.seconds) * tasks.share + self._launch.seconds
+        shared = (work + tasks.number * self._task.seconds) * tasks.share + self._launch.seconds
         return (shared, tasks) if shared < work else (work, None)
 
     def featurization(self, blocks: Sequence[Sequence[Nest]]) -> Featurization:
@@ -61,4 +61,4 @@ class Pricer:
                 yield f"{name} allocation", nest.placement.allocations * share, self._allocation
             if tasks and nest is nests[0]:
                 yield f"{name} launch", 1, self._launch
-                yield f"{name} task", tasks.count * share, self._task
+                yield f"{name} task", tasks.number * share, self._task

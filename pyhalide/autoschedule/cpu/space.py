@@ -17,8 +17,9 @@ from pyhalide.autoschedule.bodies import Body
 from pyhalide.autoschedule.costs import CostModel, Ledger
 from pyhalide.autoschedule.cpu import placements
 from pyhalide.autoschedule.cpu.formula import FORMULA
-from pyhalide.autoschedule.cpu.kernels import Kernel, Kernels, buffer_home
-from pyhalide.autoschedule.cpu.machine import Home, Machine
+from pyhalide.autoschedule.cpu.homes import Home, buffer_home
+from pyhalide.autoschedule.cpu.kernels import Kernel, Kernels
+from pyhalide.autoschedule.cpu.machine import Machine
 from pyhalide.autoschedule.cpu.nests import Block, Nest, Placement, Tiling, tiles_in
 from pyhalide.autoschedule.cpu.outlines import INLINED, Outline, inner_outline, root_outline
 from pyhalide.autoschedule.cpu.pricing import Pricer
@@ -230,7 +231,7 @@ class CpuSpace:
 
     def _nest(self, kernel: Kernel, placement: Placement, tiling: Tiling) -> Nest:
         extents = kernel.stage.extents_for(placement.extents)
-        tile, repeats = extents, placement.count
+        tile, repeats = extents, placement.times
         if tiling.tiles:
             tile = tiling.tiles[-1]
             repeats *= tiles_in(kernel.stage, extents, tile, self._machine)
