@@ -15,7 +15,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from turns import Case, Result, Side, measure
+from turns import OLDER_SETS, Case, Result, Side, measure
 
 
 def cpu_count() -> int:
@@ -25,11 +25,11 @@ def cpu_count() -> int:
 
 
 def choose_sides(args: argparse.Namespace) -> tuple[Side, Side]:
-    impl = Side(args.impl, args.impl, args.floats, args.engine)
+    impl = Side(args.impl, args.impl, args.floats, args.engine, args.instructions)
     if args.against == "numpy":
         return impl, Side("numpy", "numpy", args.floats)
     label = "baseline" if args.impl == "halide" else "halide"
-    return impl, Side(label, "halide", args.floats)
+    return impl, Side(label, "halide", args.floats, None, args.instructions)
 
 
 def titles(sides: Sequence[Side]) -> list[str]:
@@ -98,6 +98,7 @@ def options(description: str | None) -> argparse.ArgumentParser:
         "relaxed (default): PYHALIDE_FLOATS=relaxed, Halide's default",
     )
     parser.set_defaults(against="halide")
+    option("--instructions", choices=OLDER_SETS, help="for both sides, on x86-64 Linux")
     option("--max-geomean", type=float, default=math.inf, metavar="R")
     option("--max-each", type=float, default=math.inf, metavar="R")
     option("--json", type=Path, metavar="OUT", help="also write the results to this file")

@@ -25,6 +25,7 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
+from unittest.mock import patch
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +35,9 @@ PATIENCE = 4  # how many times longer than asked the turns may go on, if times d
 # A time has settled when this many turns came within this fraction of it.
 SETTLED_TURNS, SETTLED_WITHIN = 3, 0.02
 
+
+# Halide's target for each of pyhalide's instruction sets.
+OLDER_SETS = {"sse2": "", "sse4": "-sse41", "avx2": "-sse41-avx-avx2-f16c-fma"}
 
 INPUTS: list[Any] = []  # Halide's ImageParam does not keep an array alive
 
@@ -50,6 +54,7 @@ class Side:
     module: str  # "pyhalide", "halide" or "numpy"
     floats: str
     engine: str | None = None
+    instructions: str | None = None  # one of OLDER_SETS, in place of the best that the CPU has
 
 
 @dataclass
@@ -105,6 +110,12 @@ def import_side(side: Side, scratch: Path) -> tuple[Any, Any]:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
+    if side.instructions:
+        os.environ["HL_JIT_TARGET"] = f"x86-64-linux{OLDER_SETS[side.instructions]}"
+    if side.instructions and side.module == "pyhalide":
+        sets = importlib.import_module("pyhalide.codegen.c.target")
+        chosen = getattr(sets, side.instructions.upper())
+        patch("pyhalide.engines.native._host", lambda: chosen).start()
     hl = importlib.import_module(side.module)
     target = hl.get_jit_target_from_environment()
     if side.module == "halide" and side.floats == "strict":
