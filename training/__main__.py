@@ -15,7 +15,7 @@ from pathlib import Path
 
 from pyhalide._fast.runtime import thread_count
 from pyhalide.autoschedule.cpu.formula import FORMULA
-from pyhalide.autoschedule.model import Model, load_model, shipped_path
+from pyhalide.autoschedule.model import Model, load_weights, shipped_path
 from pyhalide.autoschedule.model.fitting import Regimen, fit
 from pyhalide.autoschedule.model.samples import Sample
 from pyhalide.autoschedule.model.weights import Weights
@@ -37,7 +37,7 @@ def run_all(options: Namespace) -> None:
             compile_shards(folder, seeds, weights, options.jobs)
             _time_all(options)
             write_whole(trained, _trained(folder).to_json())
-        weights, timings = trained, load_model(FORMULA, trained).weights.timings
+        weights, timings = trained, load_weights(FORMULA, trained).timings
         print(f"Round {number} has trained on {timings} timings.", flush=True)
         if timings >= options.timings:
             write_whole(options.weights, trained.read_text())
@@ -72,7 +72,7 @@ def train(options: Namespace) -> None:
 
 def evaluate(options: Namespace) -> None:
     """Scores the weights on the pipelines that are held out."""
-    model: Model = load_model(FORMULA, options.weights)
+    model = Model(load_weights(FORMULA, options.weights))
     groups = _groups(options.folder, held_out=True)
     print(f"{options.weights} was trained on {model.weights.timings} timings.")
     if not any(len(group) >= FEWEST for group in groups):
@@ -109,8 +109,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     add("--timings", type=int, default=10_000, help="the fewest that `all` trains on")
     add("--pipelines", type=int, default=200, help="for `compile`, or for each round")
     add("--jobs", type=int, default=thread_count(), help="processes that compile")
-    add("--seconds", type=float, default=40, help="after which `time` stops")
-    add("--load", type=float, default=0.4, help="the cores that others may use during a timing")
+    add("--seconds", type=float, default=35, help="after which `time` stops")
+    add("--load", type=float, default=0.2, help="the cores that others may use during a timing")
     add("--wrapper", default="", help="a command through which `all` runs each `time`")
     options = parser.parse_args(arguments)
     _STEPS[options.step](options)

@@ -60,6 +60,7 @@ def build(scheduled: hl.Pipeline, extents: Extents) -> Build | None:
         source = native.source_of(program)
     if len(source.text) > _LONGEST_C:
         return None
+    source = source._replace(functions=["".join(source.functions)])  # for one compiler, not many
     kernel, library = native._build(source, find_compiler(), native._host(), program.relaxed_floats)
     Binding(program, kernel).run(arguments)  # only here can a failure say what it is
     return Build(library, pickle.dumps(replace(program, body=ir.NOTHING, touched={})), extents)

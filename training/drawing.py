@@ -21,10 +21,11 @@ from pyhalide.errors import HalideError
 from training.builds import MOST_BYTES, Build, build
 from training.pipelines import Generated, Unsuitable, generate
 
-_SHORTEST, _LONGEST = 3e-4, 4e-3  # seconds for the best schedule. Waking threads swamps less.
+_SHORTEST, _LONGEST = 3e-4, 3e-3  # seconds for the best schedule. Waking threads swamps less.
 _WILDNESSES = (0, 0.15, 0.3, 0.3, 0.5, 0.5, 0.7, 0.7, 0.7, 1, 1, 1)  # one for each schedule
-_TRIES = 4  # for each, since a draw may be like another, or hopeless
-_UNLIKE = 0.1  # of a schedule's untrained time, which must be in other terms than any other's
+_SERIAL = 0.5  # the share of pipelines that get one thread
+_TRIES = 6  # for each, since a draw may be like another, or hopeless
+_UNLIKE = 0.15  # of a schedule's untrained time, which must be in other terms than any other's
 _HOPELESS = 8  # times the best prediction
 _FEWEST = 4  # schedules that make a pipeline worth timing
 
@@ -45,7 +46,7 @@ def draw_batch(seed: int, model: CostModel) -> list[Entry]:
     extents = generated.extents
     if 4 * sum(map(math.prod, extents.values())) > MOST_BYTES:
         return []
-    planner, entries = _planner(generated), []
+    planner, entries = _planner(generated, seed), []
     candidates = list(_candidates(planner, model, seed))
     for candidate in candidates if len(candidates) >= _FEWEST else ():
         try:
@@ -58,13 +59,16 @@ def draw_batch(seed: int, model: CostModel) -> list[Entry]:
     return entries
 
 
-def _planner(generated: Generated) -> Planner:
-    return Planner(generated.pipeline, settings=Settings(parallelism=thread_count()))
+def _planner(generated: Generated, seed: int) -> Planner:
+    """A row is work on one core, and one core alone gives the steadiest times for it."""
+    is_serial = random.Random(f"threads {seed}").random() < _SERIAL
+    settings = Settings(parallelism=1 if is_serial else thread_count())
+    return Planner(generated.pipeline, settings=settings)
 
 
 def _scaled(seed: int, model: CostModel) -> Generated:
     wanted = _SHORTEST * (_LONGEST / _SHORTEST) ** random.Random(f"time {seed}").random()
-    return generate(seed, wanted / _planner(generate(seed)).draw(model, 0, 0).seconds)
+    return generate(seed, wanted / _planner(generate(seed), seed).draw(model, 0, 0).seconds)
 
 
 def _candidates(planner: Planner, model: CostModel, seed: int) -> Iterator[Candidate]:

@@ -1,4 +1,8 @@
-"""The second phase of collection: timing a compiled batch, which needs the machine to itself."""
+"""The second phase of collection: timing compiled batches, which needs the machine to itself.
+
+A machine's slow spells can last for seconds. So several batches race at once, and the turns of each
+schedule lie far apart.
+"""
 
 from __future__ import annotations
 
@@ -12,20 +16,23 @@ from pyhalide.autoschedule.model.samples import Sample
 from pyhalide.tuning.timing import race
 from training.drawing import Entry
 
-_TURNS, _TURN_SECONDS, _ENOUGH = 4, 0.002, 0.015
+_TURN_SECONDS = 0.002
+_ENOUGH_A_TURN = 0.008  # seconds
 
 
-def measure(batch: Sequence[Entry]) -> tuple[list[Sample], float]:
+def measure(batches: Sequence[Sequence[Entry]], turns: int) -> tuple[list[list[Sample]], float]:
     """The samples, and how many cores other processes kept busy meanwhile, on average."""
-    runs = [entry.build.loaded() for entry in batch if entry.build]
+    runs = [entry.build.loaded() for batch in batches for entry in batch if entry.build]
     start, others = time.monotonic(), _seconds_of_others()
-    times = iter(race(runs, _TURNS, _TURN_SECONDS, _ENOUGH))
+    times = map(min, race(runs, turns, _TURN_SECONDS, turns * _ENOUGH_A_TURN))
     load = (_seconds_of_others() - others) / (time.monotonic() - start)
-    return [
-        replace(sample, seconds=next(times)) if built else sample for sample, built in batch
-    ], load
+    timed = [
+        [replace(sample, seconds=next(times)) if build else sample for sample, build in batch]
+        for batch in batches
+    ]
+    return timed, load
 
 
 def _seconds_of_others() -> float:
     times = psutil.cpu_times()
-    return float(times.user + times.nice + times.system) - time.process_time()
+    return times.user + times.nice + times.system - time.process_time()

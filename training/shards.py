@@ -21,7 +21,9 @@ from training.drawing import Entry, draw_batch
 from training.measuring import measure
 
 _COMPILED, _TIMED = ".compiled", ".json"
-_SECONDS_TO_COMPILE, _SECONDS_TO_TIME = 300, 15
+_SECONDS_TO_COMPILE, _SECONDS_TO_TIME = 300, 60
+_HEAT = 10  # pipelines
+_TURNS, _TURNS_IF_HELD_OUT = 3, 9  # training averages noise away, and a rank correlation does not
 _PAUSE = 0.5  # seconds to wait for other processes to finish
 
 
@@ -40,23 +42,32 @@ def compile_shards(folder: Path, seeds: Iterable[int], weights: Path | None, job
 
 
 def time_shards(folder: Path, seconds: float, most_load: float) -> int:
-    """Gives how many are left. It times a batch again if others used over `most_load` cores."""
-    deadline = time.monotonic() + seconds
-    left = sorted({*seeds_in(folder, _COMPILED)} - {*seeds_in(folder, _TIMED)}, reverse=True)
+    """Gives how many are left. It times a heat again if others used over `most_load` cores."""
+    deadline, heats = time.monotonic() + seconds, _heats(folder)
     with Child(_SECONDS_TO_TIME) as child:
-        while left and time.monotonic() < deadline:
+        while heats and time.monotonic() < deadline:
+            heat = heats.pop()
             try:
-                is_done = child.call(_time, folder, left[-1], most_load)
+                if not child.call(_time, folder, heat, most_load):
+                    heats.append(heat)
+                    time.sleep(_PAUSE)
             except Crashed as crash:
-                print(f"Pipeline {left[-1]} could not be timed: {crash}")
-                samples = (entry.sample for entry in _batch(folder, left[-1]))
-                _keep(folder, left[-1], [replace(one, failure=str(crash)) for one in samples])
-                is_done = True
-            if is_done:
-                left.pop()
-            else:
-                time.sleep(_PAUSE)
-    return len(left)
+                if heat[1:]:
+                    heats += ([seed] for seed in heat)
+                    continue
+                print(f"Pipeline {heat[0]} could not be timed: {crash}")
+                samples = (entry.sample for entry in _batch(folder, heat[0]))
+                _keep(folder, heat[0], [replace(one, failure=str(crash)) for one in samples])
+    return sum(map(len, heats))
+
+
+def _heats(folder: Path) -> list[list[int]]:
+    """The pipelines that are yet to be timed, in the groups that race at once."""
+    left, heats = {*seeds_in(folder, _COMPILED)} - {*seeds_in(folder, _TIMED)}, []
+    for kind, size in ((True, _HEAT // 2), (False, _HEAT)):
+        seeds = sorted(seed for seed in left if is_held_out(seed) == kind)
+        heats += [seeds[first : first + size] for first in range(0, len(seeds), size)]
+    return heats
 
 
 def read_shards(folder: Path) -> dict[int, list[Sample]]:
@@ -108,9 +119,10 @@ def _batch(folder: Path, seed: int) -> list[Entry]:
     return batch
 
 
-def _time(folder: Path, seed: int, most_load: float) -> bool:
-    samples, load = measure(_batch(folder, seed))
-    if load <= most_load:
+def _time(folder: Path, heat: Sequence[int], most_load: float) -> bool:
+    turns = _TURNS_IF_HELD_OUT if is_held_out(heat[0]) else _TURNS
+    timed, load = measure([_batch(folder, seed) for seed in heat], turns)
+    for seed, samples in zip(heat, timed, strict=True) if load <= most_load else ():
         _keep(folder, seed, samples)
     return load <= most_load
 

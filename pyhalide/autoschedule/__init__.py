@@ -71,4 +71,4 @@ def autoschedule(
 
 
 def _cost_model(settings: Settings) -> CostModel:
-    return load_model(FORMULA, settings.weights_path) if settings.weights_path else FORMULA
+    return load_model(FORMULA, settings.weights_path)

@@ -39,9 +39,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         type=whole_number(1, _MOST_THREADS),
         help="to schedule for and to run on; by default as many as a pipeline gets here",
     )
-    parser.add_argument(
-        "--weights", metavar="FILE", help="of the cost model to start from, in place of pyhalide's"
-    )
+    parser.add_argument("--weights", metavar="FILE", help="of the cost model to start from")
     group = parser.add_argument_group("when to stop")
     group.add_argument(
         "--seconds",
@@ -67,7 +65,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> Outcome:
     from pyhalide.autoschedule.cpu.formula import FORMULA
-    from pyhalide.autoschedule.model import load_model
+    from pyhalide.autoschedule.model import load_weights
     from pyhalide.autoschedule.planner import Planner
     from pyhalide.autoschedule.settings import Settings
     from pyhalide.cli.tune_summary import outcome_of, watching
@@ -78,7 +76,7 @@ def run(options: Namespace) -> Outcome:
 
     usable_engine("vm" if options.scheduler else "native")
     try:
-        weights = load_model(FORMULA, options.weights).weights
+        weights = load_weights(FORMULA, options.weights)
     except ScheduleError as error:
         raise UsageError(str(error)) from None
     source = source_from(options)

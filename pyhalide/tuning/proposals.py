@@ -6,7 +6,7 @@ import random
 import time
 from collections.abc import Iterable, Sequence
 
-from pyhalide.autoschedule.model import Model
+from pyhalide.autoschedule.model import model_of
 from pyhalide.autoschedule.model.fitting import Regimen, fit
 from pyhalide.autoschedule.model.samples import Sample
 from pyhalide.autoschedule.model.weights import Weights
@@ -30,7 +30,9 @@ class Proposer:
 
     def untuned(self) -> Candidate:
         """What the search alone gives. Its runners-up come next."""
-        self._queue = self._new(self._planner.best(Model(self._start), _RUNNERS_UP), 1 + _SEARCHED)
+        self._queue = self._new(
+            self._planner.best(model_of(self._start), _RUNNERS_UP), 1 + _SEARCHED
+        )
         return self._queue.pop(0)
 
     def next(self, samples: Sequence[Sample], deadline: float) -> Candidate | None:
@@ -49,7 +51,7 @@ class Proposer:
     def _round(self, samples: Sequence[Sample], deadline: float) -> None:
         """The best that the model now knows of, and the most promising of some random draws."""
         self.retrain(samples)
-        model, planner = Model(self.weights), self._planner
+        model, planner = model_of(self.weights), self._planner
         limit = min(deadline, time.monotonic() + _SEARCH_SECONDS)
         self._queue += self._new(planner.best(model, _RUNNERS_UP, limit), _SEARCHED)
         limit, drawn = min(deadline, time.monotonic() + _SEARCH_SECONDS), []

@@ -25,7 +25,7 @@ class Pace(NamedTuple):
     enough: float
 
 
-BRIEF, THOROUGH = Pace(6, 0.15), Pace(30, 1.0)
+BRIEF, THOROUGH = Pace(9, 0.2), Pace(50, 1.0)
 
 
 class Failure(NamedTuple):
@@ -82,7 +82,7 @@ class _Attempt:
                     return Failure(self.suspect, f"It gives a wrong answer. {objection}")
         self.suspect = len(sources) - 1
         with _machine(self._child, alone=True):
-            seconds = len(sources) * (pace.enough + 3 * self._patience)
+            seconds = len(sources) * (pace.enough + 6 * self._patience)
             return self._call("Timing", Bench.race, sources, *pace, seconds=seconds)
 
     def _call(self, doing: str, method: Callable[..., T], *args: Any, seconds: float) -> T:

@@ -9,7 +9,7 @@ import pytest
 import pyhalide as hl
 from pyhalide.api import internals
 from pyhalide.autoschedule.cpu.formula import FORMULA
-from pyhalide.autoschedule.model import load_model
+from pyhalide.autoschedule.model import load_weights
 from pyhalide.autoschedule.model.fitting import Regimen
 from tests.autoschedule.model.toys import TOY, random_group
 from training import __main__ as steps
@@ -59,7 +59,7 @@ def test_collection_resumes_and_times_only_on_a_quiet_machine(tmp_path, monkeypa
     monkeypatch.setattr("pyhalide.workers.executors.Child", Here)
     monkeypatch.setattr(shards, "Child", Here)
     monkeypatch.setattr(shards, "_PAUSE", 0)
-    monkeypatch.setattr(shards, "measure", lambda batch: (measure(batch)[0], loads.pop()))
+    monkeypatch.setattr(shards, "measure", lambda *args: (measure(*args)[0], loads.pop()))
     monkeypatch.setattr(
         drawing, "generate", lambda seed, scale=1: drawn.append(seed) or generate(18, scale)
     )
@@ -96,7 +96,7 @@ def test_rounds_go_on_until_enough_is_trained_on_and_none_is_held_out(
             ["all", str(tmp_path), "--pipelines=5", "--timings=50", f"--weights={tmp_path}/w"]
         )
     assert drawn_with == [None, "round-1.json"]
-    assert load_model(FORMULA, tmp_path / "w").weights.timings == 9 * 6
+    assert load_weights(FORMULA, tmp_path / "w").timings == 9 * 6
     assert "on 6 timings of 1 pipelines" in capsys.readouterr().out
 
 

@@ -88,7 +88,7 @@ def test_a_plan_keeps_only_the_bounds_of_a_schedule():
     assert [one.method for one in hl.strategies.Schedule.of(sums).directives] == ["bound"]
 
 
-def test_a_race_takes_turns_and_gives_the_fastest_time_of_each(monkeypatch):
+def test_a_race_takes_turns_and_gives_the_fastest_run_of_each(monkeypatch):
     clock, order = [0], []
 
     def runner(name, *times):
@@ -101,8 +101,14 @@ def test_a_race_takes_turns_and_gives_the_fastest_time_of_each(monkeypatch):
         return run
 
     monkeypatch.setattr(timing, "perf_counter", lambda: clock[0])
-    runs = [runner("a", 9, 3, 2, 4, 4), runner("b", 50, 40)]
-    assert timing.race(runs, 3, 5, 60) == [2, 40] and "".join(order) == "abaabaa"
+    runs = [runner("a", 9, 3, 1, 2, 4, 4, 4), runner("b", 50, 40, 41, 42)]
+    assert timing.race(runs, 3, 5, 60) == [[3, 1, 4], [40, 41]] and "".join(order) == "aabbaaabbaa"
+
+
+def test_one_lucky_turn_does_not_beat_the_first():
+    first, lucky, steady, never_as_fast = [10, 20, 20], [5, 22, 22], [9, 18, 18], [12, 12, 12]
+    times = timing.against_first([first, lucky, steady, never_as_fast])
+    assert times == pytest.approx([10, 11, 9, 12])
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import pytest
 
 import pyhalide as hl
 from pyhalide.autoschedule.cpu.formula import FORMULA
-from pyhalide.autoschedule.model import load_model
+from pyhalide.autoschedule.model import load_weights
 from pyhalide.tuning import tasks
 from pyhalide.tuning.proposals import Proposer
 from tests.workers.tasks import eventually
@@ -62,8 +62,8 @@ def test_bad_candidates_are_recorded_and_skipped(command, monkeypatch):
     assert "only 2 functions" in reasons[3]
     assert [bool(one["seconds"]) for one in candidates()] == [True, *[False] * 4, True]
     assert printed["tuned_run_seconds"] <= printed["search_run_seconds"]
-    assert load_model(FORMULA, FOLDER / "weights.json").weights.timings == (
-        load_model(FORMULA).weights.timings + 2
+    assert load_weights(FORMULA, FOLDER / "weights.json").timings == (
+        load_weights(FORMULA).timings + 2
     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 import pyhalide as hl
 from pyhalide.api.context import explain
-from pyhalide.autoschedule.costs import Formula, Matrix
+from pyhalide.autoschedule.costs import CostModel, Formula, Matrix
 from pyhalide.autoschedule.model.network import Network, define_network
 from pyhalide.autoschedule.model.running import Runnable
 from pyhalide.autoschedule.model.schedules import schedule_inference
@@ -38,14 +38,24 @@ def shipped_path(formula: Formula) -> Path:
     return Path(__file__).with_name(f"{formula.name}.json")
 
 
-def load_model(formula: Formula, path: str | Path | None = None) -> Model:
-    """With the weights in a file, or else with those that come with pyhalide."""
+def load_model(formula: Formula, path: str | Path | None = None) -> CostModel:
+    return model_of(load_weights(formula, path))
+
+
+def model_of(weights: Weights) -> CostModel:
+    """Weights that change no coefficient need no network."""
+    has_effect = weights.matrices["vote_filter"].any() or weights.matrices["level"].any()
+    return Model(weights) if has_effect else weights.formula
+
+
+def load_weights(formula: Formula, path: str | Path | None = None) -> Weights:
+    """Those in a file, or else those that come with pyhalide, or if none do, untrained ones."""
     source = Path(path).expanduser() if path else shipped_path(formula)
     if not path and not source.exists():
-        return Model(Weights.untrained(formula))
+        return Weights.untrained(formula)
     try:
         with source.open("rb") as file:
-            return Model(Weights.from_json(file.read(MOST_BYTES), formula))
+            return Weights.from_json(file.read(MOST_BYTES), formula)
     except OSError as error:
         cause = f"{error.strerror}."
     except ValueError as error:

@@ -9,7 +9,7 @@ import pytest
 
 import pyhalide as hl
 from pyhalide.autoschedule.cpu.formula import FORMULA
-from pyhalide.autoschedule.model import load_model
+from pyhalide.autoschedule.model import load_model, load_weights
 from pyhalide.autoschedule.model.samples import dump_samples, load_samples
 from pyhalide.autoschedule.model.weights import Weights
 from tests.autoschedule.model.toys import TOY
@@ -29,7 +29,7 @@ def test_weights_of_version_1_mean_what_they_did():
 def test_weights_survive_an_editor(tmp_path):
     text = json.dumps(json.loads(WEIGHTS.read_text()), indent=2, sort_keys=True)
     (tmp_path / "w").write_text(text, "utf-8-sig", newline="\r\n")
-    assert load_model(TOY, tmp_path / "w").weights.to_json() == WEIGHTS.read_text()
+    assert load_weights(TOY, tmp_path / "w").to_json() == WEIGHTS.read_text()
 
 
 def edited(path, *keys, to):
