@@ -26,6 +26,7 @@ from pyhalide.oracle._branches import (
     selects_of,
     values_in,
 )
+from pyhalide.oracle._graphs import measured
 from pyhalide.oracle._noise import noise
 from pyhalide.oracle._sizes import Requests, awkward_requests, fitted_to_inputs, of_rank
 from pyhalide.oracle._subject import Subject
@@ -282,14 +283,7 @@ class Cases:
 
     @cached_property
     def _measured(self) -> set[ir.Array]:
-        """The arrays whose shapes some definition uses."""
-        funcs = self.pipeline.funcs
-        definitions = [stage.written for func in funcs for stage in func.stages]
-        roots = [expr for one in definitions for expr in one.expressions]
-        roots += (end for one in definitions for r in one.domain for end in (r.min, r.extent))
-        given = (one for func in funcs if func.extern for one in func.extern.arguments)
-        roots += (one for one in given if isinstance(one, ir.Expr))
-        return {node.array for node in ir.postorder(*roots) if isinstance(node, ir.Shape)}
+        return measured(self.pipeline)
 
 
 def _wishing(pipeline: graph.Pipeline, wishes: Wishes) -> graph.Pipeline:

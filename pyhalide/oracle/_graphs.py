@@ -127,3 +127,13 @@ def _fused_within(kept: Container[ir.Array], stage: graph.Stage) -> graph.Stage:
     if stage.schedule.fusion is None or stage.schedule.fusion.func in kept:
         return stage
     return replace(stage, schedule=replace(stage.schedule, fusion=None))
+
+
+def measured(pipeline: graph.Pipeline) -> set[ir.Array]:
+    """The arrays whose shapes some definition uses."""
+    definitions = [stage.written for func in pipeline.funcs for stage in func.stages]
+    roots = [root for one in definitions for root in one.expressions]
+    roots += (end for one in definitions for rvar in one.domain for end in (rvar.min, rvar.extent))
+    given = (one for func in pipeline.funcs if func.extern for one in func.extern.arguments)
+    roots += (one for one in given if isinstance(one, ir.Expr))
+    return {node.array for node in ir.postorder(*roots) if isinstance(node, ir.Shape)}

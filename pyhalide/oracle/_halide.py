@@ -14,8 +14,9 @@ from pyhalide.formats.limits import Unfit
 from pyhalide.oracle._answer import Answer
 from pyhalide.oracle._blame import fewest_directives
 from pyhalide.oracle._build import Build, PassCrashed
+from pyhalide.oracle._graphs import measured
 from pyhalide.oracle._halide_excused import Excused
-from pyhalide.oracle._halide_process import Declined, Halide, NotLoaded, measured
+from pyhalide.oracle._halide_process import Declined, Halide, NotLoaded
 from pyhalide.oracle._halide_programs import Offer, from_file, from_source
 from pyhalide.oracle._halide_tolerance import HalideTolerance
 from pyhalide.oracle._report import Blame, Fault, Report, Skipped

@@ -14,6 +14,7 @@ from pyhalide import _halide_side as side
 from pyhalide import graph, ir
 from pyhalide.engines.outputs import crop
 from pyhalide.oracle._answer import Results
+from pyhalide.oracle._graphs import measured
 from pyhalide.oracle._halide_programs import Offer
 from pyhalide.oracle._report import Fault
 from pyhalide.oracle._trial import Trial
@@ -109,16 +110,6 @@ class Halide:
         last = self._log.read().decode(errors="replace").strip().splitlines()[-2:]
         words = "\n".join(filter(_LAST_WORDS.search, last))
         return f"kills its process, with {how}.\n{_tidy(words)}".strip()
-
-
-def measured(pipeline: graph.Pipeline) -> set[ir.Array]:
-    """The arrays whose shapes some definition uses."""
-    definitions = [stage.written for func in pipeline.funcs for stage in func.stages]
-    roots = [root for one in definitions for root in one.expressions]
-    roots += (end for one in definitions for rvar in one.domain for end in (rvar.min, rvar.extent))
-    given = (one for func in pipeline.funcs if func.extern for one in func.extern.arguments)
-    roots += (one for one in given if isinstance(one, ir.Expr))
-    return {node.array for node in ir.postorder(*roots) if isinstance(node, ir.Shape)}
 
 
 def _array(

@@ -128,6 +128,15 @@ def test_an_output_keeps_its_constraints_and_may_use_its_own_shape():
     assert values(again(g), [3]) == [3, 1, 2]
 
 
+def test_the_promises_of_a_factored_tail_are_not_taken_for_false():
+    f, r, table = hl.Func("f"), hl.RDom([(0, 10)]), hl.Buffer(np.arange(10, dtype=np.int32))
+    outer = hl.RVar("outer")
+    f[x] = 0
+    f[table[r.x] % 3] += r.x
+    f.update().split(r.x, outer, hl.RVar("inner"), 4).rfactor(outer, y).compute_root()
+    hl.check(again(f), [3], engines=["vm"]).raise_if_failed()
+
+
 def test_a_specialization_that_alone_was_factored_outlasts_a_reset():
     f, r, flag = hl.Func("f"), hl.RDom([(0, 3), (0, 2)]), hl.Param(hl.Bool(), "flag", True)
     f[x] = 0
