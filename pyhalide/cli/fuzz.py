@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pyhalide.api.buffer import Buffer
+from pyhalide.api.scheduling import trusting_orders
+from pyhalide.cli.check import add_checks_arguments
 from pyhalide.cli.command import Outcome, UsageError, duration, usable_engine, whole_number
 from pyhalide.cli.loading import load
 from pyhalide.cli.source import add_source_arguments, source_from
@@ -38,20 +40,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="for the scripts and the state; by default fuzz-NAME, after the pipeline",
     )
     group = parser.add_argument_group("what to check")
-    group.add_argument(
-        "--against", choices=("halide",), help="also run each in the installed Halide"
-    )
-    group.add_argument(
-        "--engine",
-        choices=("vm", "native"),
-        action="append",
-        help="a fast engine to check; by default all that can run",
-    )
-    group.add_argument(
-        "--no-reference",
-        action="store_true",
-        help="leave out the slow interpreter, which alone sees races and broken folds",
-    )
+    add_checks_arguments(group)
     group.add_argument(
         "--seed", metavar="N", type=whole_number(0), default=0, help="the first candidate's number"
     )
@@ -108,7 +97,8 @@ def _plan(options: Namespace) -> Plan:
         for name in (name for name in _OF_A_PIPELINE if getattr(options, name)):
             raise UsageError(f"--{name.replace('_', '-')} needs a PIPELINE.")
     else:
-        loaded = load(source_from(options))
+        with trusting_orders():  # its own schedule is not used
+            loaded = load(source_from(options))
         buffers = [each for each in loaded.sizes or () if isinstance(each, Buffer)]
         if loaded.sizes is not None and not buffers:
             sizes = tuple(each for each in loaded.sizes if isinstance(each, int))

@@ -45,7 +45,12 @@ def reduce(child: Child, plan: Plan, found: Verdict) -> Verdict:
         return trier.run(trials.examine, candidate, checks, 0, seconds).symptom == found.symptom
 
     def with_script(verdict: Verdict, candidate: Candidate) -> Verdict:
-        script = verdict.script or trier.call(trials.script_of, candidate, checks, seconds=_AMPLE)
+        if verdict.script:
+            return verdict
+        try:
+            script = trier.call(trials.script_of, candidate, checks, seconds=_AMPLE)
+        except Crashed as crash:  # perhaps the failure itself, which must not stop every resumption
+            script = f"raise SystemExit({f'No script could be made: {crash}'!r})\n"
         return replace(verdict, script=script)
 
     original, _ = trier.draw(found.recording)

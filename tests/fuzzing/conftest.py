@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from pyhalide.fuzzing import trials
-from pyhalide.workers import Workers, executors
+from pyhalide.workers import Raised, Workers, executors
 from tests.cli.conftest import blur, command, script  # noqa: F401
 
 ROOT = Path(__file__).parents[2]
@@ -71,7 +71,10 @@ def mishaps(monkeypatch):
         def call(self, function, plan, *args, seconds):
             for rule in rules if function in (trials.examine, trials.explain) else ():
                 rule(*args[:2])
-            return function(plan, *args)
+            try:
+                return function(plan, *args)
+            except Exception as error:
+                raise Raised(repr(error)) from error
 
     monkeypatch.setattr(executors, "Child", Here)
     monkeypatch.setattr(executors, "_idle", {})

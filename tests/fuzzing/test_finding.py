@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import re
 import runpy
 import subprocess
 import sys
@@ -29,6 +30,16 @@ def only_failure(ended):
     assert ended.status == 1, ended
     (failure,) = ended.json["failures"]
     return failure, Path(failure["script"]).read_text()
+
+
+def first_seed(arguments, *tests):
+    """The first from which the schedules pass these tests in turn, whatever a number draws."""
+    plan = fuzz._plan(make_parser().parse_args(arguments.split()))
+    return next(
+        seed
+        for seed in range(2000)
+        if all(test(str(trials.draw(plan, n)[0])) for n, test in enumerate(tests, seed))
+    )
 
 
 def ending_of(script, **environment):
@@ -64,14 +75,12 @@ def test_a_fault_of_halide_is_found_and_shrunk(command, script, mishaps, monkeyp
         out[x] = squares[hl.max(x, 0)] + squares[x + 1] * 3
     """)
     arguments = f"fuzz p.py:out --size 3 --against halide --count 1 {QUICK}"
-    plan = fuzz._plan(make_parser().parse_args(arguments.split()))
 
-    def slides_among_other_things(seed):
-        calls = str(trials.draw(plan, seed)[0])
+    def slides_among_other_things(calls):
         window = "compute_at(out, x)\nsquares.store_root()\nsquares.store_in("
         return window in calls and "out." not in calls
 
-    seed = next(filter(slides_among_other_things, range(2000)))
+    seed = first_seed(arguments, slides_among_other_things)
     failure, text = only_failure(command(f"{arguments} --seed {seed}"))
     assert failure["signature"].startswith("wrong_value in Halide with compute_at, store_")
     assert text.count("\nsquares.") == 2
@@ -89,7 +98,9 @@ def test_tails_that_outgrow_a_given_input_are_no_failure(command, script, mishap
     np.save("photo.npy", np.arange(32, dtype=np.uint8).reshape(4, 8))
     overcomputing = []
     mishaps.append(lambda schedule, _: overcomputing.append("RoundUp" in str(schedule)))
-    ended = command(f"fuzz p.py:blur --input photo.npy --size 7x3 --count 6 {QUICK}").ok
+    arguments = f"fuzz p.py:blur --input photo.npy --size 7x3 --count 6 {QUICK}"
+    rounds_up = re.compile(r"^rows\.\w+\([xy], .*[358], hl.TailStrategy.RoundUp\)", re.M)
+    ended = command(f"{arguments} --seed {first_seed(arguments, rounds_up.search)}").ok
     assert ended.json["counts"]["passed"] == 6 and any(overcomputing)
     assert len(overcomputing) > 6, "none had to be drawn again"
 
@@ -112,6 +123,16 @@ def test_outputs_keep_their_own_sizes_and_starting_contents(command, script, mis
     assert ended.json["counts"]["passed"] == 8
 
 
+def test_any_name_and_any_schedule_of_its_own_will_do(command, script, mishaps):
+    script("""
+        f, r = hl.Func("outputs"), hl.RDom([(0, 2), (0, 2)])
+        f[x] = hl.Param(hl.UInt(32), "pipeline")
+        f[x] = f[x] * 31 + hl.u32(r.x + 7 * r.y)
+        f.update().fuse(r.y, r.x, hl.RVar("reordered"))
+    """)
+    assert command(f"fuzz p.py:f --size 3 --count 2 {QUICK}").ok.json["counts"]["passed"] == 2
+
+
 def test_a_name_stays_text_in_a_script(command, script, mishaps):
     script(r"""
         f = hl.Func("f\nraise SystemExit(9)\r\x1b coding: rot13")
@@ -125,11 +146,14 @@ def test_a_name_stays_text_in_a_script(command, script, mishaps):
 
 
 def test_a_process_that_dies_is_a_failure_and_the_search_goes_on(
-    command, script, at_startup, tmp_path
+    command, script, at_startup, monkeypatch
 ):
+    monkeypatch.setenv("PYHALIDE_FLOATS", "strict")  # drawing sets it for good
     script("f = hl.Func('f')\nf[x] = x")
     at_startup("in_children(abort_on, '.vectorize(')")
-    ended = command(f"fuzz p.py:f --size 4 --seed 1 --count 2 {QUICK}")
+    arguments = f"fuzz p.py:f --size 4 --count 2 {QUICK}"
+    seed = first_seed(arguments, lambda one: ".vectorize(" in one, lambda one: "vector" not in one)
+    ended = command(f"{arguments} --seed {seed}")
     failure, text = only_failure(ended)
     assert (
         failure["signature"] == "death with exit status -6"
@@ -181,6 +205,21 @@ def test_a_failure_that_does_not_show_again_is_kept_and_says_so(command, blur, m
     failure, text = only_failure(command(f"fuzz p.py:blur --size 3x2 --count 1 {QUICK}"))
     assert "# It did not show again" in text
     runpy.run_path(failure["script"])
+
+
+def test_a_failure_that_no_script_can_hold_does_not_stop_the_search(
+    command, blur, mishaps, monkeypatch
+):
+    def apply(schedule, pipeline, real=trials.Schedule.apply):
+        if schedule.directives:
+            raise KeyError("lost")
+        real(schedule, pipeline)
+
+    monkeypatch.setattr(trials.Schedule, "apply", apply)
+    failure, text = only_failure(command(f"fuzz p.py:blur --size 3x2 --count 3 {QUICK}"))
+    assert "# KeyError" in text
+    with pytest.raises(SystemExit, match="No script could be made"):
+        runpy.run_path(failure["script"])
 
 
 def test_a_worker_with_another_version_is_an_error_and_no_failure(command, mishaps, monkeypatch):

@@ -142,7 +142,7 @@ def test_it_stops_when_the_time_is_up(command, mishaps, monkeypatch):
     [
         ("--size 4x4", "--size needs a PIPELINE"),
         ("--jobs 0", "from 1 to 1,024"),
-        ("--seconds nan", "not a positive number"),
+        ("--seconds nan", "number of seconds"),
         ("--jobs 2 --scheduler tcp://127.0.0.1:1", "not allowed with"),
         ("--scheduler 127.0.0.1:port", "Can't reach a Dask scheduler at 127.0.0.1:port"),
         ("--output p.py", "Can't use the folder p.py"),
