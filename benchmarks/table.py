@@ -11,7 +11,7 @@ import signal
 import statistics
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,8 @@ def cpu_count() -> int:
 
 def choose_sides(args: argparse.Namespace) -> tuple[Side, Side]:
     impl = Side(args.impl, args.impl, args.floats, args.engine, args.instructions)
+    if args.against == "hand":
+        return impl, replace(impl, label="hand")
     if args.against == "numpy":
         return impl, Side("numpy", "numpy", args.floats)
     label = "baseline" if args.impl == "halide" else "halide"
@@ -54,7 +56,8 @@ def row(result: Result, sides: Sequence[Side]) -> str:
         f"{result.ratio:.3f}",
         *(f"{timing.first_call_s:.2f}" for timing in timings),
     ]
-    note = "" if all(timing.settled for timing in timings) else "  noisy"
+    note = "".join(f"  search {t.search_s:.2f} s" for t in timings if t.search_s is not None)
+    note += "" if all(timing.settled for timing in timings) else "  noisy"
     return table_line(result.name, cells, sides) + note
 
 

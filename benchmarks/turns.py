@@ -63,6 +63,7 @@ class Timing:
     runs: int = 0
     settled: bool = False
     first_call_s: float = 0.0
+    search_s: float | None = None
 
 
 @dataclass
@@ -80,6 +81,7 @@ class Job(NamedTuple):
     run: Callable[[], object]
     spoil: Callable[[], None]
     mismatch: Callable[[], str | None]
+    search_s: float | None = None  # what an autoscheduler took
 
 
 class Case(Protocol):
@@ -148,7 +150,7 @@ class Runner:
 
     def __init__(self, job: Job) -> None:
         self.job, self.run = job, job.run
-        self.timing = Timing()
+        self.timing = Timing(search_s=job.search_s)
         self.best_per_turn: list[float] = []
 
     def check(self) -> None:

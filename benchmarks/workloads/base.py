@@ -86,15 +86,20 @@ class Workload(ABC):
         rng = np.random.default_rng(zlib.crc32(self.name.encode()))
         return self.generate(rng, self.sizes[size]).aligned()
 
-    def build(self, hl: Halide, data: Data) -> Pipeline:
-        """A Pipeline bound to `data`, with its schedule applied."""
+    def build(self, hl: Halide, data: Data, *, by_hand: bool = True) -> Pipeline:
+        """A Pipeline bound to `data`, with its schedule, or else with estimates."""
         types = {"u": hl.UInt, "i": hl.Int, "f": hl.Float}
         params = [
             hl.ImageParam(types[array.dtype.kind](8 * array.itemsize), array.ndim, f"input{i}")
             for i, array in enumerate(data.inputs)
         ]
         output, schedule = self.define(hl, params, data)
-        schedule()
+        if by_hand:
+            schedule()
+        else:
+            shapes = [*(array.shape for array in data.inputs), data.shape]
+            for holder, shape in zip([*params, output], shapes, strict=True):
+                holder.set_estimates([hl.Range(0, extent) for extent in reversed(shape)])
         for param, array in zip(params, data.inputs, strict=True):
             param.set(hl.Buffer(array))
         return hl.Pipeline(output)
