@@ -5,6 +5,7 @@ VENV ?= .venv
 PYTEST_FLAGS ?=
 BENCH_FLAGS ?=
 CAMPAIGN_FLAGS ?= --programs 50000 --native 0.2 --halide 0.06
+GPU_FLAGS ?= --programs 5000 --vm 0.1 --passes 0.01 --optional 0.01
 SANITIZE_FLAGS ?= --programs 3000
 GRADIENT_FLAGS ?= --programs 500
 WEIGHTS_FLAGS ?=
@@ -16,7 +17,7 @@ EXTENSION_SOURCES := $(filter-out %.so %/__pycache__,$(wildcard pyhalide/_fast/*
 EXPANDED := $(patsubst %.in,build/generated/%,$(filter %.pyx.in,$(EXTENSION_SOURCES)))
 TYPED := build/typed
 
-.PHONY: demo test campaign gradients sanitize planted weights lint bench screenshot build clean
+.PHONY: demo test campaign gpu-campaign gradients sanitize planted weights lint bench screenshot build clean
 
 demo: build $(STAMPS)/demo.group
 	$(BIN)/python examples/sharpen.py
@@ -24,9 +25,13 @@ demo: build $(STAMPS)/demo.group
 test: build $(STAMPS)/test.group
 	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=8 $(PYTEST_FLAGS)
 
-# These three take long, and go on from where they were stopped.
+# These take long, and go on from where they were stopped.
 campaign: build $(STAMPS)/test.group
 	$(BIN)/python -m tests.random.campaign build/campaign $(CAMPAIGN_FLAGS)
+
+gpu-campaign: build $(STAMPS)/test.group
+	$(BIN)/python -m tests.random.campaign build/gpu-campaign --gpu 1 --reference 1 --native 0 \
+		--mutants 0 --large 0 $(GPU_FLAGS)
 
 sanitize: build $(STAMPS)/test.group
 	$(BIN)/python -m tests.random.compiled_campaign build/sanitize $(SANITIZE_FLAGS)

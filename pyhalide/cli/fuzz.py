@@ -42,6 +42,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("what to check")
     add_checks_arguments(group)
     group.add_argument(
+        "--gpu", action="store_true", help="draw schedules for a GPU; none is needed"
+    )
+    group.add_argument(
         "--seed", metavar="N", type=whole_number(0), default=0, help="the first candidate's number"
     )
     group = parser.add_argument_group("when to stop")
@@ -90,6 +93,10 @@ def _plan(options: Namespace) -> Plan:
     engines = tuple(sorted(set(options.engine), reverse=True)) if options.engine else None
     for engine in ["vm"] if options.scheduler or not engines else engines:
         usable_engine(engine)
+    if options.against and options.gpu:
+        raise UsageError(
+            "--gpu cannot go with --against: Halide needs a device for such schedules."
+        )
     if options.against and not options.scheduler and find_spec("halide") is None:
         raise UsageError("--against halide needs Halide: pip install 'pyhalide[halide]'")
     source = sizes = None
@@ -107,7 +114,7 @@ def _plan(options: Namespace) -> Plan:
         except ValueError as error:
             raise UsageError(f"Can't fuzz {options.pipeline}: {error}") from None
     checks = Checks(not options.no_reference, engines, options.against)
-    return Plan(source, sizes, checks, options.seed, options.timeout)
+    return Plan(source, sizes, checks, options.seed, options.timeout, options.gpu)
 
 
 def _usual_folder(options: Namespace) -> Path:

@@ -36,7 +36,10 @@ class Programs:
     def __init__(self, plan: Plan) -> None:
         is_ours_alone = plan.checks.against is None
         self._scope = Scope(
-            approximate_math=is_ours_alone, portable=not is_ours_alone, chain_percent=_CHAIN_PERCENT
+            approximate_math=is_ours_alone,
+            portable=not is_ours_alone,
+            gpu=plan.gpu,
+            chain_percent=_CHAIN_PERCENT,
         )
 
     def draw(self, choices: Choices) -> Program:
@@ -74,13 +77,14 @@ class Schedules:
         self._buffers = variables.get("outputs")
         self._sizes = None if plan.sizes is None else list(plan.sizes)
         self._plain, self._is_portable = Unscheduled(self._pipeline), bool(plan.checks.against)
+        self._gpu = plan.gpu
         owners = [array for array in self._plain.graph.outputs for _ in array.types]
         self._regions = dict(zip(owners, map(_region, self._buffers or ()), strict=False))
 
     def draw(self, choices: Choices) -> Schedule:
         extents = (list(region.extents) for region in self._regions.values())
         sizes = max(extents, key=len, default=self._sizes)
-        draft = Draft(choices.part(OVERCOMPUTE).chance(90), self._is_portable)
+        draft = Draft(choices.part(OVERCOMPUTE).chance(90), self._is_portable, self._gpu)
         draft.slides = choices.part("slides").chance(_CHAIN_PERCENT)
         part = choices.part("schedule")
         return schedule_for_regions(part, self._plain, self._regions, sizes, draft)

@@ -42,6 +42,7 @@ class Plan:
     checks: Checks = Checks()
     first_seed: int = 0
     timeout: float = 120
+    gpu: bool = False
     floats: str = field(default_factory=lambda: "relaxed" if relaxed_floats() else "strict")
     version: str = field(default_factory=version)
 
@@ -56,6 +57,7 @@ class Plan:
             "--engine": "all" if self.checks.engines is None else ",".join(self.checks.engines),
             "--against": self.checks.against or "nothing",
             "--seed": str(self.first_seed),
+            "--gpu": "on" if self.gpu else "off",
             "PYHALIDE_FLOATS": self.floats,
         }
 

@@ -62,7 +62,7 @@ _LARGE_SIZES = (
 
 @dataclass(frozen=True)
 class Scope:
-    """Limits on what is drawn. `strategies.pipelines` explains the first four.
+    """Limits on what is drawn. `strategies.pipelines` explains the first five.
 
     `chain_percent` of the programs are plain chains of stencils, scheduled to slide. Windows that
     feed one another are the hardest part of lowering, and would otherwise be rare.
@@ -72,6 +72,7 @@ class Scope:
     approximate_math: bool = True
     large: bool = False
     portable: bool = False
+    gpu: bool = False
     chain_percent: int = 30
 
 

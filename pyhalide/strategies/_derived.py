@@ -27,7 +27,8 @@ def draw_rfactor(choices: Choices, draft: Draft, model: Model, stage: Stage) -> 
     args: tuple[Argument, ...] = pairs[0] if len(pairs) == 1 else (pairs,)
     name = draft.derive(stage.directive("rfactor", *args))
 
-    partial = Func(name, (*func.args, *new_vars.values()))
+    partial = Func(name, (*func.args, *new_vars.values()), cell_bytes=func.cell_bytes)
+    partial.extents = {d: o.extent for d, o in enumerate(kept, len(func.args)) if o.extent}
     partial.add_pure_stage([])
     pure = stage.pure | {var: partial.args.index(var) for var in new_vars.values()}
     update = replace(stage, func=partial, update=0, pure=pure, loops=[])
@@ -56,7 +57,9 @@ def draw_wrapper(choices: Choices, draft: Draft, model: Model, func: Func) -> No
     if (named := [reader for reader in readers if reader.is_named]) and choices.chance(60):
         readers = choices.shuffled(named)[: choices.between(1, 2)]
         args = (_listed(readers),)
-    wrapper = Func(draft.derive(func.directive("in_", *args)), func.args)
+    wrapper = Func(
+        draft.derive(func.directive("in_", *args)), func.args, cell_bytes=func.cell_bytes
+    )
     wrapper.add_pure_stage([Read(func, func.args)])
     _redirect(model, func, readers, wrapper)
 
@@ -68,7 +71,8 @@ def draw_clone(choices: Choices, draft: Draft, model: Model, func: Func) -> None
     if not named:
         return
     chosen = choices.shuffled(named)[: choices.between(1, max(len(readers) - 1, 1))]
-    clone = Func(draft.derive(func.directive("clone_in", _listed(chosen))), func.args)
+    name = draft.derive(func.directive("clone_in", _listed(chosen)))
+    clone = Func(name, func.args, cell_bytes=func.cell_bytes)
     for stage in func.stages:
         loops = [replace(loop, func=clone.name) for loop in stage.loops]
         clone.stages.append(replace(stage, func=clone, loops=loops))

@@ -14,6 +14,9 @@ class Draft:
 
     overcompute: bool = True
     portable: bool = False
+    gpu: bool = False
+    thread_depth: int = 0  # how deep thread loops may nest
+    serial_percent: int = 0  # of the stages that could have GPU loops, and get none
     slides: bool = False  # favour sliding windows, and several on one loop
     factors: tuple[int, ...] = (2, 4, 3, 2, 4, 3, 5, 8, 1)
     params: Mapping[str, int] = field(default_factory=dict)

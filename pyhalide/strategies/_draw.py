@@ -29,7 +29,7 @@ _LARGE_FACTORS = (4, 8, 16, 3, 8, 16, 32, 7, 2, 64)
 def draw_program(choices: Choices, scope: Scope) -> Program:
     is_chain = choices.part("chain").chance(scope.chain_percent)
     program = draw_definitions(choices.part("define"), scope, is_chain)
-    draft = Draft(portable=scope.portable, slides=is_chain)
+    draft = Draft(portable=scope.portable, gpu=scope.gpu, slides=is_chain)
     schedule = schedule_program(choices.part("schedule"), program, draft)
     return program.with_schedule(schedule)
 

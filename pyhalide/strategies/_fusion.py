@@ -9,7 +9,7 @@ from pyhalide.ir import LoopKind
 from pyhalide.strategies._choices import Choices
 from pyhalide.strategies._draft import Draft
 from pyhalide.strategies._model import Func, Model, Stage
-from pyhalide.strategies._nests import GPU_KINDS, Loop, down_to, kinds_in
+from pyhalide.strategies._nests import THREAD_KINDS, Loop, down_to, outer_blocks
 from pyhalide.strategies._schedule import Argument, Code, Symbol
 
 _ALIGNMENTS = [
@@ -50,12 +50,14 @@ def draw_fusions(
     )
     leads = may_lead and choices.chance(40)
     for number, (own, other) in enumerate(zip(func.stages, partner.stages, strict=False)):
-        if (number and not choices.chance(60)) or kinds_in([own.nest, other.nest]) & GPU_KINDS:
+        if number and not choices.chance(60):
             return
         shared = list(
             takewhile(lambda pair: _match(*pair), zip(own.nest, other.nest, strict=False))
         )
-        depth = choices.weighted({n: 1 if n == 1 else 6 for n in range(len(shared), 0, -1)})
+        barred = {*outer_blocks(own.nest), *outer_blocks(other.nest)}
+        depths = [n for n in range(len(shared), 0, -1) if barred.isdisjoint(shared[n - 1])]
+        depth = choices.weighted({n: 1 if n == 1 else 6 for n in depths})
         own.nest = other.nest[:depth] + own.nest[depth:]
         for loop in other.nest[:depth] if leads else ():
             loop.func = func.name
@@ -68,11 +70,11 @@ def draw_fusions(
 
 
 def _match(a: Loop, b: Loop) -> bool:
-    """Lanes and unrolled copies are shared only where both count from zero to one number."""
+    """Lanes, threads and unrolled copies are shared only if both count from 0 to one number."""
     if not a.name or (a.name, a.kind, a.is_rvar) != (b.name, b.kind, b.is_rvar):
         return False
-    is_counted = a.kind in (LoopKind.VECTORIZED, LoopKind.UNROLLED)
-    return not is_counted or (a.from_inner and b.from_inner and a.extent == b.extent)
+    is_counted = a.kind in (LoopKind.VECTORIZED, LoopKind.UNROLLED, *THREAD_KINDS)
+    return not is_counted or (a.from_inner and b.from_inner and a.longest == b.longest)
 
 
 def _stage(stage: Stage) -> Argument:

@@ -30,6 +30,7 @@ def pipelines(
     approximate_math: bool = True,
     large: bool = False,
     portable: bool = False,
+    gpu: bool = False,
 ) -> st.SearchStrategy[Program]:
     """Programs whose outputs are defined everywhere, and are sensitive to each cell they read.
 
@@ -39,10 +40,13 @@ def pipelines(
 
     Unless it is `portable`, a scheduled one may have what Halide refuses or gets wrong: an extern
     stage in Python, a first definition at an RVar, and the directives that `schedules` lists.
+    With `gpu`, its schedule is one for a GPU.
     """
     if max_funcs < 1:
         raise ValueError(f"A pipeline needs a Func, but max_funcs is {max_funcs}.")
-    scope = Scope(max_funcs, approximate_math, large, portable or not scheduled)
+    if gpu and not scheduled:
+        raise ValueError("gpu=True describes the schedule, so it needs scheduled=True.")
+    scope = Scope(max_funcs, approximate_math, large, portable or not scheduled, gpu)
     return _drawn(draw_program if scheduled else draw_definitions, scope)
 
 
@@ -52,6 +56,7 @@ def schedules(
     sizes: Sequence[int] | None = None,
     overcompute: bool = True,
     portable: bool = False,
+    gpu: bool = False,
 ) -> st.SearchStrategy[Schedule]:
     """Legal schedules for `pipeline`, whose own schedule is ignored and left as it is.
 
@@ -62,10 +67,13 @@ def schedules(
     nothing outside them, and may rely on them in `bound`. Tails and aligned bounds can still need
     more of an input than the algorithm does; `overcompute=False` leaves those out.
 
-    If `portable`, it leaves out what Halide refuses on a CPU: GPU loops, `Partition.Always`, a
-    LoopLevel of one stage, and `memoize` with an eviction key or of a Func that reads an input.
+    With `gpu`, each has a kernel or several, within the limits on threads and shared memory, and
+    may leave other stages on the host. Without it, none has a GPU loop.
+
+    If `portable`, it leaves out what Halide refuses: `Partition.Always`, a LoopLevel of one stage,
+    `memoize` with an eviction key or of a Func that reads an input, and `gpu_lanes`.
     """
-    settings = Draft(overcompute, portable)
+    settings = Draft(overcompute, portable, gpu)
     if isinstance(pipeline, Program):
         if sizes is not None:
             raise ValueError("A generated Program has sizes of its own.")

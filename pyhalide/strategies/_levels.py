@@ -11,6 +11,8 @@ from pyhalide.strategies._choices import Choices, Recorded
 from pyhalide.strategies._derived import draw_clone, draw_rfactor, draw_wrapper
 from pyhalide.strategies._draft import Draft
 from pyhalide.strategies._fusion import draw_fusions, partners_for
+from pyhalide.strategies._kernel_memory import draw_kernel_memory
+from pyhalide.strategies._kernels import KernelEditor
 from pyhalide.strategies._loops import LoopEditor
 from pyhalide.strategies._model import USUAL_EXTENT, Func, Model
 from pyhalide.strategies._nests import (
@@ -20,13 +22,15 @@ from pyhalide.strategies._nests import (
     Nest,
     down_to,
     draw_level,
+    kernel_of,
     kinds_in,
     points_in,
+    threads_in,
 )
 from pyhalide.strategies._schedule import Code, Directive, Schedule
 from pyhalide.strategies._stages import draw_extern_calls, draw_prefetch, draw_specializations
 from pyhalide.strategies._storage import StorageEditor
-from pyhalide.strategies._windows import MAX_SPAN, Windows, span_of
+from pyhalide.strategies._windows import MAX_SPAN, Windows, longest_side, span_of
 
 _MAX_RECOMPUTATION = 16  # points of one Func, as a multiple of those of the outputs
 _MIN_BUDGET = 1000  # points of one Func, however small the outputs are
@@ -55,6 +59,8 @@ def draw_schedule(choices: Choices, model: Model, draft: Draft, sizes: Sequence[
         is_stored = func.args and (func.placement or not func.stages)
         if func.is_named and is_stored and part.part("prefetch").chance(6):
             draw_prefetch(part.part("prefetch"), draft, model, func)
+    if draft.gpu:
+        draw_kernel_memory(choices, draft, model)
     return Schedule(tuple(draft.directives))
 
 
@@ -69,9 +75,20 @@ class _Placer:
         if draft.slides:
             self.loop_percent, self.slide_percent = style.pick((10, 30, 60)), 90
             self.level_weights, self.follow_percent = (1, 0, 16), style.pick((40, 90))
+        if draft.gpu:
+            self._aim_at_a_gpu(style.part("gpu"))
         self.latest: Loop | None = None  # the compute level that was chosen last
         self.budget = max(_MIN_BUDGET, _MAX_RECOMPUTATION * math.prod(sizes))
         self.copies: Counter[Func] = Counter()  # of a read of it, once its readers are inlined
+
+    def _aim_at_a_gpu(self, style: Choices) -> None:
+        """One Func is sure to have a kernel. It is most often an output."""
+        self.draft.thread_depth = style.weighted({2: 4, 1: 1, 3: 3})
+        self.draft.serial_percent = style.pick((10, 10, 25, 50))
+        self.loop_percent = style.pick((10, 10, 30, 50))
+        funcs = [f for f in self.model.funcs[::-1] if f.is_named and f.stages and not f.is_extern]
+        if funcs:
+            style.weighted({f: 8 if f.is_output else 1 for f in funcs}).must_be_on_gpu = True
 
     def place(self, choices: Choices, func: Func) -> None:
         partner = self._partner(choices.part("partner"), func)
@@ -88,6 +105,8 @@ class _Placer:
         is_placed = func.placement or func.is_output
         if func.is_named and is_placed and self.draft.overcompute:
             self._bound(choices.part("bound"), func)
+        if self.draft.gpu:
+            self._limit_loops(func)
         if func.is_extern:
             draw_extern_calls(choices.part("calls"), self.draft, func)
         elif func.is_named:
@@ -108,6 +127,7 @@ class _Placer:
         if not func.is_named or func.is_extern or not choices.chance(60):
             return None
         options = [f for f in partners_for(self.model, func) if self._is_cheap(func, f.sites)]
+        options = [f for f in options if f.sites == [()] or not func.must_be_on_gpu]
         return choices.pick(options) if options else None
 
     def _compute_level(self, choices: Choices, func: Func) -> None:
@@ -129,7 +149,7 @@ class _Placer:
         if any(stage.func.is_extern for stage in self.model.readers(func)):
             inline = 0
         weights = {"inline": inline, "root": root or not levels, "inside": inside * bool(levels)}
-        choice = choices.weighted(weights)
+        choice = "root" if func.must_be_on_gpu else choices.weighted(weights)
         if choice == "inline" and self.copies[func] <= _MAX_INLINED_COPIES:
             cost = points_in(func.uses) * self.copies[func] * _work_per_point(func)
             if cost <= self.budget:
@@ -159,9 +179,12 @@ class _Placer:
     def _draw_loops(self, choices: Choices, func: Func, partner: Func | None) -> None:
         may_specialize = not partner and (func.placement or func.is_output)
         for number, stage in enumerate(list(func.stages)):
+            editor = (KernelEditor if self.draft.gpu else LoopEditor)(self.draft, stage)
+            part = choices.part(f"stage{stage.update}")
             if points_in(func.sites) * points_in([tuple(stage.loops)]) >= self.budget:
+                if func.must_be_on_gpu:
+                    editor.draw(part, 0)
                 continue
-            editor, part = LoopEditor(self.draft, stage), choices.part(f"stage{stage.update}")
             if partner and number < len(partner.stages) and not part.part("own").chance(25):
                 part = Recorded(partner.stages[number].decisions)  # so that their loops match
             elif may_specialize and part.part("specialize").chance(self.special_percent):
@@ -237,6 +260,11 @@ class _Placer:
                 loop.size = extents[loop.name]
                 loop.room = int(loop.size) if func.region else None
 
+    def _limit_loops(self, func: Func) -> None:
+        for d, var in enumerate(func.args):
+            for loop in (o for stage in func.stages for o in stage.loops if o.name == var.name):
+                loop.most = longest_side(self.model, func, d, func.compute)
+
     def _note_reads(self, func: Func, sites: list[Nest], inlined_copies: int | None) -> None:
         for stage in func.stages:
             for read in stage.reads:
@@ -254,6 +282,8 @@ def _work_per_point(func: Func) -> float:
 
 
 def _level_weight(nest: Nest, level: Loop) -> int:
-    is_in_lanes = LoopKind.VECTORIZED in kinds_in([down_to(nest, level)])
-    # Few nests have a level among a vector's lanes, so it is favoured where there is one.
-    return 1 if level.name == OUTERMOST else 32 if is_in_lanes else 8
+    """Few levels are among a vector's lanes, or around a block's threads, so those are favoured."""
+    site = down_to(nest, level)
+    is_around_threads = kernel_of(site) and threads_in(nest[len(site) :])
+    is_rare = is_around_threads or LoopKind.VECTORIZED in kinds_in([site])
+    return 1 if level.name == OUTERMOST else 32 if is_rare else 8

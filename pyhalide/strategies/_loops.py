@@ -15,11 +15,10 @@ from pyhalide.strategies._nests import GPU_KINDS, Loop, kinds_in
 from pyhalide.strategies._schedule import Argument, Code
 
 _MAX_LANES = 64
-_WARP = 32
 _MAX_COPIES = 16  # of a loop body, by unrolling
 _GUARDS = ("GuardWithIf", "Predicate")
 _SHIFTS = ("ShiftInwards", "ShiftInwardsAndBlend")
-_BLENDS = ("RoundUpAndBlend", "ShiftInwardsAndBlend")
+BLENDS = ("RoundUpAndBlend", "ShiftInwardsAndBlend")
 
 
 class LoopEditor:
@@ -33,8 +32,11 @@ class LoopEditor:
     def draw(self, choices: Choices, percent: int) -> None:
         """Takes each of a few steps with a chance of about `percent`."""
         self.reshape(choices, percent)
+        self.finish(choices, percent)
+
+    def finish(self, choices: Choices, percent: int) -> None:
+        """The steps that say how loops run."""
         finishes = [
-            (self._offload, percent // 8 * (not self.draft.portable)),
             (self._vectorize, percent * 3 // 4),
             (self._unroll, percent // 3),
             (self._parallel, percent // 3),
@@ -44,7 +46,7 @@ class LoopEditor:
         ]
         for number, (step, chance) in enumerate(finishes):
             part = choices.part(f"finish{number}")
-            if self.loops and part.chance(chance):
+            if any(loop.name for loop in self.loops) and part.chance(chance):
                 step(part)
 
     def reshape(self, choices: Choices, percent: int) -> None:
@@ -71,12 +73,14 @@ class LoopEditor:
         inner, outer = self._divide(loop, outer_name, self._fresh(loop.name + "i"), factor, tail)
         if isinstance(written, Code):
             inner.extent = outer.extent = None
-        self._add("split", loop.symbol, outer.symbol, inner.symbol, written, *_tail(tail))
+        self._add("split", loop.symbol, outer.symbol, inner.symbol, written, *tail_argument(tail))
 
     def reorder(self, choices: Choices) -> None:
-        if len(self.loops) < 2:
-            return
-        order = choices.shuffled(self.loops)
+        if len(self.loops) > 1:
+            self._put_in_order(choices.shuffled(self.loops))
+
+    def _put_in_order(self, order: list[Loop]) -> None:
+        """Those that must keep their order take one another's places."""
         if not self.stage.commutes:
             ordered = (loop for loop in self.loops if loop.is_ordered)
             order = [next(ordered) if loop.is_ordered else loop for loop in order]
@@ -94,12 +98,12 @@ class LoopEditor:
         tail = choices.weighted(tails)
         xi, xo = self._divide(x, self._fresh(x.name + "o"), self._fresh(x.name + "i"), width, tail)
         yi, yo = self._divide(y, self._fresh(y.name + "o"), self._fresh(y.name + "i"), height, tail)
-        if tail in _BLENDS and x.roots & y.roots:
+        if tail in BLENDS and x.roots & y.roots:
             xi.around_blend = yi.around_blend = True
         tiled = [xi, yi, xo, yo]
         self.loops[:] = [tiled.pop(0) if loop in (xi, yi, xo, yo) else loop for loop in self.loops]
         symbols = (loop.symbol for loop in (x, y, xo, yo, xi, yi))
-        self._add("tile", *symbols, width, height, *_tail(tail))
+        self._add("tile", *symbols, width, height, *tail_argument(tail))
 
     def _fuse(self, choices: Choices) -> None:
         loops = self.loops
@@ -116,6 +120,7 @@ class LoopEditor:
             size=inner.size * outer.size,
             extent=inner.extent and outer.extent and inner.extent * outer.extent,
             room=inner.room and outer.room and inner.room * outer.room,
+            most=inner.longest * outer.longest,
             stride=math.inf,
         )
         for flag in _INHERITED:
@@ -156,11 +161,11 @@ class LoopEditor:
             if choices.chance(30):  # with a name, so that Funcs can be computed there
                 old = loop.symbol
                 loop, _ = self._divide(loop, loop.name, self._fresh(loop.name + "i"), factor, tail)
-                self._add("split", old, old, loop.symbol, factor, *_tail(tail))
+                self._add("split", old, old, loop.symbol, factor, *tail_argument(tail))
                 arguments = [loop.symbol]
             else:
                 loop, _ = self._divide(loop, loop.name, "", factor, tail)
-                arguments += [factor, *_tail(tail)]
+                arguments += [factor, *tail_argument(tail)]
         if kind is LoopKind.VECTORIZED:
             self._allow_overlap(loop)
         loop.kind = kind
@@ -173,54 +178,18 @@ class LoopEditor:
         loop = choices.pick(options) if choices.chance(40) else options[-1]
         arguments: list[Argument] = [loop.symbol]
         if not loop.from_predicated and choices.chance(20):
-            factor, tail = self._tasks(choices, loop)
+            factor = choices.pick(self.draft.factors)
+            tail = self._concurrent_tail(choices, loop, factor)
             _, loop = self._divide(loop, loop.name, "", factor, tail)
-            arguments += [factor, *_tail(tail)]
+            arguments += [factor, *tail_argument(tail)]
         self._allow_overlap(loop)
         loop.kind = LoopKind.PARALLEL
         self._add("parallel", *arguments)
 
-    def _offload(self, choices: Choices) -> None:
-        """Starts a GPU kernel, or inside the blocks of one, gives a loop to the threads."""
-        options, sites = self._concurrent(), self.stage.func.sites
-        around = [kinds_in([site]) & {LoopKind.VECTORIZED, *GPU_KINDS} for site in sites]
-        if not options:
-            return
-        loop = choices.pick(options[::-1])
-        inner = options[: options.index(loop)]
-        if all(kinds == {LoopKind.GPU_BLOCK} for kinds in around):
-            self._mark(loop, "gpu_threads", LoopKind.GPU_THREAD)
-        elif any(around):
-            return
-        elif not loop.from_predicated and choices.chance(50):
-            factor, tail = self._tasks(choices, loop)
-            self._allow_overlap(loop)
-            thread, block = self._divide(
-                loop, loop.name, self._fresh(loop.name + "t"), factor, tail
-            )
-            thread.kind, block.kind = LoopKind.GPU_THREAD, LoopKind.GPU_BLOCK
-            self._add("gpu_tile", block.symbol, thread.symbol, factor, *_tail(tail))
-        else:
-            self._mark(loop, "gpu_blocks", LoopKind.GPU_BLOCK)
-            if inner and choices.chance(60):
-                thread = choices.pick(inner)
-                if thread.extent and thread.extent <= _WARP and choices.chance(40):
-                    self._mark(thread, "gpu_lanes", LoopKind.GPU_LANE)
-                else:
-                    self._mark(thread, "gpu_threads", LoopKind.GPU_THREAD)
-
-    def _tasks(self, choices: Choices, loop: Loop) -> tuple[int, str]:
-        """A factor and a tail for a split whose outer half may run all at once."""
-        factor = choices.pick(self.draft.factors)
+    def _concurrent_tail(self, choices: Choices, loop: Loop, factor: int) -> str:
+        """For a split whose halves may each run all at once."""
         tails = self._tails(loop, factor)
-        return factor, choices.weighted(
-            {name: tails[name] for name in tails if name not in _BLENDS}
-        )
-
-    def _mark(self, loop: Loop, method: str, kind: LoopKind) -> None:
-        self._allow_overlap(loop)
-        loop.kind = kind
-        self._add(method, loop.symbol)
+        return choices.weighted({name: tails[name] for name in tails if name not in BLENDS})
 
     def _partition(self, choices: Choices) -> None:
         loop = choices.pick([loop for loop in self.loops if loop.name])
@@ -274,7 +243,7 @@ class LoopEditor:
     ) -> tuple[Loop, Loop]:
         tail = self._meaning(tail, loop)
         inner = replace(loop, name=inner_name, size=factor, extent=factor, from_inner=True)
-        inner.room = loop.room and factor
+        inner.room, inner.most = loop.room and factor, factor
         inner.from_predicated = tail in ("PredicateLoads", "PredicateStores")
         outer = replace(
             loop,
@@ -282,12 +251,13 @@ class LoopEditor:
             size=math.ceil(loop.size / factor),
             extent=loop.extent and -(-loop.extent // factor),
             room=loop.room and -(-loop.room // factor),
+            most=loop.longest / factor + 1,
             stride=loop.stride * factor,
             from_shifted=loop.from_shifted or tail in _SHIFTS,
         )
         at = self.loops.index(loop)
         self.loops[at : at + 1] = inner, outer
-        if tail in _BLENDS:
+        if tail in BLENDS:
             for other in self._kin(inner):
                 other.beside_blend = True
                 other.around_blend |= other is not inner
@@ -357,5 +327,5 @@ _INHERITED = (
 )
 
 
-def _tail(name: str) -> tuple[Argument, ...]:
+def tail_argument(name: str) -> tuple[Argument, ...]:
     return (Code(f"hl.TailStrategy.{name}"),) if name else ()

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from pyhalide import graph, ir
 from pyhalide.strategies._choices import Recording
-from pyhalide.strategies._nests import OUTERMOST, Loop, Nest, common_loops
+from pyhalide.strategies._nests import OUTERMOST, Loop, Nest, common_loops, outer_blocks
 from pyhalide.strategies._schedule import Argument, Directive, Symbol
 
 USUAL_EXTENT = 4  # stands in, in estimates of cost, for an extent that is not known
@@ -71,19 +71,24 @@ class Func:
     is_named: bool = True
     is_output: bool = False
     is_extern: bool = False
+    cell_bytes: int = 0
     stages: list[Stage] = field(default_factory=list)
     region: graph.Region | None = None  # an output's buffer, if it is known
     # By the name of a Var: how far the schedule may compute past either end of what is required.
     slack: dict[str, float] = field(default_factory=dict)
     bounds: dict[int, tuple[int, int]] = field(default_factory=dict)  # first and last, by `bound`
+    extents: dict[int, int] = field(default_factory=dict)  # of the dimensions that `rfactor` adds
     # For each stage that reads it, or through an inlined Func would, the loops around the read.
     uses: list[Nest] = field(default_factory=list)
     placement: Directive | None = None  # that sets its compute level
     compute: Loop | None = None  # that level, unless it is the root
     sites: list[Nest] = field(default_factory=list)  # where it is computed, unless it is inlined
+    store: Loop | None = None  # its storage level, unless that is the root
+    homes: list[Nest] = field(default_factory=list)  # where it is allocated, if it is placed
     group: list[Func] = field(default_factory=list)  # all that share loops, if it is one of them
     barred: set[tuple[str, str]] = field(default_factory=set)  # levels that an async reader forbids
     runs_alone: bool = False  # it is asynchronous or memoized, and so can share no loops
+    must_be_on_gpu: bool = False
 
     def directive(self, method: str, *args: Argument) -> Directive:
         return Directive(self.name, None, method, args)
@@ -96,7 +101,8 @@ class Func:
     def levels(self) -> list[Loop]:
         """The loops that it could be computed in."""
         shared = [] if self.is_output else common_loops(self.uses)
-        return [loop for loop in shared if loop.level not in self.barred]
+        barred = self.barred | {loop.level for use in self.uses for loop in outer_blocks(use)}
+        return [loop for loop in shared if loop.level not in barred]
 
     def symbol(self, dimension: int) -> Symbol:
         return Symbol("Var", self.args[dimension].name)
@@ -113,6 +119,7 @@ class Model:
             implicit = tuple(ir.Var(f"_{d}") for d in range(array.dimensions))
             func = Func(name, written.args if written else implicit, is_named)
             func.is_output = array in pipeline.outputs
+            func.cell_bytes = sum(type_.bytes for type_ in array.types)
             self.func_of[array] = func
             for number, stage in enumerate(written.stages if written else ()):
                 func.stages.append(self._stage(array, number, stage.written))

@@ -11,7 +11,8 @@ from pyhalide.strategies._choices import Choices
 from pyhalide.strategies._schedule import Argument, Code, Symbol
 
 OUTERMOST = graph.OUTERMOST.name
-GPU_KINDS = frozenset({LoopKind.GPU_BLOCK, LoopKind.GPU_THREAD, LoopKind.GPU_LANE})
+THREAD_KINDS = frozenset({LoopKind.GPU_THREAD, LoopKind.GPU_LANE})
+GPU_KINDS = THREAD_KINDS | {LoopKind.GPU_BLOCK}
 
 
 @dataclass(eq=False)
@@ -26,6 +27,7 @@ class Loop:
     is_rvar: bool = False
     is_ordered: bool = False  # two of its iterations may touch one cell
     extent: int | None = None  # if the compiler knows it
+    most: float = math.inf  # an upper bound on its extent otherwise
     room: int | None = None  # its extent, in an output whose buffer has no room for a tail
     stride: float = 1  # how far one iteration moves its root; infinite once fused
     kind: LoopKind = LoopKind.SERIAL
@@ -34,6 +36,10 @@ class Loop:
     from_predicated: bool = False  # comes from the inner half of PredicateLoads or PredicateStores
     beside_blend: bool = False  # shares a root with a split that blends
     around_blend: bool = False  # and does not come from the inner half of that split
+
+    @property
+    def longest(self) -> float:
+        return self.extent or self.most
 
     @property
     def symbol(self) -> Symbol:
@@ -61,6 +67,20 @@ def down_to(nest: Nest, level: Loop | None) -> Nest:
 
 def kinds_in(nests: list[Nest]) -> set[LoopKind]:
     return {loop.kind for nest in nests for loop in nest}
+
+
+def kernel_of(nest: Nest) -> Loop | None:
+    """Its outermost block loop."""
+    return next((loop for loop in nest if loop.kind is LoopKind.GPU_BLOCK), None)
+
+
+def threads_in(nest: Nest) -> int:
+    return sum(loop.kind in THREAD_KINDS for loop in nest)
+
+
+def outer_blocks(nest: Nest) -> list[Loop]:
+    """Those with another block loop inside them. Nothing else may be there."""
+    return [loop for loop in nest if loop.kind is LoopKind.GPU_BLOCK][:-1]
 
 
 def points_in(nests: list[Nest]) -> float:

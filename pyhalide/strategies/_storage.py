@@ -28,6 +28,7 @@ class StorageEditor:
     def __init__(self, draft: Draft, model: Model, func: Func) -> None:
         self.draft, self.model, self.func = draft, model, func
         self.store, self.sites = func.compute, func.sites  # where it is stored
+        func.homes = func.sites
         self.sliding: list[Nest] = []  # the loops between there and where it is computed
         self.sized: int | None = None  # a dimension whose number of slots has been set
         self.is_ring = False
@@ -47,18 +48,20 @@ class StorageEditor:
             part = choices.part(label)
             if percent == 100 or part.chance(percent):
                 step(part)
+        self.func.store = self.store
 
     def _store_further_out(self, choices: Choices) -> None:
         if options := _further_out(self.sites):
             self.store = choices.pick(list(options))
             self.sliding = options[self.store]
             self._place(choices, "store_at", "store_root", self.store)
-            self.sites = [down_to(site, self.store) for site in self.sites]
+            self.sites = self.func.homes = [down_to(site, self.store) for site in self.sites]
 
     def _hoist(self, choices: Choices) -> None:
         if options := _further_out(self.sites):
             level = choices.pick(list(options))
             self._place(choices, "hoist_storage", "hoist_storage_root", level)
+            self.func.homes = [down_to(site, level) for site in self.sites]
             takes_turns = all(any(o.name != OUTERMOST for o in loops) for loops in options[level])
             if takes_turns and choices.chance(55):
                 self.is_ring = True
@@ -106,14 +109,14 @@ class StorageEditor:
             self._add("align_storage", symbol, choices.pick((2, 4, 3, 8)))
 
     def _store_in(self, choices: Choices) -> None:
-        on_gpu = kinds_in(self.sites) & GPU_KINDS
-        is_shared = all(kinds_in([site]) & GPU_KINDS == {LoopKind.GPU_BLOCK} for site in self.sites)
+        if kinds_in(self.sites) & GPU_KINDS:
+            return  # that is drawn last, for a whole kernel
         memory = choices.weighted(
             {
                 "Heap": 3,
-                "Stack": 3 * (not on_gpu and self.store is not None),
+                "Stack": 3 * (self.store is not None),
                 "Register": 3 * (not self.func.args and not self.is_ring),
-                "GPUShared": 20 * is_shared,
+                "GPUTexture": 3 * (self.draft.gpu and not self.draft.portable),
                 "Auto": 1,
             }
         )

@@ -95,6 +95,13 @@ def span_of(model: Model, func: Func, dimension: int, level: Loop | None) -> flo
     return window.width + abs(window.scale) * travel
 
 
+def longest_side(model: Model, func: Func, dimension: int, level: Loop | None) -> float:
+    """The least of the bounds on that extent that are known."""
+    slack = 2 * func.slack.get(func.args[dimension].name, 0)
+    spans = (span_of(model, func, dimension, at) for at in (level, None))
+    return min(*spans, func.extents.get(dimension, math.inf) + slack)
+
+
 def _rvars(stage: Stage) -> dict[ir.Expr, Window]:
     return {var: Window(*ends) for var, ends in stage.rvars.items()}
 

@@ -12,7 +12,7 @@ import re
 import sys
 import time
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -22,7 +22,7 @@ from pyhalide.strategies._draw import draw_program
 from pyhalide.strategies._shrink import replayed, shrink
 from pyhalide.workers import Child, Crashed, write_whole
 from tests.random.checks import Failure
-from tests.random.examining import examine_and_watch
+from tests.random.examining import FAST, examine_and_watch
 from tests.random.mutate import draw_mutant
 from tests.random.peer import compare_with_halide
 
@@ -37,6 +37,8 @@ SHARES = {
     "chains": (0.3, "that are chains of sliding windows"),
     "large": (0.15, "with outputs too large for the reference"),
     "vm": (1.0, "on the vm"),
+    "gpu": (0.15, "with a schedule for a GPU"),
+    "opencl": (0.0, "of those, on OpenCL"),
 }
 
 
@@ -80,12 +82,14 @@ def chosen_for(seed, shares):
     """Which of SHARES a program falls in."""
     dice = random.Random(f"checks {seed}")
     chosen = {name for name in SHARES if dice.random() < shares[name]}
+    chosen -= set() if "gpu" in chosen else {"opencl"}
     return chosen - {"reference", "passes", "optional"} if "large" in chosen else chosen
 
 
 def scope_for(chosen):
     chain_percent = 99 * ("chains" in chosen)
-    return Scope(large="large" in chosen, portable="halide" in chosen, chain_percent=chain_percent)
+    scope = Scope(large="large" in chosen, portable="halide" in chosen, chain_percent=chain_percent)
+    return replace(scope, gpu=True, max_funcs=5) if "gpu" in chosen else scope
 
 
 class Campaign:
@@ -106,7 +110,7 @@ class Campaign:
         self.state.programs += 1
         self.state.reached.update(features(program.schedule))
         reached = set()
-        for check in ("reference", "vm", "native", "passes", "optional", "halide"):
+        for check in ("reference", "vm", "native", "opencl", "passes", "optional", "halide"):
             if check in chosen:
                 outcome, failure = self._examine(check, program, reached)
                 self.state.checks[f"{check} {outcome.partition(':')[0]}"] += 1
@@ -123,7 +127,7 @@ class Campaign:
             if check == "halide":
                 return compare_with_halide(self.halide, program, self.ours.call)
             outcome, failure, fault_checks = self.ours.call(examine_and_watch, program, check)
-            if reached is not None and check not in ("vm", "native"):
+            if reached is not None and check not in FAST:
                 reached |= fault_checks
             if self.is_mutant and failure and failure.is_refusal:
                 return "refused a mutant", None
@@ -141,12 +145,13 @@ class Campaign:
             found = self._examine(check, candidate)[1]
             return found and found.signature == failure.signature
 
-        trials = 0 if "no answer" in failure.kind else 100 if check in ("native", "halide") else 400
+        is_compiled = check in ("native", "opencl", "halide")
+        trials = 0 if "no answer" in failure.kind else 100 if is_compiled else 400
         program = shrink(recording, partial(replayed, draw), fails, trials)
         failure = (trials and self._examine(check, program)[1]) or failure
         program = program.with_sizes(failure.sizes) if failure.sizes else program
         report = str(failure)
-        if trials and check in ("reference", "vm", "native"):
+        if trials and check in ("reference", *FAST):
             outcome, first = self._examine("passes", program)
             report += f"\nPass by pass: {first.signature if first else outcome}"
         path = self.folder / f"seed_{seed}.py"

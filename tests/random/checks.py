@@ -8,18 +8,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyhalide import evict_memoized
+from pyhalide import Target, evict_memoized
 from pyhalide.api import internals
 from pyhalide.engines.bounds import BoundsQuery
 from pyhalide.engines.outputs import crop, new_output
 from pyhalide.errors import HalideError
 from pyhalide.fuzzing.likeness import gist
 from pyhalide.ir import validate
-from pyhalide.lower import STRIP_PASSES, VECTOR_PASSES, lower, lowering_steps
+from pyhalide.lower import KERNEL_PASSES, STRIP_PASSES, VECTOR_PASSES, lower, lowering_steps
+from pyhalide.lower.gpu.nesting import has_gpu_loops
 from pyhalide.reference import run_program
 from pyhalide.reference.faults import Fault
 
-PASS_LISTS = {"vector": VECTOR_PASSES, "strip": STRIP_PASSES}
+
+def pass_lists(snapshot):
+    lists = {"vector": VECTOR_PASSES, "strip": STRIP_PASSES}
+    return lists | {"kernel": KERNEL_PASSES} if has_gpu_loops(snapshot) else lists
 
 
 class Failure(NamedTuple):
@@ -126,16 +130,19 @@ def _failure(where, error):
 def _on_engines(instance, engines):
     for engine in engines:
         evict_memoized()  # or only the first would compute it
-        yield engine, partial(instance.run, engine=engine)
+        where = {"target": Target("host-opencl")} if engine == "opencl" else {"engine": engine}
+        yield engine, partial(instance.run, **where)
 
 
 def _after_each_pass(instance):
     snapshot, inputs = _inputs(instance)
     shared = ()
-    for label, passes in PASS_LISTS.items():
+    for label, passes in pass_lists(snapshot).items():
         body = None
         for at, (step, lowered) in enumerate(lowering_steps(snapshot, passes)):
-            if lowered.body is not body and not (shared and passes[:at] == shared[:at]):
+            # Kernels have no data until the copies are in.
+            is_new = lowered.body is not body and step.name != "form_kernels"
+            if is_new and not (shared and passes[:at] == shared[:at]):
                 run = partial(_run, instance, snapshot, inputs, lowered)
                 yield f"after {step.name} ({label})", run
             body = lowered.body
@@ -144,7 +151,7 @@ def _after_each_pass(instance):
 
 def _without_each_pass(instance):
     snapshot, inputs = _inputs(instance)
-    for label, passes in PASS_LISTS.items():
+    for label, passes in pass_lists(snapshot).items():
         for at, step in enumerate(passes):
             if step.optional:
                 lowered = lower(snapshot, passes[:at] + passes[at + 1 :])

@@ -5,7 +5,9 @@ import signal
 from tests.random import checks
 from tests.random.reach import fault_checks_reached
 
-PATIENCE = {"reference": 1, "passes": 4, "optional": 4, "vm": 2, "native": 4}  # processor seconds
+FAST = ("vm", "native", "opencl")
+# Processor seconds. PoCL compiles in this process.
+PATIENCE = {"reference": 1, "passes": 4, "optional": 4, "vm": 2, "native": 4, "opencl": 30}
 
 
 def other_sizes(program, engine):
@@ -43,7 +45,7 @@ def examine(program, check, answers=None):
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
     except _TooSlow:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        if check not in ("vm", "native"):
+        if check not in FAST:
             return "too slow", None
         if not program.supplies_buffers:
             program = program.with_sizes([min(n, 5) for n in program.outputs[0].region.extents])

@@ -55,6 +55,10 @@ def _edits(old, directives, has_floats):
     if method in ("split", "reorder", "fuse", "tile") and not has_floats:
         for kind in ("parallel", "vectorize"):
             yield (old, (old, Directive(old.func, old.update, kind, (loops[-1],)))), 2
+    if method in ("gpu_blocks", "gpu_threads", "gpu_lanes"):
+        yield (old, ()), 4
+        for kind in ("gpu_blocks", "gpu_threads", "gpu_lanes", "parallel", "unroll"):
+            yield (old, (old, Directive(old.func, old.update, kind, (loops[0],)))), 2
     if method == "atomic":
         yield (old, ()), 6
     if method == "split" and loops[1].kind == "RVar" and not has_floats:

@@ -3,9 +3,13 @@
 from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
+from pyhalide import ir
 from pyhalide.reference import expressions, scalars
+from pyhalide.reference.copies import Copies
+from pyhalide.reference.kernels import Launch
 from pyhalide.reference.poison import Poison
 from pyhalide.reference.races import Concurrent
+from pyhalide.reference.shared import SharedStorage
 from pyhalide.reference.storage import Storage
 
 
@@ -33,6 +37,9 @@ _CHECKS = (
     (scalars, "_overflow", lambda *_: "overflow: garbage is made"),
     (expressions, "_promise", lambda *_: "false_promise: unsafe_promise_clamped"),
     (expressions.Evaluator, "bind", _range),
+    (Launch, "run", lambda launch: launch.kernel.has & ir.Has.BARRIER and "barrier: threads wait"),
+    (Copies, "allow", lambda _, side, __: f"stale_copy: an access on the {side}"),
+    (SharedStorage, "read", lambda *_: "uninitialized: shared memory is read"),
 )
 
 

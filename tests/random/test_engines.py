@@ -81,3 +81,8 @@ def test_halide_agrees_and_its_input_sizes_are_enough():
             require(program, failure)
             outcomes[outcome] += 1
     assert outcomes["agreed"] >= 6, outcomes
+
+
+def test_gpu_schedules_agree_on_the_reference_and_the_vm():
+    for program in numbered(6000, 15, max_funcs=4, gpu=True):
+        require(program, checks.engines_agree(program, ["reference", "vm"]))

@@ -19,11 +19,10 @@ from pyhalide.strategies._live import Unscheduled
 
 TAILS = [name for name in hl.TailStrategy.__members__ if name != "Auto"]
 ON_ANY_STAGE = """split tile fuse reorder rename vectorize unroll parallel partition specialize
-    specialize_fail compute_with prefetch gpu_blocks gpu_tile""".split()  # noqa: SIM905
+    specialize_fail compute_with prefetch""".split()  # noqa: SIM905
 ON_FUNCS = """compute_at compute_root store_at store_root fold_storage reorder_storage align_storage
     bound bound_extent align_bounds align_extent in_ clone_in hoist_storage hoist_storage_root
-    ring_buffer async_ memoize store_in bound_storage gpu_threads gpu_lanes LoopLevel Var.outermost
-    """.split()  # noqa: SIM905
+    ring_buffer async_ memoize store_in bound_storage LoopLevel Var.outermost""".split()  # noqa: SIM905
 ALIGNMENTS = [f"LoopAlignStrategy.{name}" for name in hl.LoopAlignStrategy.__members__]
 
 # What it takes to meet each kind of fault that Halide has had, and the rarer parts of the language.
@@ -137,7 +136,7 @@ def test_a_drawn_schedule_reads_back_as_it_was_drawn(programs):
 
 
 def test_portable_programs_leave_out_what_halide_refuses(programs):
-    refused = re.compile(r"gpu_|define_extern|Partition\.Always|EvictionKey")
+    refused = re.compile(r"define_extern|Partition\.Always|EvictionKey")
     assert sum(bool(refused.search(str(program))) for program in programs[:60]) > 10
     for seed in range(60):
         assert not refused.search(str(draw_program(Recorded(seed), Scope(portable=True))))
@@ -178,6 +177,8 @@ def test_bad_arguments_are_named():
         schedules("out")
     with pytest.raises(ValueError, match="max_funcs is 0"):
         pipelines(max_funcs=0)
+    with pytest.raises(ValueError, match="needs scheduled=True"):
+        pipelines(gpu=True)
     with pytest.raises(ValueError, match="NumPy has no bfloat16"):
         find(buffers(hl.BFloat(16)), bool)
 
