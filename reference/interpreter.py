@@ -45,6 +45,7 @@ class Machine:
         self.producing: dict[Storage, Sequence[range]] = {}  # outside these boxes lie tails
         self.concurrent: list[Concurrent] = []
         self.launch: Launch | None = None  # of the kernel that is running
+        self.has_one_memory = False  # the host and the device share it, as before Syncs are added
         self.seed = 0  # for the order of blocks and threads
         self.is_atomic = False
         self.doubt: Poison | None = None  # set under a condition that is poison
@@ -172,7 +173,7 @@ class Machine:
             storage.write(cell, value)
 
     def _watch(self, storage: Storage, address: Address, value: Any) -> None:
-        if storage.copies or (self.launch and not storage.is_on_device):
+        if storage.copies or (self.launch and not (storage.is_on_device or self.has_one_memory)):
             side = DEVICE if self.launch else HOST
             if not (storage.copies and storage.copies.allow(side, value is not READ)):
                 lag = f"is used on the {side}, whose copy of it is not up to date."

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import warnings
 from argparse import ArgumentParser, Namespace, _ActionsContainer
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from pyhalide import ir
@@ -115,6 +116,7 @@ def _report_data(report: Report) -> dict[str, Any]:
         "left_out": {name: in_our_words(why) for name, why in report.left_out.items()},
         "tolerance": report.tolerance,
         "branches": report.branches,
+        "kernels": [asdict(kernel) for kernel in report.kernels],
         "notes": [in_our_words(note) for note in report.notes],
     }
 

@@ -15,7 +15,7 @@ from typing import TypeVar
 
 from pyhalide.api.profiling import collect_profiles
 from pyhalide.api.target import TargetFeature, get_jit_target_from_environment
-from pyhalide.cli.command import Outcome, usable_engine, whole_number
+from pyhalide.cli.command import Outcome, UsageError, usable_engine, whole_number
 from pyhalide.cli.completing import completed
 from pyhalide.cli.loading import load
 from pyhalide.cli.source import add_source_arguments, source_from
@@ -24,6 +24,7 @@ from pyhalide.engines.profiles import FuncProfile, Profile
 EXAMPLES = """
     pyhalide profile blur.hlpipe --input photo.png
     pyhalide profile blur.py:blur --size 1920x1080 --engine vm --runs 20 --json
+    pyhalide profile blur_gpu.hlpipe --size 64x32 --engine reference
 """
 
 Timed = TypeVar("Timed", Profile, FuncProfile)
@@ -35,7 +36,10 @@ _MOST_RUNS = 1000
 def add_arguments(parser: ArgumentParser) -> None:
     add_source_arguments(parser)
     parser.add_argument(
-        "--engine", choices=("vm", "native"), help="by default native, if there is a C compiler"
+        "--engine",
+        choices=("vm", "native", "reference"),
+        help="by default native, if there is a C compiler. The reference times nothing: it counts "
+        "each Func's work, and what GPU kernels ask of memory",
     )
     parser.add_argument(
         "--runs",
@@ -48,6 +52,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> Outcome:
     from pyhalide.engines import native
 
+    if options.engine == "reference":
+        return _counted(options)
     engine = usable_engine(options.engine or ("native" if native.is_available() else "vm"))
     loaded = completed(load(source_from(options)))
     target = get_jit_target_from_environment().with_feature(TargetFeature.Profile)
@@ -70,6 +76,21 @@ def run(options: Namespace) -> Outcome:
     mean = replace(_mean(profiles), funcs=funcs, samples=samples)
     text = "\n".join([str(mean), f"Times are the mean of {runs} run(s).", *loaded.notes])
     return Outcome(text, asdict(mean) | {"runs": runs, "notes": list(loaded.notes)})
+
+
+def _counted(options: Namespace) -> Outcome:
+    from pyhalide.oracle import count_work
+
+    if options.runs:
+        raise UsageError("--runs is for timing. The reference's counts are the same in every run.")
+    loaded = completed(load(source_from(options)))
+    work = count_work(loaded.pipeline, loaded.sizes)
+    data = {
+        "funcs": [{"name": name, **asdict(counts)} for name, counts in work.items()],
+        "kernels": [asdict(kernel) for kernel in work.kernels],
+        "notes": list(loaded.notes),
+    }
+    return Outcome("\n".join([str(work), *loaded.notes]), data)
 
 
 def _mean(runs: Sequence[Timed]) -> Timed:

@@ -6,12 +6,15 @@ from pyhalide.oracle._inside import Counts, Work, count_work, values_of
 from pyhalide.oracle._report import Blame, CheckFailed, Fault, Report, Run, Skipped
 from pyhalide.oracle._reproduce import as_python
 from pyhalide.oracle._statements import lower_to, pass_names, run
+from pyhalide.reference.gpu_counts import AccessCounts, KernelCounts
 
 __all__ = [
+    "AccessCounts",
     "Blame",
     "CheckFailed",
     "Counts",
     "Fault",
+    "KernelCounts",
     "Report",
     "Run",
     "Skipped",

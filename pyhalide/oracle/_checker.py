@@ -24,7 +24,9 @@ from pyhalide.oracle._cost import LONG, Estimate, Progress
 from pyhalide.oracle._report import Fault, Report, Run, Skipped
 from pyhalide.oracle._subject import Subject
 from pyhalide.oracle._tolerance import Tolerance
-from pyhalide.oracle._trial import BACKWARDS, BOUNDS, REFERENCE, Trial, crash
+from pyhalide.oracle._trial import BACKWARDS, BOUNDS, REFERENCE, MakeMachine, Trial, crash
+from pyhalide.reference.gpu_counts import CountingMachine
+from pyhalide.reference.interpreter import Machine
 
 if TYPE_CHECKING:
     from pyhalide.oracle._halide import Peer
@@ -43,6 +45,7 @@ class Checker:
     is_thorough: bool
     blames: bool
     quick: float = 0.0
+    counted: float = -1.0  # the cost of the run whose kernels the report has
     peer: Peer | None = None
     failed: Trial | None = None
 
@@ -149,7 +152,7 @@ class Checker:
             return
         for probe in self._on_reference(cost):
             checks.append(str(probe))
-            if fault := trial.attempt(probe, progress.machine(cost)):
+            if fault := self._attempt(trial, probe, cost, progress.machine(cost)):
                 self._record(trial, probe, fault)
                 return
             progress.advance(0 if probe is REFERENCE else cost.reference)
@@ -159,6 +162,23 @@ class Checker:
                 self._record(trial, probe, fault)
                 if self.report.faults[-1].kind != "wrong_value" or not self._is_of(engine):
                     return
+
+    def _attempt(
+        self, trial: Trial, probe: Probe, cost: Estimate, machine: MakeMachine
+    ) -> Fault | None:
+        """Kernels are counted as they run, if this is the costliest run so far."""
+        if probe.passes != self.passes[GPU] or cost.reference <= self.counted:
+            return trial.attempt(probe, machine)
+        made: list[CountingMachine] = []
+
+        def counting(program: ir.Program, arguments: graph.Arguments, fresh: bool) -> Machine:
+            made.append(CountingMachine(program, arguments, fresh))
+            return made[-1]
+
+        if not (fault := trial.attempt(probe, counting)):
+            self.counted, self.report._counted_at = cost.reference, trial.case.region.extents
+            self.report.kernels = made[-1].kernels()
+        return fault
 
     def _has_meaning(self, trial: Trial) -> bool:
         """After a race, an overflow or the like, Halide may give anything."""

@@ -21,17 +21,19 @@ from pyhalide.engines.outputs import new_output
 from pyhalide.errors import RunError
 from pyhalide.host.externs import Compute
 from pyhalide.oracle._answer import Answer
-from pyhalide.oracle._build import Build, PassCrashed
+from pyhalide.oracle._build import GPU, Build, PassCrashed, passes_for
 from pyhalide.oracle._cases import Case, Cases
 from pyhalide.oracle._cost import Estimate, Progress
 from pyhalide.oracle._fences import Fenced
 from pyhalide.oracle._graphs import is_inlined, scheduled_funcs
+from pyhalide.oracle._kernels import lines_of
 from pyhalide.oracle._quiet import Muted
 from pyhalide.oracle._subject import Subject
 from pyhalide.oracle._trial import Trial
 from pyhalide.reference import faults
 from pyhalide.reference.array_ops import constant
 from pyhalide.reference.array_tables import region_of
+from pyhalide.reference.gpu_counts import CountingMachine, KernelCounts
 from pyhalide.reference.storage import Storage
 
 
@@ -98,10 +100,13 @@ class Counts:
 
 
 class Work(Mapping[Any, Counts]):
-    """Counts by Func, input or name, producers first. It prints as a table."""
+    """Counts by Func, input or name, producers first. It prints as a table.
 
-    def __init__(self, rows: dict[str, Counts]) -> None:
-        self._rows = rows
+    `kernels` has the counts of any GPU kernels.
+    """
+
+    def __init__(self, rows: dict[str, Counts], kernels: tuple[KernelCounts, ...] = ()) -> None:
+        self._rows, self.kernels = rows, kernels
 
     def __getitem__(self, func: Any) -> Counts:
         return self._rows[_name_of(func)]
@@ -123,9 +128,10 @@ class Work(Mapping[Any, Counts]):
                 )
             table.append([name, *points, str(row.loads), str(row.stores), str(row.peak_bytes)])
         first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
-        return "\n".join(
+        lines = (
             "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in table
         )
+        return "\n".join([*lines, *lines_of(self.kernels)])
 
 
 def count_work(subject: Realizable, sizes: Any = (), *, progress: bool | None = None) -> Work:
@@ -156,7 +162,16 @@ def count_work(subject: Realizable, sizes: Any = (), *, progress: bool | None = 
         if is_inlined(pipeline, func):
             row["computed"] = None
         rows[func.name] = Counts(needed.get(func.name, 0), **row)
-    return Work(rows)
+    return Work(rows, _count_kernels(trial))
+
+
+def _count_kernels(trial: Trial) -> tuple[KernelCounts, ...]:
+    if not trial.build.first.body.has & ir.Has.GPU_LOOP:
+        return ()
+    program = trial.build.program(passes_for(GPU))
+    machine = CountingMachine(program, with_outputs_copied(trial.arguments), trial.is_fresh)
+    machine.run_to_end()
+    return machine.kernels()
 
 
 def needed_regions(trial: Trial) -> dict[str, graph.Region]:

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 
 from pyhalide import ir
 from pyhalide.errors import HalideError
+from pyhalide.oracle._kernels import lines_of
 from pyhalide.reference import faults
+from pyhalide.reference.gpu_counts import KernelCounts
 from pyhalide.strategies import Schedule
 
 _REASONS_SHOWN = 3
@@ -101,7 +103,8 @@ class Report:
 
     `left_out` says why a check did not run. `tolerance` is None if all values had to match exactly.
     `branches` counts the runs that chose each schedule of each specialized stage. `refused` has the
-    sizes at which Halide, if it was asked, gave an error message and no values.
+    sizes at which Halide, if it was asked, gave an error message and no values. `kernels` has the
+    counts of any GPU kernels, at the costliest size.
     """
 
     subject: str
@@ -113,6 +116,8 @@ class Report:
     branches: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     refused: list[Skipped] = field(default_factory=list)
+    kernels: tuple[KernelCounts, ...] = ()
+    _counted_at: tuple[int, ...] = ()
     _is_interrupted: bool = False
     _case: Any = None  # the Case of the faults
     _reproducer: Callable[[], str] | None = None
@@ -165,6 +170,8 @@ class Report:
             if names := [name for name, runs in self.branches.items() if bool(runs) == is_run]:
                 details.append(f"{words} these branches: {'; '.join(names)}.")
         details += filter(None, [self.tolerance, *self.notes])
+        if self.kernels and not self.faults:
+            details += [f"On a GPU, at {list(self._counted_at)}:", *lines_of(self.kernels)]
         parts = [f"check of {self.subject}: {self._verdict()}", *map(str, self.faults)]
         return ("\n\n" if self.faults else "\n").join(filter(None, [*parts, "\n".join(details)]))
 

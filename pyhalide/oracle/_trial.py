@@ -124,7 +124,9 @@ class Trial:
                 run_in_child(run)
         else:
             make = _Backwards if probe is BACKWARDS else machine
-            make(program, arguments, self.is_fresh).run_to_end()
+            running = make(program, arguments, self.is_fresh)
+            running.has_one_memory = "insert_copies" not in (step.name for step in probe.passes)
+            running.run_to_end()
         for copy in (copy for copies in fenced.values() for copy in copies):
             if breach := copy.breach(who):
                 return breach

@@ -13,6 +13,7 @@ from pyhalide.lower.loop_nest import sliding_notes
 from pyhalide.oracle import Fault, Report
 from pyhalide.oracle._branches import chosen
 from pyhalide.oracle._graphs import as_scheduled, is_inlined, reads_of, scheduled_funcs
+from pyhalide.oracle._kernels import summary_of, table_of
 from pyhalide.replay._marks import addressed_by_data
 from pyhalide.replay._nest import Row
 from pyhalide.replay._recorder import Cell
@@ -68,6 +69,10 @@ class Contents:
         return {
             "notices": notices,
             "report": None if report is None else str(report),
+            "kernels": [
+                [summary_of(kernel), "\n".join(table_of(kernel))]
+                for kernel in (report.kernels if report is not None and not report.faults else ())
+            ],
             "faults": [self._fault(fault) for fault in report.faults] if report is not None else [],
             "funcs": [self._func(array, computed) for array in self._arrays],
             "rows": [self._row(row) for row in self._run.rows],

@@ -42,6 +42,15 @@ def test_a_bug_in_lowering_is_caught_and_blamed(name, corpus, clean):
     assert found and found["is_blamed"], found
 
 
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [("barrier_between_stages_dropped", "race"), ("copy_to_host_skipped", "stale_copy")],
+)
+def test_a_bug_in_forming_kernels_is_caught_and_blamed(name, kind, clean, tmp_path):
+    found = hunt(BUGS[name], Corpus(tmp_path, gpu=True), range(40), clean)
+    assert found and found["is_blamed"] and found["kind"] == kind, found
+
+
 def test_a_bug_in_the_vm_is_caught_and_blamed(corpus, clean):
     found = hunt(BUGS["float_divided_by_product"], corpus, range(1, 40), clean)
     assert found and (found["kind"], found["after"]) == ("wrong_value", "vm"), found

@@ -146,6 +146,15 @@ def test_a_fault_is_marked_on_its_cell(show):
         assert tip.startswith(f"{name}[2] = 1\n") and "is in a race" in tip
 
 
+def test_a_kernel_has_its_counts(show):
+    ramp = hl.Func()
+    ramp[x] = x
+    page = show(hl.visualize(ramp.gpu_tile(x, xi, 8), [16]))
+    assert "has 2 block(s), of 8 thread(s)" in page.inner_text(".kernel summary")
+    page.click(".kernel summary")
+    assert page.inner_text(".kernel pre").split()[-4:] == ["2", "2", "2", "48"]
+
+
 def test_a_fault_outside_a_buffer_has_a_cell_too(show):
     f = hl.Func("f")
     f[x, y] = hl.Buffer(np.zeros((3, 3), np.uint8), "small")[x, y - 1]

@@ -27,7 +27,7 @@ class Player {
     this.goToFault(replay.faults[0]);
   }
 
-  showMessages({notices, report}) {
+  showMessages({notices, kernels, report}) {
     const {faults} = this.replay;
     const folded = (kind, summary, text) =>
       element(
@@ -37,6 +37,8 @@ class Player {
         element("pre", "", text),
       );
     for (const notice of notices) byId("messages").append(element("div", "message notice", notice));
+    for (const [summary, table] of kernels)
+      byId("messages").append(folded("kernel", [summary], table));
     for (const fault of faults) {
       const button = element("button", "", "Show");
       const place = fault.at

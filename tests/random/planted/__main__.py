@@ -57,7 +57,8 @@ def main():
     options = parser.parse_args()
     if unknown := [name for name in options.bugs if name not in BUGS]:
         parser.error(f"There is no bug named {unknown[0]}. Choose from {', '.join(BUGS)}.")
-    corpus, path = Corpus(options.folder / "programs"), options.folder / "results.json"
+    corpora = Corpus(options.folder / "programs"), Corpus(options.folder / "gpu-programs", gpu=True)
+    path = options.folder / "results.json"
     results = json.loads(path.read_text()) if path.exists() else {}
     results = {name: result for name, result in results.items() if name not in options.bugs}
     names = options.bugs or list(BUGS)
@@ -69,7 +70,7 @@ def main():
             while "seed" not in result and result["tried"] < options.programs:
                 seeds = range(result["tried"], min(result["tried"] + _STINT, options.programs))
                 result["tried"] = seeds.stop
-                if found := hunt(BUGS[name], corpus, seeds, clean):
+                if found := hunt(BUGS[name], corpora[BUGS[name].needs_gpu], seeds, clean):
                     heading = re.sub(r"(?m)^", "# ", found.pop("report"))
                     (options.folder / f"{name}.py").write_text(f"{heading}\n{found.pop('script')}")
                     result |= found

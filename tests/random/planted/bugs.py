@@ -7,12 +7,19 @@ _ENGINES_AFTER = {
     "vectorize_loops": ("reference",),
     "hoist_invariants": ("reference",),
     "form_strips": ("vm",),
+    "form_kernels": ("reference",),
+    "insert_copies": ("reference",),
 }
 
 
 def _lowering(name, module, old, new, after, subject, lead=""):
     engines = _ENGINES_AFTER.get(after, ("reference", "vm"))
     return Bug(name, f"pyhalide.lower.{module}", old, new, lead, engines, after, subject)
+
+
+def _kernels(name, module, old, new, subject, lead=""):
+    after = "insert_copies" if module == "copies" else "form_kernels"
+    return _lowering(name, f"gpu.{module}", old, new, after, subject, lead)
 
 
 def _analysis(name, module, old, new):
@@ -27,7 +34,63 @@ def _c(name, module, old, new):
     return Bug(name, f"pyhalide.codegen.c.{module}", old, new, engines=("native",))
 
 
+_GPU = (
+    _kernels(
+        "barrier_between_stages_dropped",
+        "threads",
+        "self._barrier_before(touched)",
+        "ir.NOTHING",
+        "outermost",
+        "barrier =",
+    ),
+    _kernels(
+        "barrier_at_loop_end_dropped",
+        "threads",
+        "self._barrier_before(self._touched(body))",
+        "ir.NOTHING",
+        "outermost",
+    ),
+    _kernels(
+        "barrier_under_thread_guard",
+        "threads",
+        "not self._is_uniform(condition)",
+        "False",
+        "outermost",
+    ),
+    _kernels(
+        "thread_guard_one_too_wide",
+        "threads",
+        "index.less(own, extent)",
+        "index.less_equal(own, extent)",
+        "outermost",
+    ),
+    _kernels("thread_loop_starts_at_zero", "threads", "index.add(start, own)", "own", "outermost"),
+    _kernels(
+        "grid_of_smallest_stage",
+        "grid",
+        "index.maximum(*self._extents[key])",
+        "index.minimum(*self._extents[key])",
+        "outermost",
+    ),
+    _kernels(
+        "live_shared_memory_reused", "memory", "slot.is_free and may_reuse", "True", "outermost"
+    ),
+    _kernels(
+        "threads_share_a_slice", "memory", "index.multiply(number, size)", "index.ZERO", "outermost"
+    ),
+    _kernels(
+        "copy_to_device_skipped",
+        "copies",
+        "x in reads | writes",
+        "x in (writes if on_device else reads | writes)",
+        "x",
+    ),
+    _kernels("copy_to_host_skipped", "copies", "x not in but", "x not in but and on_device", "x"),
+    _kernels("device_not_marked_dirty", "copies", "memory in writes", "False", "memory"),
+)
+
 _ALL = (
+    *_GPU,
     _lowering(
         "region_one_short",
         "regions",

@@ -28,14 +28,15 @@ class Case(NamedTuple):
 class Corpus:
     """The programs by seed, each drawn and answered once and kept in `folder`."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, gpu=False):
         self._folder, self._fingerprints = folder, {}
+        self._shares = _SHARES | {"gpu": float(gpu)}
         folder.mkdir(parents=True, exist_ok=True)
 
     def __getitem__(self, seed):
         path = self._folder / f"{seed}.pickle"
         if not path.exists():
-            scope = campaign.scope_for(campaign.chosen_for(seed, _SHARES))
+            scope = campaign.scope_for(campaign.chosen_for(seed, self._shares))
             with redirect_stdout(None):  # odd programs print warnings
                 program = draw_program(Recorded(seed), scope)
             answers = None  # if it fails with no bug planted, which is the campaign's business

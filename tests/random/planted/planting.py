@@ -29,6 +29,10 @@ class Bug(NamedTuple):
     after: str = ""
     subject: str = ""
 
+    @property
+    def needs_gpu(self):
+        return ".gpu." in self.module
+
     def applied_to(self, source):
         pattern = rf"{_loosely(self.lead)}\s*({_loosely(self.old)})"
         matches = list(re.finditer(pattern, source))

@@ -7,7 +7,8 @@ import pyhalide as hl
 from pyhalide import ir
 from pyhalide.api.internals import frozen
 from pyhalide.engines import native
-from pyhalide.lower import VECTOR_PASSES, lower
+from pyhalide.lower import lower
+from pyhalide.lower.passes import passes_for_reference
 from pyhalide.oracle import _blame
 from pyhalide.strategies._schedule import execute
 from tests.random import checks
@@ -19,7 +20,8 @@ def fingerprint(program, engine, loop_nest_only):
     """A hash of the code for the reference or native. It is far cheaper than a run."""
     VICTIMS.only = None
     try:
-        lowered = lower(_snapshot(program), () if loop_nest_only else VECTOR_PASSES)
+        snapshot = _snapshot(program)
+        lowered = lower(snapshot, () if loop_nest_only else passes_for_reference(snapshot))
         if engine == "native":
             source = native.source_of(lowered)
             text = str((source.header, source.functions))
@@ -69,6 +71,6 @@ def diagnose(program, victim, reference):
 def victims_in(program):
     VICTIMS.only, VICTIMS.met = None, {}
     snapshot = _snapshot(program)
-    for passes in checks.PASS_LISTS.values():
+    for passes in checks.pass_lists(snapshot).values():
         lower(snapshot, passes)
     return list(VICTIMS.met)
