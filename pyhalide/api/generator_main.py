@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pyhalide.api.compiling import SUFFIXES, compile_standalone_runtime, paths_for
@@ -15,7 +16,11 @@ from pyhalide.errors import HalideError
 if TYPE_CHECKING:
     from argparse import ArgumentParser, Namespace
 
-_KINDS = {kind.name: kind for kind in SUFFIXES}
+_OF_A_SEARCH = {
+    OutputFileType.featurization: ".featurization",
+    OutputFileType.schedule: ".schedule.py",
+}
+_KINDS = {kind.name: kind for kind in (*SUFFIXES, *_OF_A_SEARCH)}
 _SHORT_NAMES = {"o": "object", "h": "c_header", "cpp": "c_source", "html": "stmt_html"}
 _OF_A_RUNTIME = (OutputFileType.object, OutputFileType.static_library)
 
@@ -36,11 +41,14 @@ def main() -> None:
         kinds = [_KINDS[name] for name in names]
     except KeyError as error:
         parser.error(f"-e has no output {error}. Choose among {', '.join(_KINDS)}.")
+    for kind in _OF_A_SEARCH.keys() & kinds:
+        if not settings.get("autoscheduler"):
+            parser.error(f"-e {kind.name} needs autoscheduler=NAME.")
     if options.t > 0:
         faulthandler.dump_traceback_later(options.t, exit=True, file=2)
     try:
         written = _compile(options, kinds, Target(settings.pop("target")), settings)
-    except HalideError as error:
+    except (HalideError, OSError) as error:
         parser.exit(1, f"{parser.prog}: error: {error}\n")
     finally:
         if options.t > 0:
@@ -68,7 +76,7 @@ def _parser() -> ArgumentParser:
     add("-t", metavar="SECONDS", type=float, default=0, help="gives up after this long")
     add("-v", metavar="0|1", type=int, default=0, help="lists the files that it writes")
     add("-d", metavar="0", choices=["0"], help="Halide's 1, for a gradient, is not available")
-    add("-p", metavar="PLUGINS", help="has no effect")
+    add("-p", metavar="PLUGINS", help="has no effect: the autoschedulers are built in")
     add("settings", metavar="NAME=VALUE", nargs="*", help="target=..., and generator params")
     return parser
 
@@ -103,10 +111,17 @@ def _compile(
     if options.g:
         instance = create_generator(GeneratorContext(target), options.g, settings)
         pipeline: Any = build(instance).pipeline
+        found: dict[OutputFileType, bytes] = {}
         if instance.using_autoscheduler():
-            pipeline.apply_autoscheduler(target, instance.autoscheduler())
+            results = pipeline.apply_autoscheduler(target, instance.autoscheduler())
+            found[OutputFileType.schedule] = results.schedule_source.encode()
+            found[OutputFileType.featurization] = bytes(results.featurization)
         name = options.f or options.g
-        paths = paths_for(os.path.join(options.o, options.n or name), kinds)
+        prefix = os.path.join(options.o, options.n or name)
+        paths = paths_for(prefix, [kind for kind in kinds if kind not in _OF_A_SEARCH])
         pipeline.compile_to(paths, build(instance).arguments, name, target)
         written += paths.values()
+        for kind in (kind for kind in found if kind in kinds):
+            written.append(prefix + _OF_A_SEARCH[kind])
+            Path(written[-1]).write_bytes(found[kind])
     return written

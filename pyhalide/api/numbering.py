@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from pyhalide import ir
@@ -23,4 +24,9 @@ def _producers(func: FuncState) -> list[FuncState]:
     if func.extern:
         read += (owners[given] for given in func.extern.arguments if isinstance(given, ir.Array))
     producers = (source for source in read if isinstance(source, FuncState) and source is not func)
-    return sorted(producers, key=lambda producer: producer.name)
+    return sorted(producers, key=_alphabetical)
+
+
+def _alphabetical(func: FuncState) -> str:
+    """The numbers in made-up names go by value, so that each build of a pipeline has one order."""
+    return re.sub(r"(?<=\$)\d+|(?<=^f)\d+$", lambda number: number[0].zfill(12), func.name)

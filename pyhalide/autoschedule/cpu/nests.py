@@ -103,7 +103,7 @@ def tiles_in(stage: Stage, extents: Tile, tile: Tile, machine: Machine) -> float
 
 
 class Tasks(NamedTuple):
-    """A parallel loop over the `axes` of a `number` of tiles. It takes `share` of the serial time."""
+    """A parallel loop along `axes`, over a `number` of tiles, in a `share` of the serial time."""
 
     tile: Tile
     axes: tuple[int, ...]
