@@ -43,7 +43,8 @@ class Access:
         self.width = vectors.target.width(self.element, self.lanes)
         self.address, self._stored_offsets = address, stored_offsets
         base, self.spacing = operands
-        self.start = f"({pointer} + {base})"
+        self._pointer, self._base = pointer, base
+        self.start = f"({pointer} + {base})" if isinstance(address, Strided) else self._beyond(0)
         is_constant = isinstance(address, Strided) and isinstance(address.stride, Const)
         self.stride: int | None = address.children[1].value if is_constant else None
 
@@ -172,7 +173,7 @@ class Access:
         value = self.vectors.build(
             self.element,
             self.lanes,
-            lambda _, span: f"{load}({self._dense(span)}, {masks[span.start // self.width]})",
+            lambda _, span: f"{load}({self._dense(span, True)}, {masks[span.start // self.width]})",
         )
         return value if self.stride == 1 else self._reversed(value)
 
@@ -187,7 +188,7 @@ class Access:
     def _store_dense(self, value: Vector, mask: Vector | None) -> None:
         masks = mask and self._mask_pieces(mask)
         for n, span in enumerate(spans(self.lanes, self.width)):
-            pointer, piece = self._dense(span), value.pieces[n]
+            pointer, piece = self._dense(span, bool(masks)), value.pieces[n]
             if masks:
                 store = accessors.masked_access(self.unit, "store", self.element, self.width)
                 self.body.line(f"{store}({pointer}, {masks[n]}, {piece});")
@@ -211,9 +212,16 @@ class Access:
             name = f"store{count}_{self.unit.type(element, self.width)}"
             self.body.line(f"{self.unit.macro(name, 'p, a', text)}({pointer}, {piece});")
 
-    def _dense(self, span: range) -> str:
+    def _dense(self, span: range, is_masked: bool) -> str:
         """Where a piece starts, counting from the lowest address, if the stride is 1 or -1."""
-        return f"({self.start} + {span.start + (0 if self.stride == 1 else 1 - self.lanes)})"
+        first = span.start + (0 if self.stride == 1 else 1 - self.lanes)
+        return self._beyond(first) if is_masked else f"({self.start} + {first})"
+
+    def _beyond(self, offset: int) -> str:
+        """An address that may be outside the array, which C does not let a pointer step to."""
+        text = "((__typeof__(&*(p)))((__UINTPTR_TYPE__)(p) + (n) * sizeof *(p)))"
+        cells = f"{self._base} + {offset}" if offset else self._base
+        return f"{self.unit.macro('OFFSET', 'p, n', text)}({self._pointer}, {cells})"
 
     def _reversed(self, vector: Vector) -> Vector:
         return self.vectors.shuffle([vector], range(self.lanes)[::-1])
@@ -244,7 +252,7 @@ class Access:
         else:
             offset = f"{self.vectors.spill(self.spacing)}[i]"
         guard = f"if ({self.vectors.spill(mask)}[i]) " if mask else ""
-        action = action.format(cell=f"{self.start}[{offset}]")
+        action = action.format(cell=f"{self._beyond(0)}[{offset}]")
         self.body.line(f"for (int i = 0; i < {self.lanes}; i++) {guard}{action}")
 
 
