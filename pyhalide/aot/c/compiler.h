@@ -15,6 +15,11 @@
 #ifndef __clang__
 /* The interior of a loop may have no iterations, and then its indices need make no sense. */
 #pragma GCC diagnostic ignored "-Waggressive-loop-optimizations"
+#elif __clang_major__ >= 14
+/* Both sides of a condition are always evaluated. */
+#pragma clang diagnostic ignored "-Wbitwise-instead-of-logical"
 #endif
+/* i8 is char only where that is signed. */
+#pragma GCC diagnostic ignored "-Wchar-subscripts"
 
 #define UNUSED __attribute__((unused))
