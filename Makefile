@@ -17,7 +17,7 @@ EXTENSION_SOURCES := $(filter-out %.so %/__pycache__,$(wildcard pyhalide/_fast/*
 EXPANDED := $(patsubst %.in,build/generated/%,$(filter %.pyx.in,$(EXTENSION_SOURCES)))
 TYPED := build/typed
 
-.PHONY: demo test campaign gpu-campaign gradients sanitize planted weights lint bench screenshot build clean
+.PHONY: demo test autoschedules campaign gpu-campaign gradients sanitize planted weights lint bench screenshot build clean
 
 demo: build $(STAMPS)/demo.group
 	$(BIN)/python examples/sharpen.py
@@ -32,6 +32,9 @@ campaign: build $(STAMPS)/test.group
 gpu-campaign: build $(STAMPS)/test.group
 	$(BIN)/python -m tests.random.campaign build/gpu-campaign --gpu 1 --reference 1 --native 0 \
 		--mutants 0 --large 0 $(GPU_FLAGS)
+
+autoschedules: build $(STAMPS)/test.group
+	$(BIN)/python -m tests.autoschedule.campaign build/autoschedules
 
 sanitize: build $(STAMPS)/test.group
 	$(BIN)/python -m tests.random.compiled_campaign build/sanitize $(SANITIZE_FLAGS)

@@ -84,7 +84,7 @@ class Dimension:
         return self._constrain({"min": min, "extent": extent})
 
     def set_estimate(self, min: ExprLike, extent: ExprLike) -> Dimension:
-        """Records typical bounds. They have no effect on what runs."""
+        """Records typical bounds, for an autoscheduler."""
         role = f"An estimate for {self._source.name}"
         bounds = invariant_int32(min, role), invariant_int32(extent, role)
         self._source.estimates[self._dimension] = bounds

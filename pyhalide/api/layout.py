@@ -119,11 +119,11 @@ class LayoutDirectives(StageDirectives):
         return self
 
     def set_estimate(self: Self, var: Var, min: ExprLike, extent: ExprLike) -> Self:
-        """Records the typical range of a dimension. It has no effect on what runs."""
+        """Records the typical range of a dimension, for an autoscheduler."""
         Dimension(self._func, self._dimension(var, "estimate")).set_estimate(min, extent)
         return self
 
     def set_estimates(self: Self, estimates: Ranges) -> Self:
-        """Records a typical (min, extent) for each dimension. It has no effect on what runs."""
+        """Records a typical (min, extent) for each dimension, for an autoscheduler."""
         set_estimates(self._func, estimates)
         return self

@@ -88,7 +88,7 @@ class Param(Operand):
         self._source.value = self._convert(value)
 
     def set_estimate(self, value: Number) -> None:
-        """Records a typical value. It has no effect on what runs."""
+        """Records a typical value, for an autoscheduler."""
         self._source.estimate = self._convert(value)
 
     def _limit(self, value: ExprLike | None) -> ir.Expr | None:
@@ -224,7 +224,7 @@ class OutputImageParam:
         return self._side("bottom", 1).max()
 
     def set_estimates(self, estimates: Ranges) -> OutputImageParam:
-        """Records a typical (min, extent) for each dimension. It has no effect on what runs."""
+        """Records a typical (min, extent) for each dimension, for an autoscheduler."""
         set_estimates(self._source, estimates)
         return self
 
