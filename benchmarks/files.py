@@ -2,10 +2,12 @@
 
     python files.py --engine native blur.hlpipe
     python files.py --engine native --size 1536x2560 apps/*.hlpipe
+    HL_JIT_TARGET=host-opencl python files.py --size 768x1280 apps/*_gpu.hlpipe
 
 NAME.npz, beside each file, holds its inputs and the shapes of its outputs, under the keys that
 `pyhalide run --inputs` takes. --size mirrors images out to that width and height: the outputs, and
-each input that is at least as large as the first of them. turns.py describes the method.
+each input that is at least as large as the first of them. On a device, the time includes copying
+the outputs back. turns.py describes the method.
 """
 
 from __future__ import annotations
@@ -48,7 +50,14 @@ class File:
         count = sum(key.startswith("out_") for key in data)
         outputs = [data.get(f"init_{n}", np.zeros_like(data[f"out_{n}"])) for n in range(count)]
         buffers = [hl.Buffer(output) for output in outputs]
-        return agreeing(lambda: pipeline.realize(buffers, target), outputs, scratch)
+
+        def run() -> None:
+            pipeline.realize(buffers, target)
+            for buffer in buffers if is_on_device else ():
+                buffer.copy_to_host()
+
+        is_on_device = target.has_gpu_feature()
+        return agreeing(run, outputs, scratch)
 
     def _arrays(self) -> dict[str, NDArray[Any]]:
         data = dict(np.load(self.path.with_suffix(".npz")))

@@ -54,7 +54,7 @@ cdef class Call:
     """The buffers of a call, which it keeps alive, and a `key` for all but their addresses.
 
     A buffer is an ndarray, an `api.storage.Storage`, or None. The key also covers `sizes` and the
-    environment `variables`. It is None if a buffer has no memory that a run could use.
+    environment `variables`. It is None if a buffer has no memory, or a copy on a device.
     """
 
     cdef readonly bytes key
@@ -71,7 +71,7 @@ cdef class Call:
         for buffer in buffers:
             if type(buffer) is ndarray:
                 add_word(&key, 0)
-            elif buffer is None or buffer.is_query or buffer.is_device_dirty:
+            elif buffer is None or buffer.is_query or buffer.is_device_dirty or buffer.mirror:
                 return
             else:
                 type_ = buffer.type  # interned, and never freed

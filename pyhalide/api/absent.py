@@ -24,9 +24,6 @@ def _shared(methods: str) -> list[str]:
     return [f"{owner}.{method}" for method in methods.split() for owner in ("Func", "Pipeline")]
 
 
-_GPUS = Absence(
-    [], "this version of pyhalide does not run on GPUs", "Use a Target that has no GPU feature."
-)
 ABSENCES = (
     Absence(
         _shared("compile_to_bitcode compile_to_llvm_assembly"),
@@ -50,10 +47,6 @@ ABSENCES = (
         "Call compile_to() for each, with a name of its own, and link them together.",
     ),
 )
-
-
-def refuse_gpu(subject: str) -> NoReturn:
-    _GPUS.refuse(subject)
 
 
 def _stand_in(name: str, absence: Absence) -> Callable[..., NoReturn]:

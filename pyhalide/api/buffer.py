@@ -30,6 +30,7 @@ def _name(name: str) -> str:
 
 def _over_array(buffer: Any, name: str = "", reverse_axes: bool = True) -> Storage:
     if isinstance(buffer, Buffer):
+        buffer._storage.bring_to_host(writes=True)
         data, type_ = buffer._storage.elements.T, buffer._storage.type
     else:
         if not isinstance(buffer, (np.ndarray, np.generic)):
@@ -159,6 +160,7 @@ class Buffer(Mirrored):
         storage = self._storage
         if storage.type is ir.BFLOAT16:
             raise ValueError("NumPy has no bfloat16. Cast to float32 in the pipeline.")
+        storage.bring_to_host(writes=not copy)
         data = storage.elements.T
         if dtype is None and not copy:
             return data
@@ -200,6 +202,7 @@ class Buffer(Mirrored):
         self._write(self._index(items_of(key)), self._element(value))
 
     def _write(self, where: Any, values: Any) -> None:
+        self._storage.bring_to_host(writes=True)
         self._storage.elements[where] = values
         self._storage.is_host_dirty = True
 

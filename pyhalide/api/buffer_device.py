@@ -1,21 +1,23 @@
-"""A Buffer's copy on a device. There never is one, so only the two dirty flags hold any state."""
+"""A Buffer's copy on a device, and the flags that say which of the two is newer."""
 
 from __future__ import annotations
 
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
-from pyhalide.api.absent import refuse_gpu
 from pyhalide.api.buffer_shape import Shaped
-from pyhalide.api.context import expect, explain
+from pyhalide.api.context import expect
 from pyhalide.api.enums import DeviceAPI
-from pyhalide.api.target import Target, target_feature_for_device_api, target_to_run
-from pyhalide.errors import RunError
+from pyhalide.api.ports import fail
+from pyhalide.api.target import Target, device_of, target_feature_for_device_api, target_to_run
+
+if TYPE_CHECKING:
+    from pyhalide.engines.devices import Mirror
 
 _SUCCESS = 0
 
 
 class Mirrored(Shaped):
-    """What a Buffer knows of devices."""
+    """What a Buffer knows of devices. No call here is needed to get the right values."""
 
     __slots__ = ()
 
@@ -25,62 +27,93 @@ class Mirrored(Shaped):
 
     def set_host_dirty(self, dirty: bool = True) -> None:
         """Says whether it has been written to since a device's copy was made."""
-        self._storage.is_host_dirty = bool(dirty)
+        storage = self._storage
+        if dirty and storage.mirror and storage.is_device_dirty:
+            fail(
+                f"Cannot set host dirty when device is already dirty, as for {storage.name}.",
+                "Call copy_to_host() first, or set_device_dirty(False) to drop the newer contents.",
+            )
+        if dirty:
+            storage.bring_to_host(writes=True)
+        storage.is_host_dirty = bool(dirty)
 
     def device_dirty(self) -> bool:
         """Whether a device has newer contents."""
         return self._storage.is_device_dirty
 
     def set_device_dirty(self, dirty: bool = True) -> None:
-        """Says whether a device has newer contents. No pipeline takes a Buffer while one has."""
-        self._storage.is_device_dirty = bool(dirty)
+        """Says whether a device has newer contents. If it had, False drops them."""
+        storage = self._storage
+        if storage.mirror and bool(dirty) != storage.is_device_dirty:
+            storage.mirror.is_on_host, storage.mirror.is_on_device = not dirty, bool(dirty)
+        storage.is_device_dirty = bool(dirty)
 
     def has_device_allocation(self) -> bool:
-        """Whether a device has a copy of it, which is never so."""
-        return False
+        """Whether a device has room set aside for it."""
+        return self._storage.mirror is not None
 
     def copy_to_host(self) -> int:
         """Fetches a device's newer contents, and gives 0."""
-        if self.device_dirty():
-            problem = f"Buffer {self._storage.name} is dirty on device, but no device has a copy."
-            raise RunError(explain(problem, "Call set_device_dirty(False) on it."))
+        storage = self._storage
+        if storage.is_device_dirty:
+            storage.check_is_on_host(f"Buffer {storage.name}")
+        storage.bring_to_host()
         return _SUCCESS
 
     def device_sync(self) -> int:
-        """Waits for the device that has a copy of it, if any, and gives 0."""
+        """Gives 0. There is nothing to wait for, since a run ends only when its kernels have."""
         return _SUCCESS
 
     def device_free(self) -> int:
-        """Frees a device's copy of it, if any, and gives 0."""
+        """Fetches any newer contents, frees the device's copy, and gives 0."""
         self.device_deallocate()
         return _SUCCESS
 
     def device_detach_native(self) -> int:
-        """Forgets a device's copy of it, if any, without freeing that. It gives 0."""
-        return _SUCCESS
+        """The same as `device_free`, since no memory on a device is ever the caller's."""
+        return self.device_free()
 
     def device_deallocate(self) -> None:
-        """Lets go of a device's copy of it, and so of any newer contents."""
-        self.set_device_dirty(False)
+        """Fetches any newer contents, and lets go of the device's copy."""
+        self._storage.leave_device()
+        self._storage.is_device_dirty = False
 
     def copy_to_device(
         self, device_api: DeviceAPI | Target | None = None, target: Target | None = None
     ) -> int:
-        """Copies it to a device of the target, by default its GPU. This version uses none."""
-        _refuse_device("copy_to_device", device_api, target)
+        """Copies it to a device of the target, by default its GPU, and gives 0."""
+        mirror = self._mirror("copy_to_device", device_api, target)
+        try:
+            mirror.to_device()
+        finally:
+            self._storage.settle()
+        return _SUCCESS
 
     def device_malloc(
         self, device_api: DeviceAPI | Target | None = None, target: Target | None = None
     ) -> int:
-        """Makes room for it on a device of the target. This version uses none."""
-        _refuse_device("device_malloc", device_api, target)
+        """Makes room for it on a device of the target, and gives 0."""
+        mirror = self._mirror("device_malloc", device_api, target)
+        try:
+            mirror.allocate()
+        finally:
+            self._storage.settle()
+        return _SUCCESS
+
+    def _mirror(self, method: str, device: Any, target: Target | None) -> Mirror:
+        from pyhalide.engines.devices import device_for
+
+        api = _api(method, device, target)
+        self._storage.check_is_on_host(f"Buffer {self._storage.name}")
+        return self._storage.mirror_on(device_for(api))
 
 
-def _refuse_device(method: str, device: Any, target: Target | None) -> NoReturn:
+def _api(method: str, device: Any, target: Target | None) -> str:
     if isinstance(device, Target):
         device, target = None, device
     device = DeviceAPI.Default_GPU if device is None else expect(DeviceAPI, device)
     target = target_to_run(target)
+    api: str = device_of(target._key()) if device is DeviceAPI.Default_GPU else device.name
     if device is DeviceAPI.Default_GPU and not target.has_gpu_feature():
         problem = f"requested a default GPU but no GPU feature is specified in target ({target})"
     elif device in (DeviceAPI["None"], DeviceAPI.Host):
@@ -88,8 +121,8 @@ def _refuse_device(method: str, device: Any, target: Target | None) -> NoReturn:
     elif not target.supports_device_api(device):
         feature = target_feature_for_device_api(device).name
         problem = f"asked for a DeviceAPI that is not supported by target ({target}): {feature}"
+    elif api not in ("OpenCL", "CUDA"):
+        problem = f"is not available for the device of the target {target}"
     else:
-        refuse_gpu(f"Buffer.{method}")
-    raise RunError(
-        explain(f"Buffer.{method} {problem}.", "Leave the call out: the CPU needs none.")
-    )
+        return api
+    fail(f"Buffer.{method} {problem}.", "Use a target with OpenCL or CUDA, or leave the call out.")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from pyhalide import graph, ir
+from pyhalide.api import residence
 from pyhalide.api.arguments import (
     Argument,
     ArgumentKind,
@@ -136,7 +137,9 @@ class Callable:
             for port, position in zip(frozen.ports, self._buffers, strict=True)
         ]
         queries = frozen.queries([storage for _, storage in given])
-        views, requests, strided = bind(given, to_run=not queries)
+        views, requests, strided = bind(
+            given, to_run=not queries, fetches=bool(frozen.snapshot.cells)
+        )
         executable = frozen.executable((strided, *self._options))
         params = {var: value for (_, var), value in zip(self._scalars, scalars, strict=True)}
         arguments = graph.Arguments(
@@ -146,7 +149,7 @@ class Callable:
             answer(queries, executable, arguments)
         else:
             self._shortcuts.note(buffers, (), None, engine, executable, arguments)
-            executable.run(arguments, engine)
+            residence.run(executable, arguments, engine, given)
 
     def __repr__(self) -> str:
         return f"<halide.Callable ({', '.join(self._names)})>"

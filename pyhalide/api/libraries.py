@@ -40,6 +40,11 @@ def fail(problem: str, remedy: str) -> NoReturn:
 
 def library_of(frozen: Frozen, arguments: Sequence[Argument], name: str, target: Target) -> Library:
     """An empty `name` stands for that of the first output."""
+    if target.has_gpu_feature():
+        fail(
+            f"Compiling ahead of time for a GPU is not available, and the target is {target}.",
+            "Leave the GPU feature out, and GPU loops will run on the CPU.",
+        )
     snapshot = frozen.snapshot
     outputs = [
         state for array in frozen.outputs for state in snapshot.funcs if state.array is array

@@ -72,8 +72,13 @@ class Bound(NamedTuple):
     strided: tuple[ir.Array, ...]
 
 
-def bind(given: Iterable[tuple[Port, Storage | None]], *, to_run: bool = True) -> Bound:
-    """Checks each buffer. Unless it is `to_run`, a shape will do, and an input may be missing."""
+def bind(
+    given: Iterable[tuple[Port, Storage | None]], *, to_run: bool = True, fetches: bool = True
+) -> Bound:
+    """Checks each buffer. Unless it is `to_run`, a shape will do, and an input may be missing.
+
+    Unless it `fetches`, contents that are newer on a device are left there.
+    """
     views: Views = {}
     requests: Requests = {}
     strided: tuple[ir.Array, ...] = ()
@@ -97,7 +102,9 @@ def bind(given: Iterable[tuple[Port, Storage | None]], *, to_run: bool = True) -
                     "regions.",
                     "Give them the same mins and extents.",
                 )
-        views[array] = views.get(array, ()) + storage.views
+        if fetches:
+            storage.bring_to_host()
+        views[array] = (*views.get(array, ()), graph.View(storage.data, storage.mins))
         if storage.is_strided and array not in strided:
             strided += (array,)
     return Bound(views, requests, strided)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 import numpy as np
 
 from pyhalide import engines, graph, ir
+from pyhalide.api import residence
 from pyhalide.api.advice import advice_on
 from pyhalide.api.autoscheduling import Autoschedulable
 from pyhalide.api.buffer import Buffer, buffer_over, storage_of
@@ -29,7 +30,13 @@ from pyhalide.api.shortcuts import Shortcuts
 from pyhalide.api.sources import RequirementSource, Source
 from pyhalide.api.state import FuncState
 from pyhalide.api.storage import Storage, check_region
-from pyhalide.api.target import Target, TargetKey, get_target_from_environment, options_of
+from pyhalide.api.target import (
+    Target,
+    TargetKey,
+    device_of,
+    get_target_from_environment,
+    options_of,
+)
 from pyhalide.api.target_queries import resolve_queries
 from pyhalide.api.types import public_type
 from pyhalide.engines.outputs import crop
@@ -79,7 +86,9 @@ class Frozen:
         strided, relaxed, large, target = variant
         pipeline = traced_for(target.target(), self.snapshot.pipeline)
         pipeline = replace(pipeline, strided=strided, relaxed_floats=relaxed, large_buffers=large)
-        pipeline = replace(pipeline, is_profiled=is_profiled(target.target()))
+        pipeline = replace(
+            pipeline, is_profiled=is_profiled(target.target()), device=device_of(target)
+        )
         return resolve_queries(pipeline, target.target())
 
     def executable(self, variant: Variant) -> Executable:
@@ -137,33 +146,42 @@ class Frozen:
         sizes: Any = (),
         *,
         to_run: bool = True,
+        fetches: bool = True,
     ) -> Bound:
         if outputs is None:
             requests, given = self.request(sizes), zip(self.ports, inputs, strict=False)
-            return bind(given, to_run=to_run)._replace(requests=requests)
+            return bind(given, to_run=to_run, fetches=fetches)._replace(requests=requests)
         if len(outputs) != len(self.slots):
             fail(
                 f"Realization requires {len(self.slots)} output(s) but {len(outputs)} were given.",
                 "Pass a Buffer for each output, and for each element of a Tuple.",
             )
-        return bind(zip(self.ports, (*inputs, *outputs), strict=True), to_run=to_run)
+        return bind(
+            zip(self.ports, (*inputs, *outputs), strict=True), to_run=to_run, fetches=fetches
+        )
 
     def run(
         self, outputs: list[Storage] | None, sizes: Any, target: Target | None, engine: str | None
-    ) -> list[NDArray[Any]]:
-        """Checks everything, and fills `outputs`. Without them, it gives new arrays of `sizes`."""
+    ) -> list[Buffer]:
+        """Checks everything, and fills `outputs`. Without them, it gives new Buffers of `sizes`."""
         inputs = self.storages()
-        views, requests, strided = self._bind_buffers(inputs, outputs, sizes)
+        views, requests, strided = self._bind_buffers(inputs, outputs, sizes, fetches=False)
         executable = self.executable((strided, *options_of(target)))
         arguments = graph.Arguments(views, requests, self.bind_params())
         if outputs is None:
             arguments = executable.with_new_outputs(arguments, engine)
         self.shortcuts.note(inputs + (outputs or []), sizes, target, engine, executable, arguments)
-        executable.run(arguments, engine)
-        new = self.outputs if outputs is None else ()
-        return [
-            crop(view, requests[array]).data for array in new for view in arguments.views[array]
+        new = [
+            buffer_over(default_name("b"), type_, crop(view, requests[array]))
+            for array in (self.outputs if outputs is None else ())
+            for type_, view in zip(array.types, arguments.views[array], strict=True)
         ]
+        storages = inputs + (outputs or [buffer._storage for buffer in new])
+        given = zip(self.ports, storages, strict=True)
+        residence.run(executable, arguments, engine, [(port, one) for port, one in given if one])
+        for buffer in new:
+            buffer._storage.bring_to_host()
+        return new
 
     def request(self, sizes: Sequence[int]) -> Requests:
         if not all(isinstance(size, SupportsIndex) for size in sizes):
@@ -280,7 +298,8 @@ class Realizable(Autoschedulable, Compilable, Exportable, Observable):
                 answer(queries, *frozen.bind_shapes(outputs, sizes, target))
                 blank = (Buffer(public_type(type_), sizes) for _, type_ in frozen.slots)
                 return _one_or_all(list(blank)) if outputs is None else None
-            results = frozen.run(outputs, sizes, target, engine)
+            made = frozen.run(outputs, sizes, target, engine)
+            return _one_or_all(made) if outputs is None else None
         if outputs is not None:
             return None
         origin, new = (0,) * len(sizes), []

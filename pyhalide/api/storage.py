@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,9 @@ from pyhalide.api.context import caller, explain
 from pyhalide.api.sources import ArraySource
 from pyhalide.api.types import VALUE_TYPES
 from pyhalide.errors import RunError
+
+if TYPE_CHECKING:
+    from pyhalide.engines.devices import Device, Mirror
 
 ALIGNMENT = 128  # of new memory, in bytes. Programs demand up to this of Halide's buffers.
 
@@ -45,11 +49,21 @@ def check_region(subject: str, mins: Sequence[int], extents: Sequence[int]) -> N
             raise RunError(explain(problem, "Work on it in smaller pieces, nearer to zero."))
 
 
+def _references_to_base(view: NDArray[Any]) -> int:
+    return sys.getrefcount(view.base)
+
+
+_ALONE = _references_to_base(np.empty(1)[:])
+
+
 class Storage(ArraySource):
     """An array whose axes are in Halide's order. The array object is ours; its memory is shared.
 
     A query has a shape but no memory. Its `data` repeats one zero, so its layout is in `strides`.
+    While a `mirror` has newer contents, `data` is stale: `elements` and `views` never are.
     """
+
+    mirror: Mirror | None = None
 
     def __init__(self, name: str, type_: ir.Type, view: _View, *, is_ours: bool = False) -> None:
         """Memory that `is_ours` was allocated for it by a run, and needs no checks."""
@@ -74,6 +88,8 @@ class Storage(ArraySource):
             raise ValueError(
                 f"The elements of Buffer {self.name} are not aligned to their size. Pass a copy."
             )
+        if self.mirror and data is not self.data:
+            self.leave_device()
         self.data, self.mins, self.is_query = data, mins, False
 
     @property
@@ -82,6 +98,7 @@ class Storage(ArraySource):
 
     @property
     def views(self) -> tuple[graph.View]:
+        self.bring_to_host()
         return (graph.View(self.data, self.mins),)
 
     @property
@@ -132,7 +149,8 @@ class Storage(ArraySource):
 
     def alias(self, name: str) -> Storage:
         """Another Storage over the same memory."""
-        result = Storage(name, self.type, self.views[0])
+        self.bring_to_host(writes=True)
+        result = Storage(name, self.type, (self.data.view(), self.mins))
         if self.is_query:
             result.become_query(self.region, self.strides)
         result.owns_memory = self.owns_memory
@@ -144,7 +162,7 @@ class Storage(ArraySource):
         if self.is_query:
             problem = f"The host pointer of {subject} is null: it has a shape but no memory."
             raise RunError(explain(problem, "Call allocate() on the Buffer first."))
-        if self.is_device_dirty:
+        if self.is_device_dirty and not self.mirror:
             problem = f"{subject} is dirty on device, but no device has a copy."
             raise RunError(explain(problem, "Call set_device_dirty(False) on the Buffer."))
 
@@ -154,7 +172,46 @@ class Storage(ArraySource):
         if self.is_query:
             problem = f"Buffer {self.name} has a shape but no memory: its host pointer is null."
             raise RunError(explain(problem, "Call allocate() on it first."))
+        self.bring_to_host()
         return self.data
+
+    @property
+    def is_exposed(self) -> bool:
+        """Whether an array or another Buffer may share its memory. Views refer to its owner."""
+        is_alone = _references_to_base(self.data) == _ALONE
+        return not (
+            is_alone and type(self.data.base) is np.ndarray and self.data.base.flags.owndata
+        )
+
+    def mirror_on(self, device: Device) -> Mirror:
+        """`settle` must follow its use."""
+        from pyhalide.engines.devices import Mirror
+
+        if self.mirror and self.mirror.device is not device:
+            self.leave_device()
+        mirror = self.mirror = self.mirror or Mirror(device, f"Buffer {self.name}", self.data)
+        return mirror
+
+    def settle(self) -> None:
+        """Sets the flags by what has been done to the Mirror."""
+        mirror = self.mirror
+        if mirror is None or mirror.block is None:
+            self.mirror = None
+            return
+        self.is_host_dirty &= not mirror.is_on_device
+        self.is_device_dirty = not mirror.is_on_host
+        if self.is_exposed:
+            self.bring_to_host(writes=True)
+
+    def bring_to_host(self, writes: bool = False) -> None:
+        """If the host `writes`, or may do so unseen, the device's copy is no longer trusted."""
+        if mirror := self.mirror:
+            mirror.to_host(writes)
+            self.is_device_dirty = False
+
+    def leave_device(self) -> None:
+        self.bring_to_host()
+        self.mirror = None
 
     @property
     def array(self) -> ir.Array:

@@ -13,7 +13,6 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple, overload
 
 from pyhalide import engines
-from pyhalide.api.absent import refuse_gpu
 from pyhalide.api.context import expect, explain, refuse
 from pyhalide.api.enums import DeviceAPI
 from pyhalide.api.target_names import TargetArch as TargetArch
@@ -26,6 +25,7 @@ from pyhalide.errors import RunError
 
 _F = TargetFeature
 _GPUS = frozenset((_F.CUDA, _F.OpenCL, _F.Metal, _F.D3D12Compute, _F.Vulkan, _F.WebGPU))
+_DEVICES = (_F.OpenCL, _F.CUDA)  # of a target that has both, Halide too takes the first
 _TRACE_ALL = frozenset((_F.TraceLoads, _F.TraceStores, _F.TraceRealizations))
 _FEATURE_OF_DEVICE = {
     DeviceAPI.CUDA: _F.CUDA,
@@ -72,8 +72,8 @@ _CPU_FLAGS = {
 class Target:
     """A machine and its features: `Target("host-strict_float")` or `Target(os, arch, bits)`.
 
-    StrictFloat, LargeBuffers, Profile and the Trace features change a run. The others show only in
-    `natural_vector_size` and the `target_*` functions.
+    OpenCL, CUDA, StrictFloat, LargeBuffers, Profile and the Trace features change a run. The others
+    show only in `natural_vector_size` and the `target_*` functions.
     """
 
     __hash__ = None  # type: ignore[assignment]
@@ -228,8 +228,8 @@ class Target:
         return 2**63 - 1 if self.has_large_buffers() else 2**31 - 1
 
     def supported(self) -> bool:
-        """Whether pipelines can be lowered for it, which is so of any CPU. They run only here."""
-        return not self.has_gpu_feature() and not self.has_feature(_F.HVX)
+        """Whether pipelines can be lowered for it, which is so of any CPU, OpenCL and CUDA."""
+        return not self._features & (_GPUS - {*_DEVICES}) and not self.has_feature(_F.HVX)
 
     def supports_device_api(self, device: DeviceAPI) -> bool:
         """Whether it has the feature that loops on this device need."""
@@ -338,8 +338,20 @@ def _jit_key(text: str | None) -> TargetKey:
 
 
 def host_supports_target_device(target: Target) -> bool:
-    """Whether pipelines can run on the target's devices. That is so only if it has none."""
-    return expect(Target, target).supported()
+    """Whether pipelines can run on the target's device here. That is so if it has none."""
+    from pyhalide.engines.devices import device_for
+
+    try:
+        if api := device_of(expect(Target, target)._key()):
+            device_for(api)
+    except RunError:
+        return False
+    return target.supported()
+
+
+def device_of(key: TargetKey) -> str:
+    """The name of the DeviceAPI that runs GPU loops, or "" if the CPU does."""
+    return next((feature.name for feature in _DEVICES if feature in key.features), "")
 
 
 def target_feature_for_device_api(device: DeviceAPI) -> TargetFeature:
@@ -370,8 +382,9 @@ class Options(NamedTuple):
 @functools.lru_cache(maxsize=64)
 def _options(key: TargetKey, may_relax: bool, to_run: bool) -> Options:
     target = key.target()
-    if target.has_gpu_feature():
-        refuse_gpu(f"The target {target}")
+    if target.has_gpu_feature() and not device_of(key):
+        problem = f"The GPU of the target {target} is not available: pyhalide has no such back end."
+        raise RunError(explain(problem, "Use OpenCL or CUDA."))
     if to_run and key[:3] != _host()[:3]:
         problem = f"Can't run a pipeline for the target {target} on this machine's CPU."
         raise RunError(explain(problem, "Start from hl.get_host_target()."))

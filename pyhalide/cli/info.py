@@ -13,6 +13,7 @@ import numpy as np
 from pyhalide.cli.command import Outcome, listed
 from pyhalide.codegen.c.target import runnable_targets
 from pyhalide.engines import cache
+from pyhalide.engines.devices import APIS, devices_of
 from pyhalide.engines.native_compiler import find_compiler
 from pyhalide.engines.settings import ENGINES
 from pyhalide.errors import RunError
@@ -40,6 +41,14 @@ def run(options: Namespace) -> Outcome:
     except RunError as error:
         about_compiler = f"none. {error}"
     engines = [engine for engine in ENGINES if compiler or engine != "native"]
+    devices, about_devices = [], []
+    for api in APIS:
+        try:
+            for number, name in enumerate(devices_of(api)):
+                devices.append({"api": api, "number": number, "name": name})
+                about_devices.append(f"{api} {number}: {name}")
+        except RunError as error:
+            about_devices.append(f"{api}: none. {error}")
     entries, size = cache.usage()
     data: dict[str, Any] = {
         "pyhalide": version(),
@@ -50,7 +59,7 @@ def run(options: Namespace) -> Outcome:
         "vectors": {"instructions": target.name, "bits": 8 * target.register_bytes},
         "threads": runtime.thread_count(),
         "openmp": runtime.has_openmp,
-        "devices": [],
+        "devices": devices,
         "cache": {"path": str(cache.location()), "entries": entries, "bytes": size},
     }
     rows = {
@@ -59,7 +68,7 @@ def run(options: Namespace) -> Outcome:
         "compiler": about_compiler,
         "vectors": "{bits} bits ({instructions})".format(**data["vectors"]),
         "threads": data["threads"] if runtime.has_openmp else "1: it was built without OpenMP",
-        "devices": "none: GPU schedules run on the CPU",
+        "devices": "\n".join(about_devices).replace("\n", "\n" + " " * 10),
         "cache": f"{cache.location()}: {entries} entries, {size / 2**20:.1f} of "
         f"{cache.MOST_BYTES >> 20} MiB",
     }

@@ -20,6 +20,7 @@ from pyhalide.graph import Arguments, Pipeline
 
 if TYPE_CHECKING:
     from pyhalide.engines.binding import Binding
+    from pyhalide.engines.devices.programs import DeviceProgram
 
 
 class Compiled(NamedTuple):
@@ -67,7 +68,8 @@ class Builds:
         return not self._native_failed and self._has_compiler
 
     def try_native(self) -> bool:
-        if not self.may_compile:
+        # A device's failure is not the C compiler's, so it is raised here.
+        if (self.on_device and not self.on_device.computes_on_host) or not self.may_compile:
             return False
         try:
             self.compile("native")
@@ -95,6 +97,9 @@ class Builds:
             program = lower(self.pipeline, passes_for_reference(self.pipeline))
             run = partial(_run_in_python, run_program, program)
             return Compiled(run, BoundsQuery(program, self.pipeline.outputs))
+        if self.on_device:
+            query = BoundsQuery(self.on_device.host, self.pipeline.outputs)
+            return Compiled(self.on_device.compile(name), query)
         from pyhalide.engines.binding import Binding
 
         if name == "vm":
@@ -112,6 +117,18 @@ class Builds:
             program, kernel = native.compile_pipeline(self.pipeline, self._digest)
         binding = Binding(program, kernel)
         return Compiled(binding.run, BoundsQuery(program, self.pipeline.outputs), binding)
+
+    @cached_property
+    def on_device(self) -> DeviceProgram | None:
+        """None if it has nothing for a device. One that the target names must be there even so."""
+        if not self.pipeline.device:
+            return None
+        from pyhalide.engines.devices import device_for
+        from pyhalide.engines.devices.programs import DeviceProgram
+        from pyhalide.lower.gpu.nesting import has_gpu_loops
+
+        device_for(self.pipeline.device)
+        return DeviceProgram(self.pipeline) if has_gpu_loops(self.pipeline) else None
 
     @cached_property
     def ledger(self) -> Ledger:

@@ -15,6 +15,8 @@ from pyhalide.graph import Arguments, Pipeline, Region, View
 from pyhalide.ir import Array, Var
 
 if TYPE_CHECKING:
+    from pyhalide.engines.devices import Device
+    from pyhalide.engines.devices.runs import Kept
     from pyhalide.engines.repeats import Order, Repeat
 
 Views = Mapping[Array, tuple[View, ...]]
@@ -43,9 +45,24 @@ class Executable:
         self.peak_bytes: int | None = None
         self.variants = Variants(pipeline)
 
-    def run(self, arguments: Arguments, engine: str | None = None) -> None:
-        """Fills the requested region of each output's Views."""
+    def device(self, engine: str | None) -> Device | None:
+        """The device that a run would launch kernels on, if any."""
+        if not self.pipeline.device or requested_engine(engine) in ("algorithm", "reference"):
+            return None
+        from pyhalide.engines.devices import device_for
+        from pyhalide.lower.gpu.nesting import has_gpu_loops
+
+        return device_for(self.pipeline.device) if has_gpu_loops(self.pipeline) else None
+
+    def run(
+        self, arguments: Arguments, engine: str | None = None, kept: Kept | None = None
+    ) -> None:
+        """Fills the requested region of each output's Views, or of its Mirror if one is `kept`."""
         fresh = Arguments(arguments.views, arguments.requests, arguments.params)
+        if kept:
+            from pyhalide.engines.devices.runs import KEPT
+
+            fresh.notes[KEPT] = kept
         builds = self.variants.choose(fresh, engine)
         name = builds.choose(engine, fresh)
         run = builds.compile(name).run

@@ -90,6 +90,11 @@ def _compile_by_text(source: Source, compiler: Compiler, relaxed_floats: bool) -
     return kernel
 
 
+def compile_by_text(program: Program) -> Kernel:
+    """Compiles a Program that has been through VECTOR_PASSES, unless the cache has its C."""
+    return _compile_by_text(source_of(program), find_compiler(), program.relaxed_floats)
+
+
 def compile_program(program: Program, target: Target | None = None) -> Kernel:
     """Compiles a Program that has been through VECTOR_PASSES, without the cache."""
     target = target or _host()

@@ -11,7 +11,7 @@ from itertools import chain
 
 from pyhalide import graph, ir
 from pyhalide.errors import HalideError
-from pyhalide.oracle._build import FAST_ENGINES, Build, PassCrashed, Probe, apply_pass
+from pyhalide.oracle._build import MACHINES, Build, PassCrashed, Probe, apply_pass
 from pyhalide.oracle._cases import Case
 from pyhalide.oracle._graphs import ending_at, is_inlined, scheduled_funcs
 from pyhalide.oracle._report import Blame, Fault
@@ -83,10 +83,10 @@ def blame_for_run(
     subject: Subject, trial: Trial, probe: Probe, fault: Fault, use_reference: bool
 ) -> Fault:
     """`probe` found `fault`. The result may be a truer account of it, from the reference."""
-    symptom = fault if probe.engine in FAST_ENGINES else None
+    symptom = fault if probe.engine in MACHINES else None
     if use_reference and probe.passes:
         probe = _earliest(trial, probe)
-    is_of_engine = probe.engine in FAST_ENGINES
+    is_of_engine = probe.engine in MACHINES
     if probe.engine == "reference" and (probe.passes or fault.kind == "wrong_value"):
         fault = traced_fault(trial, probe) or fault
         if symptom and symptom.kind != fault.kind:
@@ -152,7 +152,7 @@ def _attempt(
     """The fault in a variation of the user's pipeline. One that is refused has none."""
     try:
         trial = Trial(Build(pipeline), case)
-        if probe is not BOUNDS and probe.engine in FAST_ENGINES:
+        if probe is not BOUNDS and probe.engine in MACHINES:
             needs_reference = use_reference and (
                 trial.build.first.body.has & ir.Has.PROMISE or trial.answer.tolerance.reason
             )

@@ -22,6 +22,8 @@ OwnPasses = Mapping[str, Rewrite | Sequence[Rewrite]]
 
 FIRST_PASS = "build_loop_nest"
 FAST_ENGINES = ("vm", "native")
+DEVICES = ("OpenCL", "CUDA")  # each is checked as an engine is, if the target names it
+MACHINES = (*FAST_ENGINES, *DEVICES)
 GPU = "gpu"  # names the passes that make kernels, as an engine's name does its own
 
 
@@ -100,6 +102,7 @@ class Build:
         self.pipeline = pipeline
         self._programs: dict[Passes, ir.Program] = {}
         self._bindings: dict[Probe, Binding] = {}
+        self._on_device: dict[Probe, Callable[[graph.Arguments], int]] = {}
         self._variants: dict[tuple[ir.Array, ...], Build] = {}
 
     def suited_to(self, case: Case) -> Build:
@@ -138,6 +141,14 @@ class Build:
         if probe not in self._bindings:
             self._bindings[probe] = compile_for(probe.engine, self.program(probe.passes))
         return self._bindings[probe]
+
+    def on_device(self, probe: Probe) -> Callable[[graph.Arguments], int]:
+        from pyhalide.engines.devices.programs import DeviceProgram
+
+        if probe not in self._on_device:
+            program = DeviceProgram(self.pipeline, self.program(probe.passes))
+            self._on_device[probe] = program.compile("vm")
+        return self._on_device[probe]
 
     def arguments(self, case: Case) -> graph.Arguments:
         """With the user's output buffers, or else new ones that are large enough for the tails."""

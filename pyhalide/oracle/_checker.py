@@ -60,6 +60,7 @@ class Checker:
                 blame_for_lowering(self.subject, self.build, error) if self.blames else fault
             )
             return
+        self._add_device()
         report.branches = {branch.name: 0 for branch in cases.branches}
         report.tolerance = Tolerance(pipeline).reason
         if made_up := [array.name for array in cases.unbound] + [var.name for var in cases.unset]:
@@ -93,6 +94,18 @@ class Checker:
     def _has_kernels(self) -> bool:
         return bool(self.build.first.body.has & ir.Has.GPU_LOOP)
 
+    def _add_device(self) -> None:
+        """The target's device runs last. If it is not there, that is an error."""
+        from pyhalide.codegen.gpu.dialects import Unsupported
+
+        if (device := self.build.pipeline.device) and self._has_kernels:
+            self.passes[device] = self.passes[GPU]
+            try:
+                self.build.on_device(Probe(device, self.passes[GPU]))
+                self.engines = [*self.engines, device]
+            except Unsupported as error:
+                self.report.left_out[device] = str(error)
+
     def _plan(self, case: Case | tuple[graph.Region, RuledOut]) -> tuple[Trial, Estimate] | None:
         if not isinstance(case, Case):
             self._skip(*case)
@@ -121,7 +134,7 @@ class Checker:
             probes.append(Probe("reference", self.passes[GPU]))
         if self.is_thorough or cost.reference <= self.quick:
             engines = FAST_ENGINES if self.is_thorough or not self.engines else self.engines
-            probes += (Probe("reference", self.passes[engine]) for engine in engines)
+            probes += (Probe("reference", self.passes[x]) for x in engines if x in FAST_ENGINES)
         return probes
 
     def _examine(self, trial: Trial, cost: Estimate, progress: Progress, checks: list[str]) -> None:

@@ -15,9 +15,10 @@ from pyhalide.engines.outputs import crop
 from pyhalide.errors import DefinitionError, RunError, ScheduleError
 from pyhalide.lower.messages import FoldTooSmall, OutsideBuffer
 from pyhalide.oracle._answer import Answer, Results
-from pyhalide.oracle._build import FAST_ENGINES, Build, PassCrashed, Probe
+from pyhalide.oracle._build import DEVICES, FAST_ENGINES, MACHINES, Build, PassCrashed, Probe
 from pyhalide.oracle._cases import Case, RuledOut
 from pyhalide.oracle._child import Killed, run_in_child
+from pyhalide.oracle._device_tolerance import DeviceTolerance
 from pyhalide.oracle._fences import Fenced
 from pyhalide.oracle._noise import SPANS
 from pyhalide.oracle._report import Fault, fault_of
@@ -69,7 +70,7 @@ class Trial:
         """What is wrong with this way of running, if anything."""
         if probe is BOUNDS:
             return self._screen()
-        who = f"The {probe.engine} engine" if probe.engine in FAST_ENGINES else "The reference"
+        who = f"The {probe.engine} engine" if probe.engine in MACHINES else "The reference"
         try:
             outcome = self._run(probe, self.build.program(probe.passes), who, machine)
         except faults.Fault as fault:
@@ -79,7 +80,7 @@ class Trial:
         except Exception as error:
             if isinstance(error, faults.Refusal) and not probe.passes:
                 return self._behind(error, machine)
-            is_unverified = probe.engine in FAST_ENGINES and self.reference_results is None
+            is_unverified = probe.engine in MACHINES and self.reference_results is None
             if isinstance(error, RunError) and is_unverified and self._may_refuse(error):
                 raise RuledOut(str(error)) from None
             return crash(self.build.pipeline, who, error)
@@ -93,6 +94,8 @@ class Trial:
         answer = self.answer
         if answer.fault:
             return None
+        if probe.engine in DEVICES:
+            answer = answer.within(DeviceTolerance(self.build.pipeline))
         is_exact = answer.tolerance.reason and answer.tolerance.engines_agree
         fault = answer.judge(results, who, self.reference_results if is_exact else None)
         if fault and probe is BACKWARDS:
@@ -116,7 +119,9 @@ class Trial:
         }
         views = {array: tuple(one.view for one in copies) for array, copies in fenced.items()}
         arguments = replace(self.arguments, views=views, notes={})
-        if probe.engine in FAST_ENGINES:
+        if probe.engine in DEVICES:
+            self.build.on_device(probe)(arguments)  # no driver survives a fork
+        elif probe.engine in FAST_ENGINES:
             run = partial(self.build.binding(probe).run, arguments)
             if any(func.extern for func in self.build.pipeline.funcs):
                 run()  # the user's own code may hold threads or devices, which a fork would lose

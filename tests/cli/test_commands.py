@@ -113,7 +113,8 @@ def test_info_follows_the_environment(command, blur, monkeypatch, tmp_path):
     assert command("run p.py:blur --size 4x4 --engine native").ok
     about, (entry,) = command("info --json").ok.json, Path("cache").iterdir()
     cache = {"path": str(tmp_path / "cache"), "entries": 1, "bytes": entry.stat().st_size}
-    assert (about["cache"], about["threads"], about["devices"]) == (cache, 3, [])
+    assert (about["cache"], about["threads"]) == (cache, 3)
+    assert "OpenCL" in [device["api"] for device in about["devices"]]
     assert f"pyhalide  {metadata.version('pyhalide')}," in command("info").ok.out
 
 

@@ -1,0 +1,80 @@
+"""NVRTC needs no device. The launch code runs on a mock of the driver, and on hardware if any."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import pyhalide as hl
+from tests.engines.devices.pipelines import ALL, SIZES, check_values, guarded, stencil, x, xi
+
+HERE = Path(__file__).parent
+TARGET = hl.Target("host-cuda")
+
+
+def build_library(source, path):
+    flags = ["-std=c++17", "-w", "-shared", "-fPIC", "-pthread", "-ffp-contract=off", f"-I{HERE}"]
+    subprocess.run(["g++", *flags, "-xc++", "-", "-o", path], input=source.encode(), check=True)
+
+
+def exercise():
+    for make in ALL:
+        check_values(make, "host-cuda")
+    with pytest.raises(hl.HalideError, match=r"too far: 2\.50* -3"):
+        guarded(hl.Param(hl.Int(32), "limit", 5)).realize(SIZES, TARGET)
+
+
+def exercise_the_mock(folder):
+    """NVRTC compiles each source for real, and g++ compiles it again for the mock to run."""
+    from pyhalide.engines.devices import cuda
+
+    compile_cuda = cuda.compile_cuda
+
+    def compile_twice(source, *options):
+        path = os.environ["MOCK_KERNELS"] = f"{folder}/kernels{len(os.listdir(folder))}.so"
+        launchers = "".join(f"LAUNCHER({name})\n" for name in re.findall(r"(kernel\d+)\(", source))
+        build_library(f'#include "mock_kernels.h"\n{source}{launchers}', path)
+        return compile_cuda(source, *options)
+
+    cuda.compile_cuda = compile_twice
+    exercise()
+    f = hl.Func()
+    f[x] = x
+    with pytest.raises(hl.HalideError, match=r"Out of memory on the CUDA device Mock.*OUT_OF_MEM"):
+        f.gpu_tile(x, xi, 4).realize([1 << 20], TARGET)
+    assert np.asarray(f.realize([4], TARGET)).tolist() == [0, 1, 2, 3]
+
+
+def test_launches_through_the_real_bindings_on_a_mock_driver(tmp_path):
+    pytest.importorskip("cuda.bindings")
+    build_library((HERE / "mock_driver.cpp").read_text(), tmp_path / "libcuda.so.1")
+    script = f"from tests.engines.devices.test_cuda import *; exercise_the_mock({str(tmp_path)!r})"
+    environment = {**os.environ, "LD_LIBRARY_PATH": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", script], env=environment, cwd=HERE.parents[2], check=True)
+
+
+@pytest.mark.hardware
+def test_launches_on_hardware():
+    if not hl.host_supports_target_device(TARGET):
+        pytest.skip("there is no NVIDIA GPU, so the CUDA launch path has not run on hardware")
+    exercise()
+
+
+def test_a_kernel_that_fails_to_build_gives_the_log():
+    nvrtc = pytest.importorskip("pyhalide.engines.devices.nvrtc")
+    with pytest.raises(hl.HalideError, match=r"(?s)failed to build.*nonsense"):
+        nvrtc.compile_cuda("nonsense", 86, False)
+    assert b".target sm_" in nvrtc.compile_cuda("__global__ void f() {}", 999, False)
+
+
+def test_a_missing_extra_is_named_and_nothing_runs_on_the_cpu(monkeypatch):
+    monkeypatch.setattr("pyhalide.engines.devices.device._opened", {})
+    monkeypatch.delitem(sys.modules, "pyhalide.engines.devices.cuda", raising=False)
+    monkeypatch.setitem(sys.modules, "cuda.bindings", None)
+    with pytest.raises(hl.HalideError, match="needs the cuda extra"):
+        stencil().realize(SIZES, TARGET)
+    assert stencil().realize(SIZES, TARGET, engine="reference").width() == 9

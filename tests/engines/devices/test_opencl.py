@@ -1,0 +1,148 @@
+"""Kernels on a real OpenCL device, and where the data is left."""
+
+import numpy as np
+import pytest
+
+import pyhalide as hl
+from pyhalide.codegen.gpu import dialects
+from pyhalide.engines.devices import device_for, modules
+from tests.engines.devices.pipelines import ALL, SIZES, check_values, guarded, stencil, x, xi
+
+TARGET = hl.Target("host-opencl")
+
+
+@pytest.fixture(autouse=True)
+def device():
+    if not hl.host_supports_target_device(TARGET):
+        pytest.skip("there is no OpenCL device")
+    return device_for("OpenCL")
+
+
+@pytest.fixture
+def copies(device, monkeypatch):
+    log = []
+    for name in ("read", "write"):
+        real = getattr(device, name)
+        monkeypatch.setattr(device, name, lambda *a, n=name, f=real: (log.append(n), f(*a)))
+    return log
+
+
+@pytest.fixture(scope="module")
+def double():
+    image, middle, out = hl.ImageParam(hl.Int(32), 1), hl.Func(), hl.Func()
+    middle[x] = image[x]
+    out[x] = middle[x] * 2
+    middle.compute_root().gpu_tile(x, xi, 4)
+    return out.gpu_tile(x, xi, 4).compile_to_callable([image], TARGET)
+
+
+@pytest.mark.parametrize("make", ALL)
+def test_the_bits_are_the_algorithms(make):
+    check_values(make, "host-opencl")
+
+
+def test_data_stays_on_the_device_between_stages_and_calls(double, copies):
+    a, b = hl.Buffer(hl.Int(32), [4]), hl.Buffer(hl.Int(32), [4])
+    a.fill(1)
+    for _ in range(3):
+        double(a, b)
+        double(b, a)
+    assert (copies, a.device_dirty(), a.host_dirty()) == (["write"], True, False)
+    assert (a[0], a.device_dirty(), copies) == (64, False, ["write", "read"])
+    b.device_free()
+    assert (b.has_device_allocation(), b[3]) == (False, 32)
+
+
+def test_arrays_that_share_a_buffer_are_never_stale(double):
+    data, whole = np.ones(4, np.int32), np.full(8, 7, np.int32)
+    source, out = hl.Buffer(data), hl.Buffer(hl.Int(32), [4])
+    double(source, out)
+    seen = np.asarray(out)
+    data[1] = 5
+    double(source, out)
+    assert seen.tolist() == [2, 10, 2, 2]
+    double(source, whole[::2])
+    assert whole.tolist() == [2, 7, 10, 7, 2, 7, 2, 7]
+
+
+def test_a_buffer_may_be_both_input_and_output(double):
+    a = hl.Buffer(hl.Int(32), [4])
+    a.fill(1)
+    double(a, a)
+    double(a, a)
+    assert a[2] == 4
+
+
+def test_a_write_by_the_cpu_reaches_the_device_even_in_a_repeat(double):
+    level, flat = hl.Param(hl.Int(32), "level", 0), hl.Func()
+    flat[x] = level
+    a, b = hl.Buffer(hl.Int(32), [4]), hl.Buffer(hl.Int(32), [4])
+    for value in range(6):
+        level.set(value)
+        flat.realize(a, engine="vm")
+        double(a, b)
+        assert b[0] == 2 * value
+
+
+@pytest.mark.parametrize("engine", ["vm", "native"])
+def test_an_output_is_updated_in_place_by_both_sides(engine):
+    out, r = hl.Func(), hl.RDom([(1, 2)])
+    out[x] = hl.undef(hl.Int(32))
+    out[r.x] += 10
+    out[x] *= 2
+    out.update(0).gpu_single_thread()
+    out.update(1).unscheduled()
+    data = hl.Buffer(np.arange(4, dtype=np.int32)).copy()
+    out.realize(data, TARGET, engine=engine)
+    assert np.asarray(data).tolist() == [0, 22, 24, 6]
+
+
+def test_a_thread_that_fails_still_reaches_the_barrier():
+    limit = hl.Param(hl.Int(32), "limit", 5)
+    out = guarded(limit)
+    with pytest.raises(hl.HalideError, match=r"too far: 2\.50* -3"):
+        out.realize(SIZES, TARGET)
+    limit.set(99)
+    assert out.realize(SIZES, TARGET)[8, 4] == 20
+
+
+def test_indices_that_may_not_fit_32_bits_get_the_wide_build(monkeypatch):
+    built, emit = [], modules.emit
+    monkeypatch.setattr(
+        modules, "emit", lambda *a, **k: (built.append(k["wide"]), emit(*a, **k))[1]
+    )
+    f, out = hl.Func(), hl.Buffer(hl.Int(32), [4])
+    f[x] = x / 3
+    f.gpu_tile(x, xi, 4).realize(out, TARGET)
+    assert built == [False]
+    out.set_min([2**31 - 5])
+    f.realize(out, TARGET)
+    assert (built, out[2**31 - 2]) == ([False, True], 715827882)
+
+
+def test_what_the_device_cannot_do_is_refused(device, monkeypatch):
+    noisy, precise = hl.Func(), hl.Func()
+    noisy[x], precise[x] = hl.print(x), hl.f64(x)
+    with pytest.raises(hl.HalideError, match="cannot call Python"):
+        noisy.gpu_tile(x, xi, 4).realize([4], TARGET)
+    monkeypatch.setattr(device, "lacks", {dialects.FLOAT64})
+    with pytest.raises(hl.HalideError, match="lacks float64"):
+        precise.gpu_tile(x, xi, 4).realize([4], TARGET)
+    with pytest.raises(hl.HalideError, match=r"(?s)failed to build.*nonsense"):
+        device.build("nonsense", False, [])
+
+
+def test_a_call_works_after_memory_has_run_out(double, device, monkeypatch):
+    data = np.ones(3000, np.int32)
+    with monkeypatch.context() as patch:
+        patch.setattr(device, "memory_bytes", 1000)
+        with pytest.raises(hl.HalideError, match=r"Out of memory on the OpenCL .* 12000 bytes"):
+            double(data, data)
+    double(data, data)
+    assert (data == 2).all()
+
+
+def test_check_runs_the_device():
+    report = hl.check(stencil(), SIZES, TARGET, engines=["vm"])
+    report.raise_if_failed()
+    assert "OpenCL" in report.runs[0].checks
