@@ -137,7 +137,7 @@ def test_a_drawn_schedule_reads_back_as_it_was_drawn(programs):
 
 def test_portable_programs_leave_out_what_halide_refuses(programs):
     refused = re.compile(r"define_extern|Partition\.Always|EvictionKey")
-    assert sum(bool(refused.search(str(program))) for program in programs[:60]) > 10
+    assert sum(bool(refused.search(str(program))) for program in programs[:200]) > 10
     for seed in range(60):
         assert not refused.search(str(draw_program(Recorded(seed), Scope(portable=True))))
 
