@@ -45,7 +45,7 @@ planted: build $(STAMPS)/test.group
 gradients: build $(STAMPS)/test.group
 	$(BIN)/python -m tests.autodiff.differences $(GRADIENT_FLAGS)
 
-# The cost model's weights. It takes over an hour, and goes on from where it was stopped.
+# The cost model's weights. It takes about an hour, and goes on from where it was stopped.
 weights: build $(STAMPS)/weights.group
 	$(BIN)/python -m training all build/weights $(WEIGHTS_FLAGS)
 
