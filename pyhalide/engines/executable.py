@@ -49,6 +49,10 @@ class Executable:
         """The device that a run would launch kernels on, if any."""
         if not self.pipeline.device or requested_engine(engine) in ("algorithm", "reference"):
             return None
+        return self._device
+
+    @cached_property
+    def _device(self) -> Device | None:
         from pyhalide.engines.devices import device_for
         from pyhalide.lower.gpu.nesting import has_gpu_loops
 

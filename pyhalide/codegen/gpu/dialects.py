@@ -88,9 +88,13 @@ typedef unsigned long long u64; typedef float f32; typedef double f64;
 #define swap_u64(cell, old, new_) atomicCAS((u64 *)(cell), old, new_)
 """
 
-_ATOMICS = {
-    **{ir.Add: "Add", ir.Min: "Min", ir.Max: "Max"},
-    **{Op.BITWISE_AND: "And", Op.BITWISE_OR: "Or", Op.BITWISE_XOR: "Xor"},
+_ATOMICS: dict[object, str] = {
+    ir.Add: "Add",
+    ir.Min: "Min",
+    ir.Max: "Max",
+    Op.BITWISE_AND: "And",
+    Op.BITWISE_OR: "Or",
+    Op.BITWISE_XOR: "Xor",
 }
 
 DIALECTS = {

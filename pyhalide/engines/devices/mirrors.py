@@ -75,4 +75,4 @@ class Mirror:
         if not self.host.size:
             return np.empty(0, np.uint8), 0
         loan = lend_array(self.host, is_read_only)
-        return np.frombuffer(loan, np.uint8), loan.origin
+        return np.frombuffer(memoryview(loan), np.uint8), loan.origin

@@ -14,6 +14,7 @@ from pyhalide.engines.devices.device import Block, Device, Launch, OutOfMemory
 from pyhalide.errors import RunError
 
 _NO_ROOM = ("MEM_OBJECT_ALLOCATION_FAILURE", "INVALID_BUFFER_SIZE", "OUT_OF_HOST_MEMORY")
+_MOST_STAGED = 1 << 18  # bytes that are quicker to copy than to wait for
 _DRIVERS = "Install the GPU's driver, or PoCL to run on the CPU: apt install pocl-opencl-icd"
 
 
@@ -52,6 +53,7 @@ class OpenCLDevice(Device):
         self.name, self.memory_bytes = device.name.strip(), device.global_mem_size
         self._context = cl.Context([device])
         self._queue = cl.CommandQueue(self._context)
+        self._staged: list[Any] = []  # events, each of which keeps its data alive
         exact = cl.device_fp_config.DENORM | cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         extensions = device.extensions.split()
         abilities = {
@@ -73,7 +75,11 @@ class OpenCLDevice(Device):
 
     def write(self, block: Block, data: Any) -> None:
         with _reporting("A copy to the OpenCL device failed"):
-            cl.enqueue_copy(self._queue, block.handle, data)
+            if data.nbytes > _MOST_STAGED:
+                cl.enqueue_copy(self._queue, block.handle, data)
+            else:
+                copy = cl.enqueue_copy(self._queue, block.handle, data.copy(), is_blocking=False)
+                self._staged.append(copy)
 
     def read(self, block: Block, data: Any) -> None:
         with _reporting("A copy from the OpenCL device failed"):
@@ -82,6 +88,7 @@ class OpenCLDevice(Device):
     def wait(self) -> None:
         with _reporting("A kernel failed on the OpenCL device"):
             self._queue.finish()
+            self._staged = []
 
     def _launch(self, kernel: Any, launch: Launch) -> None:
         arguments = [block.handle for block in launch.blocks]

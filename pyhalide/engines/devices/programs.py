@@ -30,10 +30,8 @@ class DeviceProgram:
             if module.functions:
                 module.build()
         self._is_idle = not module.functions
-
-    @property
-    def computes_on_host(self) -> bool:
-        return any(isinstance(stmt, ir.Store) for stmt in ir.substatements(self.host.body))
+        stmts = ir.substatements(self.host.body)
+        self.computes_on_host = any(isinstance(stmt, ir.Store) for stmt in stmts)
 
     def compile(self, engine: str) -> Callable[[graph.Arguments], int]:
         program = self.host
