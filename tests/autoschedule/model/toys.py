@@ -24,7 +24,7 @@ def random_rows(dice, count, formula=TOY):
 def random_group(dice, count, truth, formula=TOY):
     """Samples whose times are those of the model `truth`."""
     samples = []
-    for rows in dice.integers(1, 4, count):
+    for rows in (1 + number % 3 for number in range(count)):
         repeats = dice.uniform(1, 50, rows)
         features = Featurization(formula, ("f",) * rows, repeats, random_rows(dice, rows, formula))
         samples.append(Sample("", features, features.seconds(truth) + 1e-9))
