@@ -108,7 +108,8 @@ class _Tally:
     def counts(self) -> KernelCounts:
         funcs = [_named(array)[0] for array in self.owners.values()]
         rows = sorted(self.rows, key=lambda row: (funcs.index(row[0]), *row[2:]))
-        accesses = tuple(AccessCounts(*row, **self.rows[row]) for row in rows)
+        totals: dict[_Row, dict[str, Any]] = {row: dict(self.rows[row]) for row in rows}
+        accesses = tuple(AccessCounts(*row, **totals[row]) for row in rows)
         size = self.threads, self.shared_bytes
         name, location = _named(self.array)
         return KernelCounts(

@@ -53,10 +53,14 @@ static int fail(Context *context, int site, int count, const Slot *values) {
   Context *real = ((Fencing *)context)->real;
   return real->fail(real, site, count, values);
 }
+static int act(Context *context, int site, int count, const Slot *values, long long *answer) {
+  Context *real = ((Fencing *)context)->real;
+  return real->act(real, site, count, values, answer);
+}
 static int poll(Context *context) { return 0; }
 
 int entry(Context *real, const Code *code, const Slot *arguments) {
-  Fencing fencing = {{in_order, allocate, release, fail, poll}, real, code->at_end};
+  Fencing fencing = {{in_order, allocate, release, fail, poll, act}, real, code->at_end};
   return code->entry(&fencing.context, code->code, arguments);
 }
 """
