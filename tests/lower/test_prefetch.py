@@ -106,7 +106,7 @@ def test_nothing_else_changes():
 def test_only_native_code_has_the_instruction():
     (_, _, plain), (image, _, g) = pipeline(), pipeline()
     g.prefetch(image, x, y, 1)
-    assert "__builtin_prefetch" in native.source_of(lower(frozen(g))).text
+    assert "__builtin_prefetch(OFFSET(" in native.source_of(lower(frozen(g))).text
     listings = (vm.disassemble(lower(frozen(func), STRIP_PASSES)) for func in (plain, g))
     assert len(set(listings)) == 1
 

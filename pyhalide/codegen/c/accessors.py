@@ -13,6 +13,12 @@ def unaligned(unit: Unit, word: Type) -> str:
     return unit.define(f"{name}u", f"typedef {name} {name}u __attribute__((aligned(1)));")
 
 
+def anywhere(unit: Unit, pointer: str, offset: str) -> str:
+    """An address that may be outside the array, which C does not let a pointer step to."""
+    text = "((__typeof__(&*(p)))((__UINTPTR_TYPE__)(p) + (n) * sizeof *(p)))"
+    return f"{unit.macro('OFFSET', 'p, n', text)}({pointer}, {offset})"
+
+
 def gather(unit: Unit, element: Type, width: int, offset: Type) -> str:
     """For AVX: 16 bytes of narrow lanes, from offsets that are in memory."""
     name, insert = unit.type(element, width), f"vpinsr{X86_INTEGER[element.bytes]}"

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pyhalide.codegen.c import survey
+from pyhalide.codegen.c.accessors import anywhere
 from pyhalide.codegen.c.expressions import Expressions, Symbol
 from pyhalide.codegen.c.legalize import Legalizer
 from pyhalide.codegen.c.registers import Vector
@@ -140,7 +141,8 @@ class Function:
                 with values.scope(""):  # it may store to anything that it is given
                     values.act(stmt)
             case Prefetch(Load(memory, at)):
-                self.body.line(f"__builtin_prefetch({values.lookup(memory)} + {values.value(at)});")
+                address = anywhere(self.unit, values.lookup(memory), values.value(at))
+                self.body.line(f"__builtin_prefetch({address});")
             case Probe():
                 self._probe(stmt)
             case Allocate():

@@ -218,10 +218,8 @@ class Access:
         return self._beyond(first) if is_masked else f"({self.start} + {first})"
 
     def _beyond(self, offset: int) -> str:
-        """An address that may be outside the array, which C does not let a pointer step to."""
-        text = "((__typeof__(&*(p)))((__UINTPTR_TYPE__)(p) + (n) * sizeof *(p)))"
         cells = f"{self._base} + {offset}" if offset else self._base
-        return f"{self.unit.macro('OFFSET', 'p, n', text)}({self._pointer}, {cells})"
+        return accessors.anywhere(self.unit, self._pointer, cells)
 
     def _reversed(self, vector: Vector) -> Vector:
         return self.vectors.shuffle([vector], range(self.lanes)[::-1])

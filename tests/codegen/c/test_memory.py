@@ -8,6 +8,7 @@ import pytest
 from pyhalide import ir
 from pyhalide.analysis.index import add
 from pyhalide.codegen.c.target import AVX2, AVX512, BASELINE
+from pyhalide.engines import native
 from tests.codegen.c.harness import WIDE, case, dense, fenced, index
 
 SHAPES = [
@@ -183,3 +184,14 @@ def test_a_strided_load_leans_on_no_neighbour_once_its_address_has_moved(toolcha
     ]
     batch.answers += [("sums", sums, np.array([1, 5, 9, 13])), ("last", last, np.arange(2, 9, 2))]
     batch.check(toolchain)
+
+
+def test_no_pointer_steps_to_where_a_masked_or_gathered_vector_starts():
+    """That may be outside the array, which is undefined in C even if nothing is read there."""
+    cells, start = ir.Memory("cells", ir.INT32), ir.Var("start", ir.INDEX)
+    whole = ir.Load(cells, dense(index(0), 8))
+    scattered = ir.Add(ir.Cast(ir.INDEX.with_lanes(8), whole), ir.Broadcast(start, 8))
+    for at in (dense(start, 8), scattered):
+        store = ir.Store(cells, at, whole, ir.LT(whole, ir.const(whole.type, 3)))
+        source = native.source_of(ir.Program(store, params=(cells, start)))
+        assert "OFFSET(" in "".join(source.functions)
