@@ -10,7 +10,7 @@ from pyhalide import ir
 from pyhalide.analysis import index
 from pyhalide.analysis.linear import Linear, linear
 from pyhalide.analysis.ranges import value_range
-from pyhalide.analysis.simplify import make
+from pyhalide.analysis.simplify import make, replace
 from pyhalide.codegen.gpu.dialects import refuse
 from pyhalide.ir import Expr, Has, Kernel, Memory, Stmt, Var
 
@@ -40,7 +40,8 @@ def close(kernel: Kernel, buffers: Sequence[ir.BufferArgument]) -> Closure:
     stmts = list(ir.substatements(kernel.body))
     bound = {stmt.var for stmt in stmts if isinstance(stmt, ir.For | ir.LetStmt)}
     closer = _Closer({*kernel.blocks, *kernel.threads, *bound}, buffers)
-    checks, body = closer.without_checks(kernel.body)
+    first = dict.fromkeys((*kernel.blocks, *kernel.threads), index.ZERO)
+    checks, body = closer.without_checks(kernel.body, first)
     closed = kernel.replace(
         body=closer.closed(body), offsets=tuple(map(closer.closed, kernel.offsets))
     )
@@ -63,21 +64,26 @@ class _Closer:
         self._origins = {buffer.memory: _origin(buffer) for buffer in buffers}
         self.names: dict[Expr, Var] = {}
 
-    def without_checks(self, stmt: Stmt) -> tuple[Stmt, Stmt]:
-        """The assertions that every thread would make alike, and the rest."""
+    def without_checks(self, stmt: Stmt, first: Mapping[Var, Expr]) -> tuple[Stmt, Stmt]:
+        """The assertions that every thread would make alike, and the rest.
+
+        Their messages are those of the first thread, whose counters have the values in `first`.
+        """
         if stmt.has & Has.ASSERTION:
             match stmt:
-                case ir.AssertStmt() if all(map(self._is_fixed, stmt.children)):
-                    return stmt, ir.NOTHING
+                case ir.AssertStmt(condition) if self._is_fixed(condition):
+                    check = replace(stmt, first)
+                    if all(map(self._is_fixed, check.children)):
+                        return check, ir.NOTHING
                 case ir.Block(stmts):
-                    checks, rest = zip(*map(self.without_checks, stmts), strict=True)
+                    checks, rest = zip(*(self.without_checks(x, first) for x in stmts), strict=True)
                     return ir.block(*checks), ir.block(*rest)
                 case ir.IfThenElse(condition) if self._is_fixed(condition):
-                    sides = map(self.without_checks, (stmt.then, stmt.otherwise))
+                    sides = (self.without_checks(x, first) for x in (stmt.then, stmt.otherwise))
                     checks, rest = zip(*sides, strict=True)
                     return make(ir.IfThenElse(condition, *checks)), ir.IfThenElse(condition, *rest)
-                case ir.For(extent=extent, body=body) if self._is_fixed(extent):
-                    inner, body = self.without_checks(body)
+                case ir.For(var, start, extent, _, body) if self._is_fixed(extent):
+                    inner, body = self.without_checks(body, {**first, var: replace(start, first)})
                     runs = index.less(0, extent)
                     return make(ir.IfThenElse(runs, inner)), stmt.replace(body=body)
         return ir.NOTHING, stmt
