@@ -13,6 +13,7 @@ from typing import NamedTuple
 from pyhalide import ir
 from pyhalide.codegen.c.scalars import not_lowered
 from pyhalide.codegen.c.source import Unit, commas
+from pyhalide.codegen.c.survey import most_bytes
 from pyhalide.codegen.c.target import BASELINE
 from pyhalide.codegen.gpu import atomics
 from pyhalide.codegen.gpu.closures import Closure
@@ -35,6 +36,7 @@ class Function:
         self.kernel = kernel.replace(body=body, shared=tuple(memories[len(self.memories) :]))
         self.assertions = ir.find(body, ir.AssertStmt, Has.ASSERTION)  # a failure counts from 1
         self.widths = Widths(self.kernel)
+        self.private_bytes = sum(map(most_bytes, ir.find(body, ir.Allocate, Has.ALLOCATION)))
         codes = "".join(_member(var.type)[1] for var in closure.scalars)
         self.scalars = struct.Struct(f"@{codes}q")  # C has no empty struct
 

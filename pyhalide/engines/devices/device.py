@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import math
 import os
 import threading
 from abc import ABC, abstractmethod
@@ -44,6 +45,7 @@ class Device(ABC):
     api: str
     name: str
     memory_bytes: int
+    most_private_bytes = math.inf  # of all the threads of a block
     lacks: Container[str] = ()  # of the abilities in `codegen.gpu.dialects`
 
     def __init__(self) -> None:

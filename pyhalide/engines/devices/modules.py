@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -47,6 +48,13 @@ class Module:
         """`values` are three counts of blocks, three of threads, shared bytes and the scalars."""
         function, device = self.functions[number], self.device
         grid, group, scalars = values[:3], values[3:6], values[7:]
+        if (private := function.private_bytes * math.prod(group)) > device.most_private_bytes:
+            raise dialects.refuse(
+                function.kernel.array,
+                f"needs {private} bytes for the threads of a block to keep their own Funcs, and "
+                f"{device} has room for {device.most_private_bytes}",
+                "Use fewer threads, or store_in(hl.MemoryType.Heap).",
+            )
         kernel = self.build(self._needs_wide(number, grid, scalars))[number]
         packed: bytes | None = function.scalars.pack(*scalars, 0)
         extras = []

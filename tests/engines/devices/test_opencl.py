@@ -132,6 +132,16 @@ def test_what_the_device_cannot_do_is_refused(device, monkeypatch):
         device.build("nonsense", False, [])
 
 
+def test_threads_that_would_overflow_a_cpu_drivers_stack_are_refused(device, monkeypatch):
+    monkeypatch.setattr(device, "most_private_bytes", 4 << 20)
+    own, out, r = hl.Func(), hl.Func(), hl.RDom([(0, 4000)])
+    own[x] = x * x
+    out[x] = hl.sum(own[x + r.x])
+    own.compute_at(out.gpu_tile(x, xi, 1024), xi)
+    with pytest.raises(hl.HalideError, match="Use fewer threads"):
+        out.realize([1024], TARGET)
+
+
 def test_a_call_works_after_memory_has_run_out(double, device, monkeypatch):
     data = np.ones(3000, np.int32)
     with monkeypatch.context() as patch:
