@@ -14,6 +14,7 @@ from pyhalide.engines import binding, native
 from pyhalide.engines.executable import executable_for
 from pyhalide.engines.kernel import C_INTERFACE
 from pyhalide.graph import View
+from pyhalide.strategies import Schedule
 from pyhalide.strategies._choices import Recorded
 from pyhalide.strategies._definitions import Scope
 from pyhalide.strategies._draw import draw_program
@@ -53,14 +54,10 @@ static int fail(Context *context, int site, int count, const Slot *values) {
   Context *real = ((Fencing *)context)->real;
   return real->fail(real, site, count, values);
 }
-static int act(Context *context, int site, int count, const Slot *values, long long *answer) {
-  Context *real = ((Fencing *)context)->real;
-  return real->act(real, site, count, values, answer);
-}
 static int poll(Context *context) { return 0; }
 
 int entry(Context *real, const Code *code, const Slot *arguments) {
-  Fencing fencing = {{in_order, allocate, release, fail, poll, act}, real, code->at_end};
+  Fencing fencing = {{in_order, allocate, release, fail, poll}, real, code->at_end};
   return code->entry(&fencing.context, code->code, arguments);
 }
 """
@@ -131,5 +128,8 @@ def guarded(fencing, monkeypatch):
 def test_generated_programs(guarded, engine, seeds, large):
     for seed in seeds:
         program = draw_program(Recorded(seed), Scope(large=large))
+        # Python can borrow only the runtime's own allocations, and these are not.
+        kept = (each for each in program.schedule.directives if each.method != "memoize")
+        program = program.with_schedule(Schedule(tuple(kept)))
         failure = checks.engines_agree(program, [engine])
         assert failure is None, f"{failure}\n{program}"
