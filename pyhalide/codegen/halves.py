@@ -53,7 +53,7 @@ def as_bits(body: Stmt, arguments: Sequence[Symbol]) -> tuple[Stmt, Sequence[Sym
                 if isinstance(part, Expr) and part.type.is_half:
                     raise not_emulated(part.type)
         node = ir.rebuild(node, children)
-        if isinstance(symbol := node.fields[0], Symbol) and symbol in twins:
+        if node.fields and isinstance(symbol := node.fields[0], Symbol) and symbol in twins:
             return type(node)(twins[symbol], *node.fields[1:])
         return node
 
