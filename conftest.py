@@ -1,6 +1,7 @@
 """What every test shares: a clean environment, seeded Hypothesis, and the rule about skips."""
 
 import os
+import signal
 import tempfile
 
 import pytest
@@ -45,3 +46,9 @@ def pytest_runtest_makereport(item):
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_make_collect_report(collector):
     return _forbid_skip((yield), collector)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _interruptible():
+    """A shell's background job ignores Ctrl-C, and the tests that send one would wait for ever."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
