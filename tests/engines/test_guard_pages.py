@@ -90,6 +90,8 @@ def guarded(fencing, monkeypatch):
     unguarded, entry = binding.Binding, ctypes.cast(fencing.entry, ctypes.c_void_p).value
 
     class Guarded:
+        can_repeat = False  # each run must come through here
+
         def __init__(self, program, kernel):
             self.bindings = {}
             for side in ("start", "end"):
