@@ -69,21 +69,25 @@ class Threads:
         """Allocations are shared here, since thread loops are in their scope."""
         result: list[Stmt] = []
         for is_plain, run in groupby(stmts, _is_plain):
-            members = list(run)
             if is_plain:
-                # Every thread tests these, so that none goes on to what they protect.
-                checks = [one for one in members if _is_check(one, members)]
-                rest = ir.block(*(one for one in members if one not in checks))
-                result += make(ir.IfThenElse(crew.guard, ir.block(*checks))), self._work(rest, crew)
+                result.append(self._plain_run(list(run), crew))
                 continue
-            for stmt in members:
+            for stmt in run:
                 if isinstance(stmt, ir.Allocate):
                     self._homes.share(stmt, crew.ids, crew.ranges)
-                elif isinstance(stmt, ir.Free):
-                    self._homes.release(stmt.memory)
                 else:
                     result.append(self._spread(stmt, crew))
         return ir.block(*result)
+
+    def _plain_run(self, stmts: list[Stmt], crew: _Crew) -> Stmt:
+        """They stay under one guard, since a Free may come between a let and its use."""
+        frees = [one for one in stmts if isinstance(one, ir.Free)]
+        # Every thread tests these, so that none goes on to what they protect.
+        checks = [one for one in stmts if _is_check(one, stmts)]
+        work = self._work(ir.block(*(x for x in stmts if x not in (*checks, *frees))), crew)
+        for free in frees:
+            self._homes.release(free.memory)
+        return ir.block(make(ir.IfThenElse(crew.guard, ir.block(*checks))), work)
 
     def _branch(self, condition: Expr, then: Stmt, otherwise: Stmt, crew: _Crew) -> Stmt:
         if isinstance(condition, ir.Const):
@@ -132,7 +136,7 @@ class Threads:
 
 
 def _is_plain(stmt: Stmt) -> bool:
-    return not stmt.has & Has.GPU_LOOP and not isinstance(stmt, ir.Allocate | ir.Free)
+    return not stmt.has & Has.GPU_LOOP and not isinstance(stmt, ir.Allocate)
 
 
 def _is_check(stmt: Stmt, neighbours: list[Stmt]) -> bool:

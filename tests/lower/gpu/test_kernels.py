@@ -45,6 +45,14 @@ def test_a_stage_with_no_threads_runs_on_one():
     assert list(map(shape, kernels(out))) == [([4, 2], 80, 1)]
 
 
+def test_a_tuple_on_one_thread_may_make_the_last_use_of_shared_memory():
+    stage, pair = hl.Func(), hl.Func()
+    stage[x, y] = x + y
+    pair[x, y] = (stage[x, y], stage[x + 1, y])
+    stage.compute_at(pair.gpu_blocks(x, y), x).gpu_threads(x)
+    assert list(map(shape, kernels(pair))) == [([2], 16, 1)]
+
+
 def test_a_stage_between_thread_loops_has_a_slice_for_each_row_and_a_barrier():
     stage, out = chain()
     stage.compute_at(out.gpu_tile(x, y, xi, yi, 4, 2), yi).gpu_threads(x)
