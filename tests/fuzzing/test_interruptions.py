@@ -60,8 +60,8 @@ def test_a_dask_worker_is_killed(start, python, tmp_path, tmp_path_factory):
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["ctrl_c", "kill"])
 def test_the_command_is_stopped_and_resumed(how, start, command, tmp_path):
     process, child, _ = start("--jobs", "2")
-    eventually(lambda: len(state_in(tmp_path)["ahead"]) == COUNT - STALLING - 1)
     eventually(lambda: state_in(tmp_path)["next_seed"] == STALLING)
+    eventually(lambda: len(state_in(tmp_path)["ahead"]) == COUNT - STALLING - 1)
     assert "Another run is using fuzz-p-blur" in command(FUZZ.removesuffix("--json")).refusal
     process.send_signal(how)
     if how == signal.SIGINT:
