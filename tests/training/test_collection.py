@@ -71,7 +71,7 @@ def test_collection_resumes_and_times_only_on_a_quiet_machine(tmp_path, monkeypa
         steps.main(["time", str(tmp_path), "--seconds=0"])
     assert [path.name for path in tmp_path.iterdir()] == ["00000.compiled"]
     for step in ("time", "time", "compile"):
-        steps.main([step, str(tmp_path), "--pipelines=1"])
+        steps.main([step, str(tmp_path), "--pipelines=1", "--seconds=3600"])
     assert drawn == [0, 0] and not loads  # once to find the scale
     assert [path.name for path in tmp_path.iterdir()] == ["00000.json"]
     (samples,) = shards.read_shards(tmp_path).values()

@@ -14,6 +14,7 @@ from pyhalide.tuning.answer import Judge, right_answer
 from pyhalide.tuning.bench import Bench
 from pyhalide.tuning.plan import Plan
 from pyhalide.tuning.subject import Subject
+from pyhalide.workers import Crashed, Hung
 
 x = hl.Var("x")
 DATA = np.random.default_rng(0).random(256, np.float32)
@@ -111,11 +112,6 @@ def test_one_lucky_turn_does_not_beat_the_first():
     assert times == pytest.approx([10, 11, 9, 12])
 
 
-@pytest.fixture
-def own_machine(tmp_path, monkeypatch):
-    monkeypatch.setattr(machine, "FOLDER", tmp_path)
-
-
 def is_free(alone):
     try:
         with machine.held(alone, is_cancelled=lambda: True):
@@ -124,7 +120,7 @@ def is_free(alone):
         return False
 
 
-def test_a_timing_has_the_machine_to_itself(own_machine):
+def test_a_timing_has_the_machine_to_itself():
     with machine.held(alone=True):
         assert not is_free(alone=True) and not is_free(alone=False)
     with machine.held(alone=False):
@@ -132,7 +128,7 @@ def test_a_timing_has_the_machine_to_itself(own_machine):
     assert is_free(alone=True)
 
 
-def test_no_compile_overtakes_a_timing_that_waits(own_machine):
+def test_no_compile_overtakes_a_timing_that_waits():
     is_waiting = threading.Event()
 
     def time_something():
@@ -141,11 +137,11 @@ def test_no_compile_overtakes_a_timing_that_waits(own_machine):
 
     with machine.held(alone=False):
         (thread := threading.Thread(target=time_something)).start()
-        assert is_waiting.wait(60) and not is_free(alone=False)
+        assert is_waiting.wait(600) and not is_free(alone=False)
     thread.join()
 
 
-def test_a_task_times_only_with_the_machine_to_itself(own_machine):
+def test_a_task_times_only_with_the_machine_to_itself():
     states = {}
 
     class Child:
@@ -158,6 +154,47 @@ def test_a_task_times_only_with_the_machine_to_itself(own_machine):
     tasks.race(Child(), Plan("", (), 1, 60), None, ["a"], tasks.BRIEF, None)
     assert states.pop(Bench.race) == (False, False)
     assert Bench.compile in states and set(states.values()) == {(True, False)}
+
+
+class Unlucky:
+    """Stands in for a Child in which one step of the rival's goes wrong, once for each mishap."""
+
+    is_cancelled = False
+
+    def __init__(self, step, *mishaps):
+        self.step, self.mishaps = step, list(mishaps)
+
+    def call(self, function, step, *args, seconds):
+        if step is self.step and "rival" in args[0] and self.mishaps:
+            raise self.mishaps.pop()(f"{seconds:g}")
+        return args[0] if step is Bench.keep else [1, 2] if step is Bench.race else None
+
+    def close(self):
+        pass
+
+    def race(self, usual):
+        return tasks.race(self, Plan("", (), 1, 60), None, ["sound", "rival"], tasks.BRIEF, usual)
+
+
+@pytest.mark.parametrize(
+    ("step", "usual", "reason"),
+    [
+        (Bench.compile, 0.5, "Compiling it gives 60."),
+        (Bench.run, None, "Running it gives 60."),
+        (Bench.run, 0.5, "Running it gives 12."),
+        (Bench.run, 10, "Running it gives 60."),
+        (Bench.race, 0.5, "Timing it gives 144.4."),
+    ],
+)
+def test_a_hang_is_blamed_on_the_rival_after_the_seconds_that_its_step_gets(step, usual, reason):
+    assert Unlucky(step, Hung).race(usual) == (1, reason)
+
+
+@pytest.mark.parametrize("step", [Bench.compile, Bench.run, Bench.race])
+def test_a_death_counts_only_the_second_time(step):
+    assert Unlucky(step, Crashed).race(1) == [1, 2]
+    position, reason = Unlucky(step, Crashed, Crashed).race(1)
+    assert position == 1 and "kills its process" in reason
 
 
 def test_a_worker_numbers_the_funcs_as_the_command_does():

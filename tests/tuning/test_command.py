@@ -13,10 +13,12 @@ import pyhalide as hl
 from pyhalide.autoschedule.cpu.formula import FORMULA
 from pyhalide.autoschedule.model import load_weights
 from pyhalide.tuning import tasks
+from pyhalide.tuning.bench import Bench
 from pyhalide.tuning.proposals import Proposer
+from pyhalide.workers import Child
 from tests.workers.tasks import eventually
 
-TUNE = "tune p.py:counts --size 16 --threads 2 --json"
+TUNE = "tune p.py:counts --size 16 --threads 2 --timeout 600 --json"
 FOLDER = Path("tune-p-counts")
 
 
@@ -37,12 +39,21 @@ def candidates():
     return [json.loads(path.read_text())["samples"][0] for path in paths]
 
 
+def on_running(hook):
+    """A schedule that compiles, and then does that when it is run."""
+    return f"import tests.tuning.hooks as h, pyhalide.tuning.bench as b; b.Bench.run = h.{hook}"
+
+
 def test_bad_candidates_are_recorded_and_skipped(command, monkeypatch):
     racing = (
         "f = pipeline.get_func(1); f.update().allow_race_conditions().vectorize(f.rvars()[0], 8)"
     )
-    planted = ["import os; os.abort()", "while True: pass", racing, "pipeline.get_func(99)", "pass"]
-    untuned, found = Proposer.untuned, []
+    planted = [on_running("crash"), on_running("hang"), racing, "pipeline.get_func(99)", "pass"]
+    untuned, call, found = Proposer.untuned, Child.call, []
+
+    def impatient_with_the_hang(self, function, *args, seconds):
+        is_doomed = args == (Bench.run, on_running("hang"))
+        return call(self, function, *args, seconds=0.2 if is_doomed else seconds)
 
     def first(self):
         found.append(untuned(self))
@@ -53,11 +64,12 @@ def test_bad_candidates_are_recorded_and_skipped(command, monkeypatch):
 
     monkeypatch.setattr(Proposer, "untuned", first)
     monkeypatch.setattr(Proposer, "next", propose)
-    monkeypatch.setattr(tasks, "_LEEWAY", 60)
-    printed = command(f"{TUNE} --count 9 --timeout 4").ok.json
+    monkeypatch.setattr(Child, "call", impatient_with_the_hang)
+    monkeypatch.setattr(tasks, "_LEEWAY", 600)
+    printed = command(f"{TUNE} --count 9").ok.json
     reasons = [failure["reason"] for failure in printed["failures"]]
-    assert "kills its process, with exit status -6" in reasons[0]
-    assert "no answer in 4 seconds" in reasons[1]
+    assert "Running it kills its process, with exit status -6" in reasons[0]
+    assert "Running it gives no answer in 0.2 seconds" in reasons[1]
     assert "wrong answer. counts is wrong in" in reasons[2]
     assert "only 2 functions" in reasons[3]
     assert [bool(one["seconds"]) for one in candidates()] == [True, *[False] * 4, True]
@@ -67,12 +79,20 @@ def test_bad_candidates_are_recorded_and_skipped(command, monkeypatch):
     )
 
 
-def test_a_killed_run_resumes_on_a_cluster(command, python, at_startup, tmp_path_factory):
-    at_startup("keep_to_loopback()")
+def test_a_killed_run_resumes_on_a_cluster(
+    command, python, at_startup, own_machine, tmp_path_factory
+):
+    at_startup(
+        "keep_to_loopback()",
+        "import sys",
+        "from tests.tuning.hooks import be_patient, hang_after",
+        f"if 'serve.py' not in str(sys.orig_argv): be_patient({str(own_machine)!r})",
+        "if '--jobs' in sys.orig_argv: hang_after(2)",
+    )
     cluster = python("-m", "tests.workers.cluster", "1", cwd=tmp_path_factory.mktemp("elsewhere"))
     try:
-        process = python("-m", "pyhalide", *TUNE.split(), "--jobs", "2")
-        eventually(lambda: (FOLDER / "schedule.py").exists() or process.poll() is not None)
+        process = python("-m", "pyhalide", *TUNE.split(), "--count", "9", "--jobs", "2")
+        eventually(lambda: Path("stuck").exists() or process.poll() is not None)
         assert "Another run is using" in command(TUNE.removesuffix(" --json")).refusal
         process.send_signal(signal.SIGKILL)
         process.wait()
