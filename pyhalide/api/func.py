@@ -26,8 +26,9 @@ from pyhalide.api.externs import ExternDefinable
 from pyhalide.api.levels import state_of
 from pyhalide.api.parameters import ImageParam, OutputImageParam
 from pyhalide.api.placing import PlacementDirectives
+from pyhalide.api.realizing import Realizable
 from pyhalide.api.references import FuncRef
-from pyhalide.api.running import Realizable, Runner
+from pyhalide.api.running import Runner
 from pyhalide.api.scheduling import directive, listed
 from pyhalide.api.stages import Stage, stage_of
 from pyhalide.api.state import DebugFile, FuncState

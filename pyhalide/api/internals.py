@@ -8,7 +8,8 @@ from pyhalide import graph, ir
 from pyhalide.api.buffer import Buffer, buffer_of
 from pyhalide.api.func import Func, func_of
 from pyhalide.api.parameters import ImageParam, ImageSource
-from pyhalide.api.running import Realizable, destinations_in
+from pyhalide.api.realizing import Realizable
+from pyhalide.api.running import destinations_in
 from pyhalide.api.state import Directive, FuncPlan
 from pyhalide.api.storage import Storage, allocate
 from pyhalide.api.target import Target

@@ -15,7 +15,8 @@ from pyhalide.api.expr import ExprLike, invariant, sources_of, wrap
 from pyhalide.api.func import Func, func_of
 from pyhalide.api.levels import state_of
 from pyhalide.api.numbering import numbered
-from pyhalide.api.running import Realizable, Runner
+from pyhalide.api.realizing import Realizable
+from pyhalide.api.running import Runner
 from pyhalide.api.scheduling import listed
 from pyhalide.api.sources import RequirementSource
 from pyhalide.api.target import Target

@@ -16,7 +16,7 @@ from typing import Any
 
 from pyhalide.api.context import expect
 from pyhalide.api.generator_context import AutoschedulerParams
-from pyhalide.api.running import Realizable
+from pyhalide.api.realizing import Realizable
 from pyhalide.api.target import Target, get_jit_target_from_environment
 from pyhalide.autoschedule.costs import CostModel
 from pyhalide.autoschedule.cpu.formula import FORMULA

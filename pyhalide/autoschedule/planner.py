@@ -17,7 +17,8 @@ from pyhalide.api.func import Func, func_of
 from pyhalide.api.lists import unpacked
 from pyhalide.api.numbering import numbered
 from pyhalide.api.parameters import ImageSource
-from pyhalide.api.running import Frozen, Realizable, destinations_in
+from pyhalide.api.realizing import Realizable
+from pyhalide.api.running import Frozen, destinations_in
 from pyhalide.api.state import FuncPlan, FuncState
 from pyhalide.api.target import Target, get_jit_target_from_environment
 from pyhalide.api.target_queries import resolve_queries

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from pyhalide.api.running import Realizable
+from pyhalide.api.realizing import Realizable
 from pyhalide.api.target import Target
 from pyhalide.oracle._build import FAST_ENGINES, Build, OwnPasses, with_own_passes
 from pyhalide.oracle._cases import Cases

@@ -16,7 +16,8 @@ from pyhalide import graph, ir
 from pyhalide.api.buffer import Buffer, buffer_over
 from pyhalide.api.func import Func
 from pyhalide.api.parameters import ImageParam
-from pyhalide.api.running import Realizable, destinations_in
+from pyhalide.api.realizing import Realizable
+from pyhalide.api.running import destinations_in
 from pyhalide.engines.outputs import new_output
 from pyhalide.errors import RunError
 from pyhalide.host.externs import Compute

@@ -7,7 +7,8 @@ from contextlib import nullcontext
 from typing import Any
 
 from pyhalide import graph, ir
-from pyhalide.api.running import Realizable, destinations_in
+from pyhalide.api.realizing import Realizable
+from pyhalide.api.running import destinations_in
 from pyhalide.oracle._build import Build, PassCrashed
 from pyhalide.oracle._cases import Case, Cases
 from pyhalide.oracle._subject import Subject

@@ -10,7 +10,7 @@ import numpy as np
 from pyhalide import graph, ir
 from pyhalide.api.buffer import Buffer, storage_of
 from pyhalide.api.expr import number_of
-from pyhalide.api.running import Realizable
+from pyhalide.api.realizing import Realizable
 from pyhalide.api.storage import Storage
 from pyhalide.api.target import Target
 from pyhalide.engines.buffers import isolate

@@ -10,7 +10,8 @@ from typing import Any
 from pyhalide import graph, ir
 from pyhalide.api.func import func_of
 from pyhalide.api.pipeline import Pipeline
-from pyhalide.api.running import Frozen, Realizable
+from pyhalide.api.realizing import Realizable
+from pyhalide.api.running import Frozen
 from pyhalide.api.state import FuncState
 from pyhalide.api.target import Target, options_of
 from pyhalide.formats.origin import origins

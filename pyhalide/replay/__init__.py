@@ -12,7 +12,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from pyhalide.api.running import Realizable
+from pyhalide.api.realizing import Realizable
 from pyhalide.api.target import Target
 from pyhalide.errors import RunError
 from pyhalide.oracle import Report
