@@ -17,7 +17,7 @@ EXTENSION_SOURCES := $(filter-out %.so %/__pycache__,$(wildcard pyhalide/_fast/*
 EXPANDED := $(patsubst %.in,build/generated/%,$(filter %.pyx.in,$(EXTENSION_SOURCES)))
 TYPED := build/typed
 
-.PHONY: demo test autoschedules campaign gpu-campaign gradients sanitize planted weights lint bench screenshot build clean
+.PHONY: demo test autoschedules campaign endurance gpu-campaign gradients sanitize planted weights lint bench screenshot build clean
 
 demo: build $(STAMPS)/demo.group
 	$(BIN)/python examples/sharpen.py
@@ -42,6 +42,10 @@ sanitize: build $(STAMPS)/test.group
 planted: build $(STAMPS)/test.group
 	$(BIN)/python -m tests.random.planted build/planted
 
+endurance: build $(STAMPS)/test.group
+	$(BIN)/python -m tests.robustness.endurance
+	$(BIN)/python -m tests.robustness.interrupting
+
 gradients: build $(STAMPS)/test.group
 	$(BIN)/python -m tests.autodiff.differences $(GRADIENT_FLAGS)
 
@@ -59,7 +63,7 @@ lint: build $(STAMPS)/lint.group
 	cd $(TYPED)/pyhalide && ln -s ../../../pyhalide/* ../../../reference .
 	cd $(TYPED) && "$(abspath $(BIN))/mypy" --strict --cache-dir ../../.mypy_cache \
 		--config-file ../../pyproject.toml pyhalide ../../pytest_pyhalide.py ../../examples ../../benchmarks \
-		../../training
+		../../training ../../_pyhalide_command.py
 
 bench: build $(STAMPS)/bench.group
 	$(BIN)/python benchmarks/bench.py --engine native $(BENCH_FLAGS)

@@ -78,7 +78,11 @@ def make_parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
-    outcome = _outcome(arguments)
+    return report(_outcome(arguments), arguments)
+
+
+def report(outcome: Outcome, arguments: Sequence[str]) -> int:
+    """Prints it in the form that the arguments ask for, and gives the exit status."""
     text = outcome.text
     if "--json" in takewhile("--".__ne__, arguments):
         head = {"version": JSON_VERSION, "ok": outcome.status is Status.OK}
@@ -102,7 +106,7 @@ def _outcome(arguments: Sequence[str]) -> Outcome:
             warnings.showwarning = _show_warning
             return COMMANDS[options.command].run(options)
     except KeyboardInterrupt:
-        return _failure("interrupted.", Status.INTERRUPTED)
+        return interrupted()
     except (ScheduleError, RunError) as error:
         return _failure(str(error), Status.FAULT)
     except (UsageError, HalideError, ModuleNotFoundError) as error:
@@ -114,6 +118,10 @@ def _outcome(arguments: Sequence[str]) -> Outcome:
             return _failure(f"{line}: {type(error).__name__}: {error}", Status.FAULT)
         traceback.print_exc()
         return _failure(f"failed unexpectedly, with {error!r}.", Status.INTERNAL)
+
+
+def interrupted() -> Outcome:
+    return _failure("interrupted.", Status.INTERRUPTED)
 
 
 def _failure(message: str, status: Status) -> Outcome:
