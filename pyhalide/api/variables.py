@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import operator
-import threading
 import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pyhalide import graph, ir
+from pyhalide._locks import Lock
 from pyhalide.api.arithmetic import describe
 from pyhalide.api.cells import with_cells_as_params
 from pyhalide.api.context import checked_name, default_name, expect, refuse
@@ -18,13 +18,13 @@ from pyhalide.api.printing import text_of
 from pyhalide.api.sources import NO_SOURCES, DomainSource
 
 _vars_by_name: weakref.WeakValueDictionary[str, ir.Var] = weakref.WeakValueDictionary()
-_vars_lock = threading.Lock()
+_vars_lock = Lock()
 _RVAR_LETTERS = ("x", "y", "z", "w")
 
 
 def var_named(name: str) -> ir.Var:
     """The one symbol that all Vars of this name share."""
-    with _vars_lock:
+    with _vars_lock.here():
         return _vars_by_name.get(name) or _vars_by_name.setdefault(name, ir.Var(name))
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import os
 import struct
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyhalide import graph, ir
+from pyhalide._locks import Lock
 from pyhalide.errors import RunError
 
 _MOST_DIMENSIONS = 4
@@ -40,7 +40,7 @@ _MAT_CLASS_AND_TYPE = {
     "uint16": (11, 4), "int32": (12, 5), "uint32": (13, 6), "int64": (14, 12), "uint64": (15, 13),
 }  # fmt: skip
 
-_one_writer = threading.Lock()  # a Func inside a parallel loop is dumped by every thread
+_one_writer = Lock()  # a Func inside a parallel loop is dumped by every thread
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Dump(ir.Action):
         cells = view.data.astype(np.uint8) if view.data.dtype == np.bool_ else view.data
         contents = _format_of(self.path)(cells, Path(self.path).stem)
         try:
-            with _one_writer:
+            with _one_writer.here():
                 Path(self.path).write_bytes(contents)
         except OSError as error:
             raise RunError(

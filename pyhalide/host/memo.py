@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import operator
-import threading
 import weakref
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
@@ -15,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyhalide import graph, ir
+from pyhalide._locks import Lock
 from pyhalide.host.externs import exactly
 
 _DEFAULT_LIMIT = 64 << 20
@@ -34,37 +34,39 @@ class _Cache:
     """Entries never change, so they are copied in and out with the lock released."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = Lock()
         self._entries: OrderedDict[Hashable, _Entry] = OrderedDict()  # least recently used first
         self.limit, self.bytes = _DEFAULT_LIMIT, 0
 
     def get(self, key: Hashable) -> _Entry | None:
-        with self._lock:
+        with self._lock.here():
             if key in self._entries:
                 self._entries.move_to_end(key)
             return self._entries.get(key)
 
     def put(self, key: Hashable, entry: _Entry) -> None:
-        with self._lock:
+        with self._lock.here():
             if self._entries.setdefault(key, entry) is entry:
                 self.bytes += entry.bytes
                 self._shrink()
 
     def resize(self, limit: int) -> int:
-        with self._lock:
+        with self._lock.here():
             previous, self.limit = self.limit, limit
             self._shrink()
         return previous
 
     def evict(self, eviction_key: int | None) -> None:
-        with self._lock:
+        with self._lock.here():
             for key, entry in list(self._entries.items()):
                 if eviction_key in (None, entry.eviction_key):
                     self.bytes -= self._entries.pop(key).bytes
 
     def _shrink(self) -> None:
-        while self.bytes > self.limit:
+        while self._entries and self.bytes > self.limit:
             self.bytes -= self._entries.popitem(last=False)[1].bytes
+        if not self._entries:  # Ctrl-C or a fork can come between a change and its counting
+            self.bytes = 0
 
 
 _cache = _Cache()
