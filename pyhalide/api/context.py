@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import NoReturn, TypeVar
 
+from pyhalide.api.series import series
 from pyhalide.errors import DefinitionError
 from pyhalide.graph import Entry
 from pyhalide.ir import NOWHERE, Location
@@ -23,7 +24,7 @@ _OUR_FOLDERS = tuple(
 )
 _COMMAND_FOLDER = os.path.join(_PACKAGE, "cli", "")
 _uses_of_name: dict[str, Iterator[int]] = {}
-_uses_of_prefix: dict[str, Iterator[int]] = {}
+_uses_of_prefix = {"v": series("Var"), "r": series("RVar")}  # loops are known by their names
 
 
 def _user_frame() -> tuple[FrameType, int]:
@@ -81,4 +82,6 @@ def expect(kind: type[T], value: object) -> T:
 def checked_name(name: object) -> str:
     if not isinstance(name, str):
         raise TypeError(f"A name must be a str, not {type(name).__name__}.")
+    if not name.isascii() and any("\ud800" <= letter <= "\udfff" for letter in name):
+        refuse(f"The name {name!a} is not text: it has a surrogate.", "Decode it, or use another.")
     return name

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 import zipfile
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,7 +17,8 @@ from pyhalide.cli.files import accessing
 
 _KEY = re.compile(
     r"in_(?P<name>.+)|(?P<role>out|init)_(?P<slot>[0-9]{1,9})|mins_(?P<of>(?:in|out)_.+)"
-    r"|(?:int_)?tolerance"
+    r"|(?:int_)?tolerance",
+    re.DOTALL,
 )
 
 
@@ -64,6 +67,15 @@ def read_archive(path: str) -> Archive:
                     raise ValueError(f"it has the key {key}, but no {parts['of']}")
                 archive.mins[parts["of"]] = data
     return archive
+
+
+def check_keys(names: Sequence[str]) -> None:
+    """The names of the inputs and Params must tell them apart, as members of a zip file."""
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise UsageError(f"A .npz file cannot hold {count} arguments called {name!r}.")
+        if not name or "\0" in name:
+            raise UsageError(f"A .npz file cannot hold an argument called {name!r}.")
 
 
 def write_archive(path: str, arrays: dict[str, Any]) -> None:

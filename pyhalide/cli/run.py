@@ -17,7 +17,7 @@ from pyhalide.api.buffer import Buffer
 from pyhalide.api.running import Frozen
 from pyhalide.api.storage import Storage
 from pyhalide.cli import files
-from pyhalide.cli.archives import write_archive
+from pyhalide.cli.archives import check_keys, write_archive
 from pyhalide.cli.binding import images_of, the_one
 from pyhalide.cli.command import Outcome, UsageError, usable_engine
 from pyhalide.cli.completing import completed
@@ -85,6 +85,8 @@ def _destinations(loaded: Loaded, flags: Sequence[Named], converts: bool) -> dic
         if files.suffix_of(path) == ".npz":
             if name:
                 raise UsageError(f"A .npz file takes all the outputs. Write {name} to a .npy file.")
+            params = (param.var.name for param in frozen.snapshot.params)
+            check_keys([*params, *(image.name for image in images_of(frozen))])
             found[path] = None
         else:
             slot = found[path] = the_one("output", name, slots)

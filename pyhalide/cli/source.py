@@ -13,6 +13,8 @@ from pyhalide.cli.command import UsageError
 
 Named = tuple[str, str]
 
+_LONGEST_STEM = 60  # letters, of up to four bytes each, where a file's name may have 255
+
 
 class Size(NamedTuple):
     """Both tuples start with x, and may stop short."""
@@ -44,7 +46,7 @@ class Source:
     def stem(self) -> str:
         """For naming a folder after it."""
         name = "-".join(dict.fromkeys(filter(None, (Path(self.path).stem, self.name))))
-        return re.sub(r"[^\w.-]", "_", name)
+        return re.sub(r"[^\w.-]", "_", name)[:_LONGEST_STEM]
 
     def __str__(self) -> str:
         return f"{self.path}:{self.name}" if self.name else self.path

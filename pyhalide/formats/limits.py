@@ -12,6 +12,7 @@ MOST_DEPTH = 20_000  # of tables inside one another
 MOST_DIMENSIONS = 32
 MOST_STEPS = 200  # splits, fuses and renames of one stage
 MOST_NESTED_SPECIALIZATIONS = 32
+LONGEST_VAR = 1000  # characters
 MOST_MESSAGE_PARTS = 256  # since a Let can lend one message to any number of calls
 
 

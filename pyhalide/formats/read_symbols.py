@@ -15,17 +15,16 @@ from pyhalide.api.sources import ArraySource, ParamSource
 from pyhalide.api.state import FuncState
 from pyhalide.api.storage import Storage, allocate, check_region
 from pyhalide.api.variables import PLACEHOLDER, var_named
-from pyhalide.formats.limits import MOST_DIMENSIONS, check_count, damaged
+from pyhalide.formats.limits import LONGEST_VAR, MOST_DIMENSIONS, check_count, damaged
 from pyhalide.formats.read_parameters import by_name, read_parameters
 from pyhalide.formats.schema import Record
 from pyhalide.formats.types import read_type
 
 USER_CONTEXT = "__user_context"
-_LONGEST_VAR = 1000
 
 
 def checked_var_name(name: str) -> str:
-    if not 0 < len(name) <= _LONGEST_VAR or name == PLACEHOLDER.name():
+    if not 0 < len(name) <= LONGEST_VAR or name == PLACEHOLDER.name():
         damaged(f"a Var is called {name[:40]!r}")
     return name
 

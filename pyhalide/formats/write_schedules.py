@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pyhalide import graph, ir
 from pyhalide.api.parameters import ImageSource
 from pyhalide.api.state import FuncState
+from pyhalide.formats.limits import LONGEST_VAR, Unfit, check_count
 from pyhalide.formats.schema import ENUMS, Record
 from pyhalide.formats.write_expressions import Expressions
 from pyhalide.formats.write_symbols import Names
@@ -108,6 +109,7 @@ class Schedules:
         is_touched: bool,
         is_trusted: bool,
     ) -> Record:
+        _check_loop_names(func, schedule)
         names = _final_names(schedule.steps)
         extern = self._extern_loops(func, schedule) if func.extern else 0
         dims = [
@@ -198,6 +200,16 @@ class Schedules:
             align_dimension_names=list(alignments),
             align_strategies=[ENUMS["LoopAlignStrategy"][one.value] for one in alignments.values()],
         )
+
+
+def _check_loop_names(func: graph.Func, schedule: graph.StageSchedule) -> None:
+    """A file joins the names that a loop has had with dots, so a new one cannot hold any."""
+    made = [axis.name for step in schedule.steps for axis in outputs(step)]
+    own = (name for loop in schedule.loops for name in loop.axis.path)
+    for name in (*own, *made, *(arg.name for arg in func.args)):
+        check_count(name, LONGEST_VAR, f"the name of a loop of {func.name}", "characters")
+    for name in (name for name in made if "." in name):
+        raise Unfit(f"the loop {name} of {func.name} has a dot in its name. Give it another.")
 
 
 def _final_names(steps: Sequence[graph.Step]) -> dict[graph.Axis, str]:

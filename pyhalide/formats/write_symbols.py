@@ -37,6 +37,9 @@ class Names:
         self.externals: dict[str, ImageSource | ParamSource | FuncState] = {}
 
         self.taken = {*(image.name for image in images), *(p.var.name for p in snapshot.params)}
+        if "" in self.taken:
+            raise Unfit("one of its parameters has an empty name. Give it one.")
+        self.taken.add("")  # in a file, it stands for no Func at all
         self._names = {image.array: image.name for image in images}
         for array in (*pipeline.outputs, *(f.array for _, f in self.funcs), *pipeline.inputs):
             if array not in self._names:

@@ -76,7 +76,7 @@ def as_text(name: str, program: ir.Program) -> str:
 
 def as_html(name: str, program: ir.Program) -> str:
     """The same listing as a page. Blocks fold, and pointing at a name marks all its uses."""
-    body = "\n".join(_nested(as_text(name, program).splitlines()))
+    body = "\n".join(_nested(as_text(name, program).removesuffix("\n").split("\n")))
     return page(name, body, controls=_CONTROLS, style=_STYLE, script=_SCRIPT)
 
 
