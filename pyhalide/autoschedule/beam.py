@@ -15,6 +15,8 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
+from pyhalide.autoschedule.settings import Settings
+
 PASSES = 5
 _UNAPPROVED = 10  # added to the factor on the cost of a state that the last pass did not approve
 _APPROVED_WITHIN = 1.2
@@ -84,6 +86,7 @@ def search(
     space: Space[F, M],
     width: int,
     *,
+    passes: int = PASSES,
     keep_percent: float = 100,
     seed: int = 0,
     deadline: float = math.inf,
@@ -98,7 +101,7 @@ def search(
     found = _Pass(space, 1, 0, None, keep, dice, math.inf).run()
     approved: set[int] | None = None
     try:
-        for number in range(PASSES if width > 1 else 0):
+        for number in range(passes if width > 1 else 0):
             results = _Pass(space, width, number, approved, keep, dice, deadline).run()
             found += results
             least = min((state.seconds for state in results), default=0)
@@ -108,6 +111,17 @@ def search(
         pass
     distinct = {state.hashes[-1]: state for state in found}
     return sorted(distinct.values(), key=lambda state: state.seconds)
+
+
+def search_as_set(space: Space[F, M], settings: Settings, deadline: float) -> list[State[F, M]]:
+    return search(
+        space,
+        settings.beam_size,
+        passes=settings.num_passes or PASSES,
+        keep_percent=settings.random_dropout,
+        seed=settings.random_dropout_seed,
+        deadline=deadline,
+    )
 
 
 @dataclass(frozen=True)

@@ -27,9 +27,13 @@ class Dag:
 
 
 def build_dag(
-    plan: Plan, estimates: Estimates, images: Collection[ir.Array], factorer: Factorer | None
+    plan: Plan,
+    estimates: Estimates,
+    images: Collection[ir.Array],
+    factorer: Factorer | None,
+    copies_stencils: bool = False,
 ) -> Dag:
-    """`images` are the inputs that a schedule may read through a copy."""
+    """`images` are the inputs that a schedule may read through a copy, if that could gain."""
     builder = _Builder(plan, estimates)
     funcs = [builder.nodes[production.array] for production in plan.productions]
     for node, production in zip(funcs, plan.productions, strict=True):
@@ -38,7 +42,7 @@ def build_dag(
     for node in inputs:
         readers = [stage for func in funcs for stage in func.stages if node in stage.reads]
         builder.size_input(node, readers)
-        if node.array in images and _may_gain_from_a_copy(node, readers):
+        if node.array in images and _may_gain_from_a_copy(node, readers, copies_stencils):
             funcs.append(builder.copy(node, readers))
     ranked: list[Node] = []
     for node, production in zip(funcs, plan.productions, strict=False):
@@ -157,7 +161,7 @@ def _at_least_a_point(box: Box) -> Box:
     return tuple((low, max(low, high)) for low, high in box)
 
 
-def _may_gain_from_a_copy(image: Node, readers: list[Stage]) -> bool:
+def _may_gain_from_a_copy(image: Node, readers: list[Stage], for_stencils: bool) -> bool:
     """Whether a reduction reads it again and again, or some stage reads across its rows."""
 
     def may_gain(stage: Stage) -> bool:
@@ -165,6 +169,7 @@ def _may_gain_from_a_copy(image: Node, readers: list[Stage]) -> bool:
         if not (free and image.layout):
             return False
         is_reread = not edge.axes.issuperset(free) and not edge.axes.isdisjoint(stage.ordered)
+        is_reread |= for_stencils and (len(edge.accesses) > 1 or not edge.axes.issuperset(free))
         return is_reread or any(d != image.layout[0] for d in edge.dimensions_along(free[0]))
 
     is_known = not any(stage.is_opaque or stage.reads[image].has_data for stage in readers)

@@ -22,24 +22,15 @@ from pyhalide.api.running import Frozen, destinations_in
 from pyhalide.api.state import FuncPlan, FuncState
 from pyhalide.api.target import Target, get_jit_target_from_environment
 from pyhalide.api.target_queries import resolve_queries
-from pyhalide.autoschedule import beam
+from pyhalide.autoschedule.backends import Draft, Problem, backend_for
 from pyhalide.autoschedule.costs import CostModel, Featurization, Matrix
-from pyhalide.autoschedule.cpu.directives import write_schedule
-from pyhalide.autoschedule.cpu.machine import Machine
-from pyhalide.autoschedule.cpu.space import Catalog, CpuSpace, Frontier, Move
-from pyhalide.autoschedule.dag import build_dag
 from pyhalide.autoschedule.estimates import Estimates
-from pyhalide.autoschedule.factoring import Factorer
 from pyhalide.autoschedule.names import Names
 from pyhalide.autoschedule.script import Script
 from pyhalide.autoschedule.settings import Settings
 from pyhalide.autoschedule.survey import survey
 from pyhalide.errors import ScheduleError
 from pyhalide.lower.workspace import workspace
-
-_State = beam.State[Frontier, Move]
-
-_PIECES_A_CORE = 8  # that rfactor cuts a reduction into
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +57,6 @@ class Planner:
     ) -> None:
         self._settings = settings = settings or Settings()
         target = get_jit_target_from_environment() if target is None else expect(Target, target)
-        self._machine = Machine.of(target, settings.parallelism, settings.last_level_cache_size)
         frozen = subject._runner.frozen()
         self._numbered = numbered(subject._runner.outputs)
         images = (one for one in frozen.snapshot.inputs if isinstance(one, ImageSource))
@@ -76,52 +66,38 @@ class Planner:
             _check_unscheduled(state)
 
         self._pipeline = pipeline = resolve_queries(frozen.snapshot.pipeline, target)
-        self._names = Names(pipeline)
-        pieces = _PIECES_A_CORE * settings.parallelism
-        factorer = Factorer(self._names, pieces, self._machine.lanes, not _is_strict(pipeline))
         with workspace():
             estimates = Estimates(frozen.snapshot, _requests(frozen, sizes))
-            plan = survey(pipeline, estimates)
-            chosen = None if settings.disable_rfactor else factorer
-            dag = build_dag(plan, estimates, self._copies, chosen)
-        self._catalog = Catalog(dag, self._machine, settings)
+            plan, names = survey(pipeline, estimates), Names(pipeline)
+            is_loose = not _is_strict(pipeline)
+            problem = Problem(plan, estimates, self._copies, names, target, settings, is_loose)
+            self._backend = backend_for(settings)(problem)
+        self.formula = self._backend.formula
 
     def best(self, model: CostModel, count: int = 1, deadline: float = math.inf) -> list[Candidate]:
         """The best schedules that the search finds, up to `count` of them, fastest first.
 
         At the `deadline`, a `time.monotonic()`, it gives those that it has so far.
         """
-        settings = self._settings
         with workspace():
-            space = CpuSpace(self._catalog, model)
-            states = beam.search(
-                space,
-                settings.beam_size,
-                keep_percent=settings.random_dropout,
-                seed=settings.random_dropout_seed,
-                deadline=deadline,
-            )
-            return [self._candidate(space, state, model) for state in self._some(states)[:count]]
+            return self._candidates(self._backend.search(model, count, deadline), model)
 
     def draw(self, model: CostModel, seed: int, wildness: float) -> Candidate:
         """A greedy schedule, from a model that errs and decisions that are random, that much."""
         with workspace():
             noisy = _Noisy(model, np.random.default_rng(seed), wildness)
-            space = CpuSpace(self._catalog, noisy, prunes=False)
-            (state,) = self._some(beam.wander(space, random.Random(seed), wildness))
-            return self._candidate(space, state, model)
+            drafts = self._backend.wander(noisy, random.Random(seed), wildness)
+            return self._candidates(drafts, model)[0]
 
-    def _some(self, states: list[_State]) -> list[_State]:
-        if not states:
+    def _candidates(self, drafts: Sequence[Draft], model: CostModel) -> list[Candidate]:
+        if not drafts:
             problem = f"No schedule was found within memory_limit={self._settings.memory_limit}."
             raise ScheduleError(explain(problem, "Raise the limit, or widen the beam."))
-        return states
+        return [self._candidate(draft, model) for draft in drafts]
 
-    def _candidate(self, space: CpuSpace, state: _State, model: CostModel) -> Candidate:
-        blocks, script = space.blocks(state.moves()), Script(self._numbered, self._copies)
-        priced = [(nests, space.pricer.price(nests)[1]) for nests in blocks]
-        write_schedule(script, self._names, self._machine, priced)
-        featurization = space.pricer.featurization(blocks)
+    def _candidate(self, draft: Draft, model: CostModel) -> Candidate:
+        script = Script(self._numbered, self._copies)
+        featurization = draft(script)
         return Candidate(str(script), featurization, featurization.seconds(model))
 
     def apply(self, candidate: Candidate) -> None:

@@ -30,11 +30,14 @@ class Settings:
     time_limit: float = math.inf
     last_level_cache_size: int = 16 << 20
     balance: float = 40
+    num_passes: int = 0
 
 
 _OF_MULLAPUDI = ("last_level_cache_size", "balance")
 _PARAMETERS = {
-    "Adams2019": tuple(one.name for one in fields(Settings) if one.name not in _OF_MULLAPUDI),
+    "Adams2019": tuple(
+        one.name for one in fields(Settings) if one.name not in (*_OF_MULLAPUDI, "num_passes")
+    ),
     "Mullapudi2016": ("parallelism", "disable_rfactor", *_OF_MULLAPUDI),
     "Li2018": ("parallelism", "disable_rfactor"),
 }
