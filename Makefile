@@ -13,7 +13,7 @@ WEIGHTS_FLAGS ?=
 BIN := $(VENV)/bin
 STAMPS := $(VENV)/stamps
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
-EXTENSION_SOURCES := $(filter-out %.so %/__pycache__,$(wildcard pyhalide/_fast/*))
+EXTENSION_SOURCES := $(filter-out %.so %/__pycache__,$(wildcard pyhalide/_fast/* pyhalide/*.pyx))
 EXPANDED := $(patsubst %.in,build/generated/%,$(filter %.pyx.in,$(EXTENSION_SOURCES)))
 TYPED := build/typed
 
@@ -81,7 +81,7 @@ screenshot: build $(STAMPS)/test.group
 build: $(STAMPS)/built
 
 clean:
-	rm -rf build pyhalide/_fast/*.so $(STAMPS)/built
+	rm -rf build pyhalide/*.so pyhalide/_fast/*.so $(STAMPS)/built
 
 $(STAMPS)/venv:
 	$(PYTHON) -c 'import sys; sys.version_info >= (3, 10) or sys.exit("pyhalide needs Python 3.10 or later: try make PYTHON=python3.12")'

@@ -11,7 +11,8 @@ from setuptools import Extension, find_packages, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
 
-FAST = Path("pyhalide/_fast")
+PACKAGE = Path("pyhalide")
+FAST = PACKAGE / "_fast"
 GENERATED = Path("build/generated")
 
 # The vm must round as the reference does, so the compiler may not fuse or fold float operations.
@@ -40,16 +41,19 @@ def expand(template: Path) -> Path:
 
 def extensions() -> list[Extension]:
     expanded = [expand(template) for template in sorted(FAST.glob("*.in"))]
-    sources = [*sorted(FAST.glob("*.pyx")), *(path for path in expanded if path.suffix == ".pyx")]
+    sources = {
+        **{path: path for path in sorted(PACKAGE.rglob("*.pyx"))},
+        **{FAST / path.name: path for path in expanded if path.suffix == ".pyx"},
+    }
     modules = [
         Extension(
-            f"pyhalide._fast.{source.stem}",
+            ".".join(place.with_suffix("").parts),
             [str(source)],
             include_dirs=[str(FAST)],
             extra_compile_args=[*FLAGS],
             libraries=["m"],
         )
-        for source in sources
+        for place, source in sources.items()
     ]
     return cythonize(
         modules,

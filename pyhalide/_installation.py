@@ -3,7 +3,7 @@
 import importlib.util
 import os
 
-if importlib.util.find_spec("pyhalide.reference") is None:
+if not all(map(importlib.util.find_spec, ("pyhalide.reference", "pyhalide._exchange"))):
     raise ImportError(
         f"Python found the source of pyhalide in {os.path.dirname(__file__)}, which is not built "
         "and hides any installed copy. To use an installed copy, start Python in another folder. "

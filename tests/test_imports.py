@@ -16,6 +16,7 @@ CORE = {
     "_installation": set(),
     "_locks": set(),
     "_halide_side": set(),
+    "_exchange": set(),
     "ir": set(),
     "_fast": set(),
     "graph": {"ir"},

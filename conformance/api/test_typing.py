@@ -129,7 +129,6 @@ def test_the_values_of_literals(hl):
         "+(x + 1)": TYPE_ERROR,
         "int(hl.Expr(1))": TYPE_ERROR,
         "hash(x)": TYPE_ERROR,
-        "copy.deepcopy(f)": TYPE_ERROR,
     }
 )
 def test_protocols(hl, line, outcome):
@@ -139,7 +138,10 @@ def test_protocols(hl, line, outcome):
 def test_names(hl, request):
     assert hl.Var("x").same_as(hl.Var("x")) and not hl.Var("x").same_as(hl.Var("y"))
     name = f"named_on_{request.node.callspec.id}"
-    assert [hl.Func(name).name() for _ in range(3)] == [name, f"{name}$1", f"{name}$2"]
+    names = [hl.Func(name).name() for _ in range(3)]
+    # Halide counts names by their hash, so an unrelated name may have begun this one's count.
+    begun = int(names[0].partition("$")[2] or 0) if hl.__name__ == "halide" else 0
+    assert names == [f"{name}${n}" if n else name for n in range(begun, begun + 3)]
     first, _, second = hl.Func(), hl.Func("f"), hl.Func()
     assert int(second.name()[1:]) == int(first.name()[1:]) + 1
     made = hl.Var(), hl.Func(), hl.Param(hl.Int(32)), hl.Buffer(hl.Int(32), [1])

@@ -9,10 +9,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from pyhalide.api.arithmetic import cast, common_type
-from pyhalide.api.buffer import Buffer
+from pyhalide.api.buffer import Buffer, as_buffer
 from pyhalide.api.choices import clamp, likely, max, min, select
 from pyhalide.api.context import refuse
 from pyhalide.api.expr import Expr, wrap
@@ -27,7 +25,7 @@ __all__ = ["constant_exterior", "mirror_image", "mirror_interior", "repeat_edge"
 
 def _resolve(name: str, f: Any, bounds: Ranges | None) -> tuple[Any, list[Var], dict[int, Range]]:
     """The source, its Vars, and the range of each dimension that has one."""
-    source = Buffer(f) if isinstance(f, np.ndarray) else f
+    source = as_buffer(f)
     if not isinstance(source, (Func, Buffer, ImageParam)):
         error = TypeError if bounds is None else ValueError
         raise error(f"{name} takes a Func, a Buffer or an ImageParam, not {type(f).__name__}.")

@@ -11,17 +11,15 @@ from numpy.typing import DTypeLike, NDArray
 
 from pyhalide import graph, ir
 from pyhalide.api.arithmetic import exactly
+from pyhalide.api.arrays import CPU, AnyArray, elements_of, is_array, to_dlpack
 from pyhalide.api.buffer_device import Mirrored
 from pyhalide.api.buffer_shape import check_permutation, ints
 from pyhalide.api.context import checked_name, default_name, expect, refuse
 from pyhalide.api.expr import Expr, ExprLike, Number, Operand, number_of
 from pyhalide.api.lists import items_of
 from pyhalide.api.references import read_input
-from pyhalide.api.storage import Storage, dense_strides, new_query, type_of
+from pyhalide.api.storage import Storage, dense_strides, new_query
 from pyhalide.api.types import Type, public_type, value_type
-
-if TYPE_CHECKING:
-    from _typeshed import ReadableBuffer
 
 
 def _name(name: str) -> str:
@@ -33,16 +31,11 @@ def _over_array(buffer: Any, name: str = "", reverse_axes: bool = True) -> Stora
         buffer._storage.bring_to_host(writes=True)
         data, type_ = buffer._storage.elements.T, buffer._storage.type
     else:
-        if not isinstance(buffer, (np.ndarray, np.generic)):
-            try:
-                buffer = memoryview(buffer)
-            except TypeError:
-                raise TypeError(
-                    "A Buffer is made from an array, or a Type and sizes, not "
-                    f"{type(buffer).__name__}."
-                ) from None
-        data = np.asarray(buffer)
-        type_ = type_of(data)
+        if not (isinstance(buffer, (np.ndarray, np.generic)) or is_array(buffer)):
+            raise TypeError(
+                f"A Buffer is made from an array, or a Type and sizes, not {type(buffer).__name__}."
+            )
+        data, type_ = elements_of(buffer)
         if 1 in data.shape:  # such an axis has any stride, until the array is exported
             data = np.asarray(data.data).view(data.dtype)
     if data.ndim and max(data.shape) > ir.INT32.max:
@@ -67,7 +60,8 @@ class Buffer(Mirrored):
     """`Buffer(array)` shares the array's memory and reverses its axes, so that x comes first.
 
     `Buffer(type, sizes)` allocates zeros; `storage_order` lists its dimensions, innermost first.
-    `np.asarray(buffer)` gives the array back, without copying.
+    Arrays go in and out without a copy by the buffer protocol or DLPack, as in `np.asarray(buffer)`
+    and `torch.from_dlpack(buffer)`.
     """
 
     __slots__ = ()
@@ -77,9 +71,7 @@ class Buffer(Mirrored):
     @overload
     def __init__(self) -> None: ...
     @overload
-    def __init__(
-        self, buffer: NDArray[Any] | ReadableBuffer, name: str = "", reverse_axes: bool = True
-    ) -> None: ...
+    def __init__(self, buffer: AnyArray, name: str = "", reverse_axes: bool = True) -> None: ...
     @overload
     def __init__(self, type: Type, sizes: Sequence[int], name: str = "") -> None: ...
     @overload
@@ -169,8 +161,13 @@ class Buffer(Mirrored):
             raise ValueError(f"Can't view a Buffer of {self.type()} as {dtype} without a copy.")
         return converted
 
-    def __buffer__(self, flags: int) -> memoryview:
-        return self.__array__().data
+    def __dlpack__(self, **options: Any) -> Any:
+        storage = self._storage
+        storage.bring_to_host(writes=True)
+        return to_dlpack(storage.elements.T, storage.type, options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return CPU, 0
 
     def _index(self, coordinates: Sequence[int]) -> tuple[int, ...]:
         storage = self._storage
@@ -282,6 +279,11 @@ def storage_of(value: object) -> Storage:
     """That of a Buffer, or of a Buffer over an array."""
     if isinstance(value, Buffer):
         return value._storage
-    if not isinstance(value, np.ndarray):
-        raise TypeError(f"Expected a Buffer or a NumPy array, not {type(value).__name__}.")
+    if not (isinstance(value, np.ndarray) or is_array(value)):
+        raise TypeError(f"Expected a Buffer or an array, not {type(value).__name__}.")
     return _over_array(value)
+
+
+def as_buffer(value: Any) -> Any:
+    """A Buffer over an array. Anything else stays as it is."""
+    return Buffer(value) if is_array(value) and not isinstance(value, Buffer) else value

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, overload
 
 import numpy as np
 
+from pyhalide._exchange import Exporter
 from pyhalide.api.context import default_name, refuse
 from pyhalide.api.lists import unpacked
 from pyhalide.api.storage import Storage
@@ -68,7 +69,7 @@ def _list_form(method: str, first: Any, rest: Sequence[int | None], keyword: Any
     return given
 
 
-class Shaped:
+class Shaped(Exporter):
     """What a Buffer knows of its coordinates."""
 
     __slots__ = ("__weakref__", "_held")
@@ -231,7 +232,7 @@ class Shaped:
 
     def _changed(self: _Self, method: str, *args: Any, **keywords: Any) -> _Self:
         """Another Buffer over the same memory, after an in-place change to its shape."""
-        result = object.__new__(type(self))
+        result = Exporter.__new__(type(self))
         result._held = self._storage.alias(default_name("b"))
         getattr(result, method)(*args, **keywords)
         return result

@@ -19,9 +19,11 @@ from pyhalide.api.arguments import (
     needed_by,
     positions_in,
 )
+from pyhalide.api.arrays import is_array
 from pyhalide.api.buffer import Buffer, buffer_of
 from pyhalide.api.cells import bind_cells
 from pyhalide.api.expr import number_of
+from pyhalide.api.pickling import Flat
 from pyhalide.api.ports import bind, fail
 from pyhalide.api.queries import answer
 from pyhalide.api.shortcuts import Shortcuts
@@ -57,17 +59,16 @@ def _scalar(var: ir.Var, value: Any) -> float:
 def _storage(name: str, value: Any) -> Storage:
     if isinstance(value, Buffer):
         return value._storage
-    try:
-        return Buffer(value, name)._storage
-    except TypeError:
+    if not (is_array(value) or isinstance(value, np.generic)):
         fail(
             f"Object of type '{type(value).__name__}' is not an instance of 'buffer', as the "
             f"argument {name} must be.",
-            "Pass a Buffer or a NumPy array.",
+            "Pass a Buffer or an array.",
         )
+    return Buffer(value, name)._storage
 
 
-class Callable:
+class Callable(Flat):
     """A compiled pipeline, from `compile_to_callable`. Call it with its inputs, then its outputs.
 
     It keeps the definitions and schedules as they were when it was compiled. It neither reads nor
@@ -103,7 +104,7 @@ class Callable:
         frozen.executable((strided, *self._options)).compile(engine)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> None:
-        """Fills the outputs. Buffers and NumPy arrays serve alike, and are not copied.
+        """Fills the outputs. Buffers and arrays serve alike, and are not copied.
 
         If any Buffer is from `make_bounds_query`, nothing runs, and each such Buffer gets the shape
         that a run needs. `engine=` picks the engine, unless an argument has that name.
@@ -122,9 +123,9 @@ class Callable:
         for position in self._buffers:
             value = values[position]
             kind_of = type(value)
-            buffers.append(
-                value._held if kind_of is Buffer else value if kind_of is np.ndarray else None
-            )
+            if kind_of is not np.ndarray:
+                value = value._held if kind_of is Buffer else _storage(self._names[position], value)
+            buffers.append(value)
         if self._shortcuts.take(buffers, scalars, (), None, engine) is None:
             self._run(values, buffers, scalars, engine)
 
@@ -150,6 +151,10 @@ class Callable:
         else:
             self._shortcuts.note(buffers, (), None, engine, executable, arguments)
             residence.run(executable, arguments, engine, given)
+
+    def __getstate__(self) -> dict[str, Any]:
+        frozen = self._frozen.detached()
+        return vars(self) | {"_frozen": frozen, "_shortcuts": frozen.shortcuts}
 
     def __repr__(self) -> str:
         return f"<halide.Callable ({', '.join(self._names)})>"

@@ -11,6 +11,7 @@ import numpy as np
 from pyhalide import ir
 from pyhalide.api import arithmetic
 from pyhalide.api.context import refuse
+from pyhalide.api.pickling import Flat
 from pyhalide.api.printing import note_direction, quoted, text_of
 from pyhalide.api.sources import NO_SOURCES, Sources, params_in
 from pyhalide.api.types import Handle, Type, public_type
@@ -160,7 +161,7 @@ def _shift(op: Op, a: ExprLike, amount: Any) -> Expr:
     return wrap(arithmetic.shift(op, node_of(a), node_of(amount)), a, amount)
 
 
-class Operand:
+class Operand(Flat):
     """Something that stands for an expression: an Expr, Var, RVar, RDom, Param or FuncRef."""
 
     __slots__ = ("_sources",)

@@ -86,9 +86,6 @@ class Func(PlacementDirectives, ExternDefinable, Realizable):
     def __repr__(self) -> str:
         return f"<halide.Func '{self.name()}'>"
 
-    def __deepcopy__(self, memo: object) -> Func:
-        raise TypeError("A Func can't be deep-copied. Call the code that defines it again.")
-
     @property
     def _runner(self) -> Runner:
         func = self._func

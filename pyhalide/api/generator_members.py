@@ -11,9 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NoReturn, TypeVar
 
-import numpy as np
-
-from pyhalide.api.buffer import Buffer
+from pyhalide.api.buffer import Buffer, as_buffer
 from pyhalide.api.context import caller, refuse
 from pyhalide.api.enums import Enum
 from pyhalide.api.expr import number_of
@@ -238,8 +236,7 @@ class InputBuffer(Port, ImageParam):
         self._declared_at = caller()
 
     def _instantiate(self, given: Any) -> ImageParam:
-        if isinstance(given, np.ndarray):
-            given = Buffer(given)
+        given = as_buffer(given)
         if given is not None:
             if not isinstance(given, (ImageParam, Buffer)):
                 refuse(

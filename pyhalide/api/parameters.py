@@ -34,8 +34,7 @@ from pyhalide.api.variables import PLACEHOLDER, Range, Ranges, ranges_of
 from pyhalide.errors import RunError
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
+    from pyhalide.api.arrays import AnyArray
     from pyhalide.api.func import Func
     from pyhalide.api.parameter_handle import Parameter
 
@@ -308,8 +307,8 @@ class ImageParam(OutputImageParam):
         """An Expr that reads it at these coordinates."""
         return read_input(self._source, key, "ImageParam")
 
-    def set(self, buffer: Buffer | NDArray[Any]) -> None:
-        """Binds a Buffer or a NumPy array, without copying it."""
+    def set(self, buffer: AnyArray) -> None:
+        """Binds a Buffer or an array, without copying it."""
         if isinstance(buffer, Buffer) and not buffer.defined():
             self.reset()
             return

@@ -28,6 +28,10 @@ def note_direction(comparison: ir.Expr, is_mirrored: bool) -> ir.Expr:
     return comparison
 
 
+def is_mirrored(node: ir.Node) -> bool:
+    return isinstance(node, ir.Comparison) and node.notes.get(_MIRRORED, False)
+
+
 def quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
@@ -38,7 +42,7 @@ def text_of(node: ir.Expr) -> str:
 
 
 def _text(node: ir.Expr, parts: list[str]) -> str:
-    if isinstance(node, ir.Comparison) and node.notes.get(_MIRRORED):
+    if is_mirrored(node):
         return f"({_INFIX[type(node)].replace('<', '>').join(reversed(parts))})"
     if type(node) in _INFIX:
         return f"({_INFIX[type(node)].join(parts)})"

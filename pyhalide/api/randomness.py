@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -12,11 +11,12 @@ from pyhalide.analysis.folding import fold_constants
 from pyhalide.api.arithmetic import cast, describe, is_random
 from pyhalide.api.context import refuse
 from pyhalide.api.expr import Expr, ExprLike, is_undefined, node_of, wrap
+from pyhalide.api.series import series
 from pyhalide.ir import FLOAT32, INT32, UINT32, Has, Op
 from pyhalide.ir.building import differing, shr
 
-_call_tags = itertools.count()
-_definition_tags = itertools.count()
+_call_tags = series("random call")
+_definition_tags = series("random definition")
 
 
 def _draw(function: str, seed: ExprLike | None, *seed_types: ir.Type) -> ir.Expr:

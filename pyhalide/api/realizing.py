@@ -7,28 +7,23 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, overload
 
 from pyhalide.api.autoscheduling import Autoschedulable
-from pyhalide.api.buffer import Buffer, buffer_over
+from pyhalide.api.buffer import Buffer, as_buffer, buffer_over
 from pyhalide.api.callables import Compilable
 from pyhalide.api.compiling import Exportable
 from pyhalide.api.context import default_name
-from pyhalide.api.lists import unpacked
 from pyhalide.api.observing import Observable
 from pyhalide.api.parameters import ImageSource
 from pyhalide.api.queries import Query, answer, answer_until_stable, empty_query
-from pyhalide.api.running import Runner, destinations_in
+from pyhalide.api.running import Runner, destinations_in, unpacked_request
 from pyhalide.api.storage import Storage
-from pyhalide.api.target import (
-    Target,
-    get_target_from_environment,
-    options_of,
-)
+from pyhalide.api.target import Target, get_target_from_environment, options_of
 from pyhalide.api.target_queries import resolve_queries
 from pyhalide.api.types import public_type
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
+    from pyhalide.api.arrays import AnyArray
 
-    Destination = Buffer | NDArray[Any] | Sequence[Buffer | NDArray[Any]]
+    Destination = AnyArray | Sequence[AnyArray]
 
 
 def _one_or_all(buffers: list[Buffer]) -> Buffer | tuple[Buffer, ...]:
@@ -65,18 +60,19 @@ class Realizable(Autoschedulable, Compilable, Exportable, Observable):
         """Runs the pipeline.
 
         Given sizes, x first, it returns a new Buffer, or a tuple of them for several values. Given
-        a Buffer or a list of them, it fills those. `engine` is "algorithm", "reference", "vm",
-        "native" or "auto", and by default what PYHALIDE_ENGINE says.
+        a Buffer, an array or a list of them, it fills those. A 1-D array of ints gives sizes unless
+        it is passed as `dst`. `engine` is "algorithm", "reference", "vm", "native" or "auto", and
+        by default what PYHALIDE_ENGINE says.
 
         If an input or a given Buffer is from `make_bounds_query`, nothing runs, and each such
         Buffer gets the shape that a run needs.
         """
-        given = sizes if dst is None else dst
+        given = sizes if dst is None else as_buffer(dst)
         outputs: list[Storage] | None
         if type(given) is Buffer:
             outputs, sizes = [given._held or given._storage], ()
         else:
-            given = given if type(given) is list else unpacked(given)
+            given = given if type(given) is list else unpacked_request(given)
             outputs = destinations_in(given)
             sizes = given if outputs is None else ()
         frozen = self._runner.frozen()
@@ -113,7 +109,7 @@ class Realizable(Autoschedulable, Compilable, Exportable, Observable):
 
         If there is one, a `dst` from `make_bounds_query` grows to a shape that a run accepts.
         """
-        dst = unpacked(dst)
+        dst = unpacked_request(dst)
         storages, frozen = destinations_in(dst), self._runner.frozen()
         executable, known = frozen.bind_shapes(storages, dst, target)
         unbound = {

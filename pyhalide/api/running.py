@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import copy
 import operator
-from collections.abc import Sequence
+from collections.abc import MutableMapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, SupportsIndex
-
-import numpy as np
+from weakref import WeakValueDictionary
 
 from pyhalide import engines, graph, ir
 from pyhalide.api import residence
 from pyhalide.api.advice import advice_on
+from pyhalide.api.arrays import is_array
 from pyhalide.api.buffer import Buffer, buffer_over, storage_of
 from pyhalide.api.cells import bind_cells
 from pyhalide.api.context import default_name, warn
 from pyhalide.api.freezing import Snapshot, freeze
+from pyhalide.api.lists import unpacked
 from pyhalide.api.observing import traced_for
 from pyhalide.api.parameters import ImageSource
 from pyhalide.api.ports import Bound, Port, Requests, Views, bind, fail
@@ -25,12 +27,7 @@ from pyhalide.api.shortcuts import Shortcuts
 from pyhalide.api.sources import RequirementSource, Source
 from pyhalide.api.state import FuncState
 from pyhalide.api.storage import Storage, check_region
-from pyhalide.api.target import (
-    Target,
-    TargetKey,
-    device_of,
-    options_of,
-)
+from pyhalide.api.target import Target, TargetKey, device_of, options_of
 from pyhalide.api.target_queries import resolve_queries
 from pyhalide.engines.outputs import crop
 
@@ -60,8 +57,23 @@ class Frozen:
             for source in sources
             for component in range(len(source.array.types))
         ]
-        self.executables: dict[Variant, Executable] = {}
+        # The table of nodes holds the user's functions for as long as their code lives. If one of
+        # them refers to a Func, and so to this, neither could ever be collected.
+        pipeline = snapshot.pipeline
+        calls_user = pipeline.trace_handler or any(func.extern for func in pipeline.funcs)
+        self.executables: MutableMapping[Variant, Executable] = (
+            WeakValueDictionary() if calls_user else {}
+        )
+        self._has_advised = False
         self.shortcuts = Shortcuts(self.ports, snapshot)
+
+    def detached(self) -> Frozen:
+        """Enough for a Callable in another process: no Func, bound input or compiled code."""
+        other = copy.copy(self)
+        other.snapshot = replace(self.snapshot, funcs=(), inputs=(), watched=())
+        other.inputs, other.executables, other._has_advised = [], {}, True
+        other.shortcuts = Shortcuts(self.ports, other.snapshot)
+        return other
 
     def is_current(self) -> bool:
         time = Source.last_change
@@ -83,9 +95,11 @@ class Frozen:
     def executable(self, variant: Variant) -> Executable:
         executable = self.executables.get(variant)
         if executable is None:
-            for advice in () if self.executables else advice_on(self.snapshot):
+            for advice in () if self._has_advised else advice_on(self.snapshot):
                 warn(advice)
-            executable = self.executables[variant] = engines.executable_for(self.pipeline(variant))
+            self._has_advised = True
+            made = engines.executable_for(self.pipeline(variant))
+            executable = self.executables.setdefault(variant, made)
         return executable
 
     def bind_params(self) -> dict[ir.Var, Any]:
@@ -207,19 +221,29 @@ class Runner:
             latest = self.latest = Frozen(snapshot, self.outputs, time)
         return latest
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"latest": None}
+
+
+def unpacked_request(given: Any) -> Any:
+    """Whatever stands for a list, as one. Many arrays could, but they stay whole."""
+    return given if is_array(given) else unpacked(given)
+
 
 def destinations_in(given: Any) -> list[Storage] | None:
     """The buffers that the first argument of `realize` names, or None if it gives sizes."""
     if isinstance(given, Buffer):
         return [given._storage]
-    if isinstance(given, np.ndarray):
-        is_sizes = given.ndim == 1 and given.dtype.kind in "iu"
-        return None if is_sizes else [storage_of(given)]
-    if type(given) is not list and (not isinstance(given, Sequence) or isinstance(given, str)):
-        raise TypeError(
-            f"realize() takes a list of sizes, a Buffer or a list of Buffers, not {given!r}."
-        )
+    if type(given) is not list:
+        if is_array(given):
+            storage = storage_of(given)
+            is_sizes = storage.rank == 1 and storage.type.is_integer and not storage.type.is_bool
+            return None if is_sizes else [storage]
+        if not isinstance(given, Sequence) or isinstance(given, str):
+            raise TypeError(
+                f"realize() takes a list of sizes, a Buffer or a list of Buffers, not {given!r}."
+            )
     for item in given:
-        if type(item) is not int and isinstance(item, (Buffer, np.ndarray)):
+        if type(item) is not int and is_array(item):
             return list(map(storage_of, given))
     return None

@@ -15,6 +15,7 @@ from pyhalide.api.context import caller, default_name, explain
 from pyhalide.api.enums import Enum
 from pyhalide.api.expr import Expr, ExprLike, invariant_int32, sources_of
 from pyhalide.api.lists import items_of, unpacked
+from pyhalide.api.series import series
 from pyhalide.api.state import Directive, FuncState, StageKey
 from pyhalide.api.variables import RVar, Var, VarOrRVar, loop_name
 from pyhalide.errors import ScheduleError
@@ -23,7 +24,7 @@ from pyhalide.graph import directives
 Self = TypeVar("Self", bound="LoopDirectives")
 Method = TypeVar("Method", bound=Callable[..., Any])
 
-_serials = itertools.count()
+_serials = series("directive")
 _trusts_orders = ContextVar("trusts_orders", default=False)
 
 

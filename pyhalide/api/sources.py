@@ -7,15 +7,16 @@ ever. Instead each public expression carries the Sources that it mentions.
 from __future__ import annotations
 
 import itertools
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from pyhalide import graph, ir
 from pyhalide.api.enums import MemoryType
+from pyhalide.api.pickling import Flat
 
 _ticks = itertools.count(1)
 
 
-class Source:
+class Source(Flat):
     """A Func, input, Param, RDom or LoopLevel."""
 
     last_change: ClassVar[int] = 0  # to any Source at all
@@ -28,6 +29,10 @@ class Source:
     def symbols(self) -> tuple[ir.Array | ir.Var, ...]:
         """What stands for it in the IR."""
         return ()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process would give out the same tick again, and so miss a change."""
+        return vars(self) | {"changed_at": 0}
 
 
 Sources = frozenset[Source]

@@ -144,7 +144,7 @@ class Storage(ArraySource):
 
     def allocate(self, alignment: int = ALIGNMENT) -> None:
         """Takes new zeroed memory, and keeps its shape."""
-        self.look_at(_zeros(self.type, self.region.extents, self.strides, alignment), self.mins)
+        self.look_at(zeros(self.type, self.region.extents, self.strides, alignment), self.mins)
         self.owns_memory = True
 
     def alias(self, name: str) -> Storage:
@@ -220,6 +220,12 @@ class Storage(ArraySource):
             self._array = ir.Array(self.name, (self.type,), self.rank, caller())
         return self._array
 
+    def __getstate__(self) -> dict[str, Any]:
+        from pyhalide.api.buffer_pickling import Elements
+
+        self.bring_to_host()
+        return super().__getstate__() | {"data": Elements(self), "mirror": None}
+
 
 def _why_not_an_output(data: NDArray[Any]) -> str:
     if not data.flags.writeable:
@@ -251,10 +257,10 @@ def new_query(name: str, type_: ir.Type, region: graph.Region, strides: Sequence
 def allocate(type_: ir.Type, extents: Sequence[int], order: Sequence[int]) -> NDArray[Any]:
     """Zeros, with the dimensions laid out in `order`, innermost first."""
     check_region("a new Buffer", [0] * len(extents), extents)
-    return _zeros(type_, extents, dense_strides(extents, order), ALIGNMENT)
+    return zeros(type_, extents, dense_strides(extents, order), ALIGNMENT)
 
 
-def _zeros(
+def zeros(
     type_: ir.Type, extents: Sequence[int], strides: Sequence[int], alignment: int
 ) -> NDArray[Any]:
     steps = [stride * type_.bytes for stride in strides]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copyreg
 import operator
 import weakref
 from collections.abc import Iterable, Iterator
@@ -31,6 +32,13 @@ def var_named(name: str) -> ir.Var:
 def is_pure_var(node: ir.Expr) -> bool:
     """Whether it is a Var, rather than an RVar, a Param or any other expression."""
     return isinstance(node, ir.Var) and _vars_by_name.get(node.name) is node
+
+
+def _reduce(var: ir.Var) -> tuple[Any, ...]:
+    return (var_named, (var.name,)) if is_pure_var(var) else var.__reduce__()
+
+
+copyreg.pickle(ir.Var, _reduce)
 
 
 def implicit_index(name: str) -> int:

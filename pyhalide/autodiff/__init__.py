@@ -5,11 +5,9 @@ from __future__ import annotations
 import operator
 from typing import TYPE_CHECKING, Any, overload
 
-import numpy as np
-
 from pyhalide import ir
 from pyhalide.analysis.intervals import Interval
-from pyhalide.api.buffer import Buffer, storage_of
+from pyhalide.api.buffer import Buffer, as_buffer, storage_of
 from pyhalide.api.context import expect, refuse
 from pyhalide.api.expr import invariant_int32, sources_of, wrap
 from pyhalide.api.func import Func, func_of
@@ -22,7 +20,7 @@ from pyhalide.autodiff.propagation import Propagation
 from pyhalide.errors import DefinitionError
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
+    from pyhalide.api.arrays import AnyArray
 
 __all__ = ["Derivative", "propagate_adjoints"]
 
@@ -92,10 +90,10 @@ def _source_of(subject: object) -> Source:
 @overload
 def propagate_adjoints(output: Func) -> Derivative: ...
 @overload
-def propagate_adjoints(output: Func, adjoint: Buffer | ImageParam | NDArray[Any]) -> Derivative: ...
+def propagate_adjoints(output: Func, adjoint: AnyArray | ImageParam) -> Derivative: ...
 @overload
 def propagate_adjoints(
-    output: Func, adjoint: Func | Buffer | ImageParam | NDArray[Any], output_bounds: Ranges
+    output: Func, adjoint: Func | AnyArray | ImageParam, output_bounds: Ranges
 ) -> Derivative: ...
 def propagate_adjoints(
     output: Func, adjoint: Any = None, output_bounds: Ranges | None = None
@@ -113,8 +111,7 @@ def propagate_adjoints(
         adjoint = Func("adjoint")
         adjoint[output.args()] = tuple(wrap(ir.const(type_, 1)) for type_ in array.types)
         output_bounds = [(0, 1)] * array.dimensions if output_bounds is None else output_bounds
-    elif isinstance(adjoint, np.ndarray):
-        adjoint = Buffer(adjoint)
+    adjoint = as_buffer(adjoint)
     seed = _seed(array, adjoint)
     sides = _region(array, adjoint, output_bounds)
 

@@ -19,6 +19,9 @@ class Location:
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
 
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        return "NOWHERE" if self is NOWHERE else (Location, (self.file, self.line))
+
     @property
     def source(self) -> str:
         """The text of the line, or "" if the file cannot be read."""

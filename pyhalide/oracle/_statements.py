@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from pyhalide import graph, ir
-from pyhalide.api.buffer import Buffer, storage_of
+from pyhalide.api.arrays import elements_of, is_array
+from pyhalide.api.buffer import storage_of
 from pyhalide.api.expr import number_of
 from pyhalide.api.realizing import Realizable
 from pyhalide.api.storage import Storage
@@ -74,9 +73,10 @@ def run(code: ir.Program | ir.Stmt, values: Mapping[Any, Any], engine: str = "re
 
 def _finished(program: ir.Program, engine: str) -> ir.Program:
     """After those of the remaining passes that the engine cannot do without."""
-    needed = {"expand_composites", "overlap_async", "drop_hints", "unroll_loops", "vectorize_loops"}
+    needed = {"expand_composites", "gpu_loops_on_cpu", "overlap_async", "drop_hints"}
+    needed |= {"unroll_loops", "vectorize_loops"}
     if any(isinstance(node, _UNFLATTENED) for node in ir.postorder(program.body)):
-        needed |= {"gpu_loops_on_cpu", "flatten_storage"}
+        needed.add("flatten_storage")
     for step in passes_for(engine):
         if step.name in needed:
             program = apply_pass(step, program)
@@ -138,9 +138,7 @@ def _bind(program: ir.Program, values: Mapping[Any, Any]) -> graph.Arguments:
     for buffer in program.buffers:
         array, value = buffer.array, look_up(buffer.array, buffer.memory)
         parts = value if isinstance(value, (tuple, list)) else [value]
-        if len(parts) != len(array.types) or not all(
-            isinstance(p, (Buffer, np.ndarray)) for p in parts
-        ):
+        if len(parts) != len(array.types) or not all(map(is_array, parts)):
             raise TypeError(f"{array} needs {len(array.types)} NumPy array(s) or Buffer(s).")
         storage = _storage(buffer, parts[buffer.component])
         views[array] = (*views.get(array, ()), *storage.views)
@@ -176,7 +174,7 @@ def _number(var: ir.Var, value: Any) -> float:
 def _storage(buffer: ir.BufferArgument, value: Any) -> Storage:
     array, type_ = buffer.array, buffer.memory.type
     if isinstance(array, _FlatArray):
-        value = np.asarray(value)
+        value, _ = elements_of(value)
         if not value.flags.c_contiguous:
             raise ValueError(f"{array} is flat memory, so its array must be contiguous.")
         value = value.reshape(-1)
