@@ -11,6 +11,7 @@ from collections.abc import Callable
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from pyhalide._locks import Lock
 from pyhalide.engines.auto import Ledger
 from pyhalide.engines.bounds import BoundsQuery
 from pyhalide.engines.buffers import isolate
@@ -36,6 +37,7 @@ class Builds:
         self.pipeline = pipeline
         self._compiled: dict[str, Compiled] = {}
         self._native_failed = False
+        self._compiling = Lock()  # threads that need the same code wait for one compile
 
     @property
     def has_fast_code(self) -> bool:
@@ -69,19 +71,23 @@ class Builds:
 
     def try_native(self) -> bool:
         # A device's failure is not the C compiler's, so it is raised here.
-        if (self.on_device and not self.on_device.computes_on_host) or not self.may_compile:
+        if self.on_device and not self.on_device.computes_on_host:
             return False
-        try:
-            self.compile("native")
-        except RunError as error:
-            self._native_failed = True
-            message = f"The auto engine is staying on the vm, since native code failed: {error}"
-            warnings.warn(message, RuntimeWarning, stacklevel=2)
-        return not self._native_failed
+        with self._compiling.here():
+            try:
+                if self.may_compile:
+                    self.compile("native")
+            except RunError as error:
+                self._native_failed = True
+                message = f"The auto engine is staying on the vm, since native code failed: {error}"
+                warnings.warn(message, RuntimeWarning, stacklevel=2)
+        return self.may_compile
 
     def compile(self, name: str) -> Compiled:
         if name not in self._compiled:
-            self._compiled[name] = self._compile_afresh(name)
+            with self._compiling.here():
+                if name not in self._compiled:
+                    self._compiled[name] = self._compile_afresh(name)
         return self._compiled[name]
 
     def _compile_afresh(self, name: str) -> Compiled:

@@ -36,7 +36,7 @@ class Executable:
     `last_engine` names the engine of the latest run. If that was a fast one, `peak_bytes` is the
     sum over its threads of the most heap memory that each held at once.
 
-    Threads may share one. If two race to compile, the only harm is that both do.
+    Threads may share one.
     """
 
     def __init__(self, pipeline: Pipeline) -> None:

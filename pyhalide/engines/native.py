@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pyhalide.codegen.c import ENTRY
-from pyhalide.codegen.c.target import Target, runnable_targets
+from pyhalide.codegen.c.target import Target, processor_features, runnable_targets
 from pyhalide.codegen.sites import Site, passed
 from pyhalide.engines import cache as disk
 from pyhalide.engines.kernel import C_INTERFACE, Kernel, argument_symbols, slot_format
@@ -35,10 +35,7 @@ if TYPE_CHECKING:
 _SIGNATURE_BYTES = hashlib.sha256().digest_size
 
 # The parts of the package that decide what code a snapshot gets.
-_COMPILER_SOURCES = (
-    *("ir", "graph", "graph/directives", "analysis"),
-    *("lower", "lower/gpu", "codegen", "codegen/c", "engines"),
-)
+_COMPILER_SOURCES = ("ir", "graph", "analysis", "host", "lower", "codegen", "engines")
 
 
 def is_available() -> bool:
@@ -182,18 +179,19 @@ def _signature(sites: Sequence[Site]) -> bytes:
 
 
 def _key(digest: str, compiler: Compiler) -> str:
-    """The digest covers the float mode."""
-    machine = (sys.platform, platform.machine(), _host().name)
-    return repr((digest, machine, compiler.identity(), _fingerprint()))
+    """The digest covers the float mode. With `-march=native` in CC, every feature may matter."""
+    machine = (sys.platform, platform.machine(), _host().name, processor_features())
+    return repr((digest, machine, compiler.identity(), sys.version_info[:2], _fingerprint()))
 
 
 @cache
-def _fingerprint() -> list[tuple[str, str, int, int]]:
-    """The size and date of each source file, which change with any edit or upgrade."""
-    package = Path(__file__).parent.parent
-    return sorted(
-        (folder, entry.name, entry.stat().st_size, entry.stat().st_mtime_ns)
-        for folder in _COMPILER_SOURCES
-        for entry in os.scandir(package / folder)
-        if entry.name.endswith(".py")
-    )
+def _fingerprint() -> str:
+    """Of the source itself, since some installers give every file of every version one date."""
+    package, total = os.path.dirname(os.path.dirname(__file__)), hashlib.sha256()
+    for layer in _COMPILER_SOURCES:
+        for folder, subfolders, names in os.walk(os.path.join(package, layer)):
+            subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
+            for name in sorted(name for name in names if name.endswith((".py", ".pyc"))):
+                with open(os.path.join(folder, name), "rb", buffering=0) as file:
+                    total.update(file.read())
+    return total.hexdigest()

@@ -11,6 +11,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -68,7 +69,8 @@ class Compiler(NamedTuple):
 
     def build(self, source: Source, library: Path, target: Target, relaxed_floats: bool) -> None:
         """Makes the shared library at `library`. Its folder takes the working files."""
-        is_clang = "clang" in self._run([["--version"]])
+        run = partial(self._run, library.parent)
+        is_clang = "clang" in run([["--version"]])
         # The level comes first, since clang lets it undo an earlier -fno-tree-vectorize.
         flags = [*(_CLANG_FLAGS if is_clang else _GCC_FLAGS), *_FLAGS, *target.flags]
         flags += _RELAXED if relaxed_floats else _STRICT
@@ -78,26 +80,27 @@ class Compiler(NamedTuple):
             path.write_text(source.header + "".join(functions))
             inputs.append(str(path))
         if len(inputs) > 1:
-            self._run([[*flags, "-c", "-o", f"{path}.o", path] for path in inputs])
+            run([[*flags, "-c", "-o", f"{path}.o", path] for path in inputs])
             inputs = [f"{path}.o" for path in inputs]
         # Linking the C library takes as long as compiling a small pipeline, and Python has it.
         needs_libc = source.uses_libm or sys.platform != "linux"
         libraries = ["-lm"] if needs_libc else ["-nostdlib", "-lgcc"]
-        self._run([[*flags, "-shared", "-o", str(library), *inputs, *libraries]])
+        run([[*flags, "-shared", "-o", str(library), *inputs, *libraries]])
         if not library.is_file():
             raise self._error(f"wrote no library. {_NEEDS}")
 
-    def _run(self, jobs: Sequence[Sequence[str]]) -> str:
+    def _run(self, folder: Path, jobs: Sequence[Sequence[str]]) -> str:
         """Runs once for each list of options, all at the same time, and gives what they print."""
         deadline, outputs = time.monotonic() + TIMEOUT_SECONDS, []
         with ExitStack() as stack:
-            for process in [stack.enter_context(self._start(options)) for options in jobs]:
+            for process in [stack.enter_context(self._start(folder, job)) for job in jobs]:
                 try:
                     outputs.append(process.communicate(timeout=deadline - time.monotonic())[0])
-                except subprocess.TimeoutExpired:
+                except subprocess.TimeoutExpired as expiry:
+                    so_far = (expiry.output or b"").decode(errors="replace")[:_MOST_DIAGNOSTICS]
                     raise self._error(
                         f"did not finish in {TIMEOUT_SECONDS:g} seconds. Inline or unroll less, "
-                        'or use the engine "vm".'
+                        f'or use the engine "vm".\n{so_far}'
                     ) from None
                 if status := process.returncode:
                     diagnostics = outputs[-1][:_MOST_DIAGNOSTICS]
@@ -105,7 +108,7 @@ class Compiler(NamedTuple):
         return "".join(outputs)
 
     @contextmanager
-    def _start(self, options: Sequence[str]) -> Iterator[subprocess.Popen[str]]:
+    def _start(self, folder: Path, options: Sequence[str]) -> Iterator[subprocess.Popen[str]]:
         try:
             # In a group of its own, so that the programs it starts can be stopped with it.
             process = subprocess.Popen(
@@ -115,6 +118,7 @@ class Compiler(NamedTuple):
                 stderr=subprocess.STDOUT,
                 errors="replace",
                 start_new_session=True,
+                env={**os.environ, "TMPDIR": str(folder)},  # if stopped, it leaves files behind
             )
         except OSError as error:
             raise self._error(f"could not be started: {error}.") from None
@@ -125,6 +129,7 @@ class Compiler(NamedTuple):
                 if process.returncode is None:
                     with suppress(ProcessLookupError):
                         os.killpg(process.pid, signal.SIGKILL)
+                    process.wait()
 
     def _error(self, outcome: str) -> RunError:
         return RunError(f"The C compiler {shlex.join(self.command)} {outcome}".rstrip())

@@ -46,7 +46,7 @@ class Variants:
             channels = () if general.has_fast_code else self._channels_in(arguments)
             if not channels:
                 return general
-            self._fitted[channels] = self._fitted_to(channels)
+            self._fitted.setdefault(channels, self._fitted_to(channels))
         usable = (self._fitted.get(assumed) for assumed in self._candidates(arguments))
         return next((builds for builds in usable if builds), general)
 

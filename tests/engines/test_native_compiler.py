@@ -55,11 +55,15 @@ def test_a_failing_compiler_caches_nothing(realize, pretend_compiler, tmp_path, 
     assert not (tmp_path / "cache").exists()
 
 
-def test_a_compiler_that_hangs_is_stopped(realize, pretend_compiler, monkeypatch):
-    pretend_compiler("#!/bin/sh\nsleep 1000 & wait")
-    monkeypatch.setattr(native_compiler, "TIMEOUT_SECONDS", 0.2)
-    with pytest.raises(hl.HalideError, match=r"did not finish in 0\.2 seconds"):
-        realize()
+def test_a_compiler_that_hangs_is_stopped_and_quoted(realize, pretend_compiler, monkeypatch):
+    pretend_compiler("#!/bin/sh\necho waiting for a licence >&2; sleep 1000 & wait")
+    for seconds in 0.2, 2, 60:  # on a busy machine, it may not have spoken yet
+        monkeypatch.setattr(native_compiler, "TIMEOUT_SECONDS", seconds)
+        with pytest.raises(hl.HalideError, match=f"did not finish in {seconds} seconds") as error:
+            realize()
+        if is_quoted := str(error.value).endswith("\nwaiting for a licence"):
+            break
+    assert is_quoted
 
 
 def test_no_room_for_working_files(compiler, realize, monkeypatch, tmp_path):

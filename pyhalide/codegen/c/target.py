@@ -95,9 +95,15 @@ _NEEDS = {
 }
 
 
+def processor_features() -> list[str]:
+    """What NumPy finds that this CPU has."""
+    core = "core" if np.__version__.startswith("1.") else "_core"
+    features = importlib.import_module(f"numpy.{core}._multiarray_umath").__cpu_features__
+    return [name for name, is_present in features.items() if is_present]
+
+
 @cache
 def runnable_targets() -> tuple[Target, ...]:
     """The targets whose code this CPU runs, with the best one last."""
-    core = "core" if np.__version__.startswith("1.") else "_core"
-    features = importlib.import_module(f"numpy.{core}._multiarray_umath").__cpu_features__
-    return tuple(target for target, needs in _NEEDS.items() if all(map(features.get, needs)))
+    features = set(processor_features())
+    return tuple(target for target, needs in _NEEDS.items() if features.issuperset(needs))
