@@ -75,7 +75,12 @@ def _from_operands(node: Expr) -> Range | None:
         return value_range(node.value) if node.value.type.is_integer else None
     if not isinstance(node, (Min, Max, Select, Mul, Div, Mod)):
         return None
-    (a_low, a_high), (b_low, b_high) = value_range(node.a), value_range(node.b)
+    return range_given(node, value_range(node.a), value_range(node.b))
+
+
+def range_given(node: Min | Max | Select | Mul | Div | Mod, a: Range, b: Range) -> Range:
+    """Of the result before it wraps, if its two operands or choices keep within these."""
+    (a_low, a_high), (b_low, b_high) = a, b
     match node:
         case Min():
             return min(a_low, b_low), min(a_high, b_high)
@@ -90,9 +95,9 @@ def _from_operands(node: Expr) -> Range | None:
             reach = max(-a_low, a_high)
             return (0 if a_low >= 0 and b_low == 0 else -reach), reach
         case Div():
-            corners = [a // b for a in (a_low, a_high) for b in (b_low, b_high)]
+            corners = [x // y for x in a for y in b]
         case _:
-            corners = [a * b for a in (a_low, a_high) for b in (b_low, b_high)]
+            corners = [x * y for x in a for y in b]
     return min(corners), max(corners)
 
 

@@ -51,8 +51,6 @@ class Pass:
 
 LOOP_NEST = Pass(build_loop_nest)  # always first: it makes the program that the others rewrite
 
-_ON_THE_CPU = Pass(gpu_loops_on_cpu, takes_program=True)
-
 _FLAT_PASSES = (
     Pass(flatten_storage, takes_program=True),
     Pass(expand_composites),
@@ -62,6 +60,7 @@ _FLAT_PASSES = (
 
 _SCALAR_PASSES = (
     *_FLAT_PASSES,
+    Pass(gpu_loops_on_cpu),
     Pass(trim_loops, optional=True),
     Pass(overlap_async),
     Pass(partition_loops, optional=True),  # before anything copies a body
@@ -71,7 +70,6 @@ _SCALAR_PASSES = (
 
 VECTOR_PASSES = (
     Pass(relax_remainders, optional=True, takes_program=True),
-    _ON_THE_CPU,
     *_SCALAR_PASSES,
     Pass(accumulate_in_lanes, optional=True, takes_program=True),
     Pass(unroll_loops, optional=True),
@@ -83,7 +81,6 @@ VECTOR_PASSES = (
 )
 
 STRIP_PASSES = (
-    _ON_THE_CPU,
     Pass(drop_prefetches, optional=True),
     Pass(keep_short_loops_whole, optional=True),
     *_SCALAR_PASSES,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from pyhalide import ir
-from pyhalide.analysis.ranges import Range, value_range
+from pyhalide.analysis.ranges import Range, range_given, value_range
 from pyhalide.ir import Expr, Op, Type, noted
 
 
@@ -61,16 +61,8 @@ def exact_range(node: Expr) -> Range | None:
             return a + c, b + d
         case ir.Sub(), [(a, b), (c, d)]:
             return a - d, b - c
-        case ir.Mul(), [(a, b), (c, d)]:
-            return min(a * c, a * d, b * c, b * d), max(a * c, a * d, b * c, b * d)
-        case ir.Min(), [(a, b), (c, d)]:
-            return min(a, c), min(b, d)
-        case ir.Max(), [(a, b), (c, d)]:
-            return max(a, c), max(b, d)
-        case ir.Div(), [(a, b), (c, d)] if c > 0:
-            return min(a // c, a // d), max(b // c, b // d)
-        case ir.Mod(), [_, (c, d)]:
-            return 0, max(-c, d, 1) - 1
+        case (ir.Mul() | ir.Min() | ir.Max() | ir.Div() | ir.Mod()) as binary, [left, right]:
+            return range_given(binary, left, right)
         case ir.Intrinsic(op=Op.SHL), [(a, b), (c, d)] if 0 <= c == d < node.type.bits:
             return a << c, b << c
         case ir.Intrinsic(op=Op.BITWISE_AND), [(a, b), (c, d)] if max(a, c) >= 0:

@@ -6,10 +6,11 @@ them, and each launch checks that its scalars are small enough for the rest.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from pyhalide import ir
-from pyhalide.analysis.ranges import Range, value_range
+from pyhalide.analysis.ranges import Range, range_given, value_range
+from pyhalide.codegen.c.ranges import holds
 from pyhalide.ir import INT32, Expr, Var
 
 
@@ -39,16 +40,12 @@ class Widths:
                 operands = [(max(node.low, -most), min(node.high, most))]
                 operands = [(node.low, node.high)] if operands[0][0] > operands[0][1] else operands
             ranges[node] = found = _range(node, operands)
-            if not _fit((found, *operands, *_partial_sums(node, operands))):
+            if not holds(INT32, found, *operands, *_partial_sums(node, operands)):
                 wide.add(node)
         return wide
 
     def _operands(self, node: ir.Node) -> Sequence[Expr]:
         return self._definitions.get(node, node.children)
-
-
-def _fit(ranges: Iterable[Range]) -> bool:
-    return all(INT32.min <= low and high <= INT32.max for low, high in ranges)
 
 
 def _range(node: Expr, operands: Sequence[Range]) -> Range:
@@ -62,20 +59,8 @@ def _range(node: Expr, operands: Sequence[Range]) -> Range:
                 sorted((k * a, k * b)) for k, (a, b) in zip(coefficients, operands, strict=True)
             ]
             return constant + sum(a for a, _ in ends), constant + sum(b for _, b in ends)
-        case ir.Mul(), [(a, b), (c, d)]:
-            return min(a * c, a * d, b * c, b * d), max(a * c, a * d, b * c, b * d)
-        case ir.Min(), [(a, b), (c, d)]:
-            return min(a, c), min(b, d)
-        case ir.Max(), [(a, b), (c, d)]:
-            return max(a, c), max(b, d)
-        case ir.Select(), [(a, b), (c, d)]:
-            return min(a, c), max(b, d)
-        case ir.Div(), [(a, b), (c, d)] if c > 0:
-            return min(a // c, a // d), max(b // c, b // d)
-        case ir.Div(), [(a, b), _]:
-            return -max(-a, b), max(-a, b)
-        case ir.Mod(), [_, (c, d)]:
-            return 0, max(-c, d)
+        case (ir.Mul() | ir.Min() | ir.Max() | ir.Select() | ir.Div() | ir.Mod()) as it, [x, y]:
+            return range_given(it, x, y)
     return value_range(node)
 
 

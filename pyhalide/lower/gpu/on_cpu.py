@@ -7,17 +7,12 @@ from typing import Any
 from pyhalide import ir
 from pyhalide.analysis.simplify import make, resimplify
 from pyhalide.ir import For, Has, LoopKind, Stmt
-from pyhalide.lower.expand import expand_composites
-from pyhalide.lower.flatten import flatten_storage
 from pyhalide.lower.gpu.kernels import form_kernels
-from pyhalide.lower.lifetimes import free_early, remove_dead_allocations
 
 
-def gpu_loops_on_cpu(program: ir.Program) -> Stmt:
-    """A schedule that is too large for any GPU is refused here too, where it is being written."""
-    if not program.body.has & Has.GPU_LOOP:
-        return program.body
-    form_kernels(free_early(remove_dead_allocations(expand_composites(flatten_storage(program)))))
+def gpu_loops_on_cpu(program: Stmt) -> Stmt:
+    """Expects flat storage."""
+    form_kernels(program)  # only to refuse what is too large for any GPU, where it is being written
 
     def convert(node: Any, children: list[Any]) -> Any:
         node = resimplify(node, children)
@@ -26,5 +21,5 @@ def gpu_loops_on_cpu(program: ir.Program) -> Stmt:
         is_block = node.kind is LoopKind.GPU_BLOCK
         return make(node.replace(kind=LoopKind.PARALLEL if is_block else LoopKind.SERIAL))
 
-    converted: Stmt = ir.transform(program.body, convert, lambda node: node.has & Has.GPU_LOOP)
+    converted: Stmt = ir.transform(program, convert, lambda node: node.has & Has.GPU_LOOP)
     return converted
