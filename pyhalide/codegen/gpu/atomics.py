@@ -2,52 +2,86 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import NamedTuple
+
 from pyhalide import ir
 from pyhalide.codegen.c.source import unsigned
 from pyhalide.codegen.c.survey import reads
 from pyhalide.codegen.gpu import dialects
 from pyhalide.codegen.gpu.expressions import Expressions
 from pyhalide.codegen.types import scalar_name
-from pyhalide.ir import Expr, Load, Stmt, Store
+from pyhalide.ir import Expr, Load, Op, Stmt, Store
+
+_INSTRUCTIONS: dict[object, str] = {  # on 32 bits
+    ir.Add: "atomic_add",
+    ir.Min: "atomic_min",
+    ir.Max: "atomic_max",
+    Op.BITWISE_AND: "atomic_and",
+    Op.BITWISE_OR: "atomic_or",
+    Op.BITWISE_XOR: "atomic_xor",
+}
 
 
-def separate_updates(body: Stmt) -> list[Store] | None:
+class Update(NamedTuple):
+    """A store, and the conditions around it, outermost first."""
+
+    conditions: tuple[Expr, ...]
+    store: Store
+
+
+def separate_updates(body: Stmt) -> list[Update] | None:
     """The stores of an Atomic, if each can be a step of its own. Those of a sum and a count can."""
-    lets: dict[ir.Var, Expr] = {}
-    stores = []
-    for stmt in ir.statements(body):
-        stmt = ir.substitute(stmt, lets)
-        if isinstance(stmt, ir.LetStmt):
-            lets[stmt.var] = stmt.value
-        elif isinstance(stmt, Store):
-            stores.append(stmt)
-        else:
-            return None
-    for store in stores:
-        read = {load for other in stores for load in reads(store, other.memory)}
+    stmts = list(ir.substatements(body))
+    if not all(isinstance(x, ir.Block | ir.IfThenElse | ir.LetStmt | Store) for x in stmts):
+        return None
+    updates = list(_updates(body, (), {}))
+    memories = {update.store.memory for update in updates}
+    for conditions, store in updates:
+        read = {load for x in (*conditions, store) for one in memories for load in reads(x, one)}
         if not read <= _own_cell(store) or reads(store.mask, store.memory):
             return None
-        if not read and len(stores) > 1:  # the components could come from different threads
+        is_overwrite = not read and not isinstance(store.value, ir.Const)
+        if is_overwrite and len(updates) > 1:  # the components could come from different threads
             return None
-    return stores
+    return updates
+
+
+def _updates(body: Stmt, around: tuple[Expr, ...], lets: dict[ir.Var, Expr]) -> Iterator[Update]:
+    for stmt in ir.statements(body):
+        match stmt:
+            case ir.LetStmt(var, value):
+                lets[var] = ir.substitute(value, lets)
+            case ir.IfThenElse(condition, then, otherwise):
+                holds = ir.substitute(condition, lets)
+                yield from _updates(then, (*around, holds), lets)
+                yield from _updates(otherwise, (*around, ir.Not(holds)), lets)
+            case Store():
+                yield Update(around, ir.substitute(stmt, lets))
 
 
 def _own_cell(store: Store) -> set[Load]:
     return {Load(store.memory, store.index, mask) for mask in (ir.TRUE, store.mask)}
 
 
-def update(values: Expressions, store: Store, space: str) -> None:
-    """`space` is GLOBAL or SHARED."""
-    with values.scope(f"if ({values.value(store.mask)})"):
-        value = store.value
-        function = values.dialect.atomics.get(getattr(value, "op", type(value)))
+def emit(values: Expressions, update: Update, space: str) -> None:
+    """`space` is GLOBAL or SHARED. A condition on the cell itself is part of the step."""
+    store, value = update.store, update.store.value
+    with ExitStack() as scopes:
+        for condition in (*update.conditions, store.mask):
+            if reads(condition, store.memory):
+                value = ir.Select(condition, value, Load(store.memory, store.index))
+            else:
+                scopes.enter_context(values.scope(f"if ({values.value(condition)})"))
+        function = _INSTRUCTIONS.get(getattr(value, "op", type(value)))
         operands = [x for x in value.children if x not in _own_cell(store)]
         is_simple = len(operands) == 1 and not reads(operands[0], store.memory)
         if function and is_simple and value.type in (ir.INT32, ir.UINT32):
             cell = f"{values.symbols[store.memory]} + {values.value(store.index)}"
             values.body.line(f"{function}({cell}, {values.value(operands[0])});")
         else:
-            _swap(values, store, space)
+            _swap(values, store.replace(value=value), space)
 
 
 def _swap(values: Expressions, store: Store, space: str) -> None:

@@ -1,13 +1,9 @@
-"""What OpenCL C and CUDA spell differently. Most of it is a prelude of types and macros."""
+"""What OpenCL C and CUDA spell differently. A prelude of types and macros hides it all."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import NamedTuple
-
 from pyhalide import ir
 from pyhalide.errors import RunError
-from pyhalide.ir import Op
 
 # What a kernel may need, and a device may lack.
 FLOAT64 = "float64"
@@ -25,22 +21,8 @@ def refuse(array: ir.Array | None, problem: str, remedy: str) -> Unsupported:
     return Unsupported(f"{subject} {problem}.\n{remedy}")
 
 
-class Dialect(NamedTuple):
-    """Each string but the prelude is a template."""
-
-    prelude: str
-    head: str  # of a kernel
-    fixed_group: str  # says that the threads are always so many
-    any_group: str
-    block: tuple[str, str, str]
-    thread: tuple[str, str, str]
-    shared_parameter: str
-    shared_declaration: str
-    single_suffix: str  # turns the name of a function of doubles into that of floats
-    atomics: Mapping[object, str]  # on 32 bits
-
-
 _OPENCL_PRELUDE = """\
+#pragma OPENCL FP_CONTRACT {contract}
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 typedef double f64;
@@ -50,6 +32,12 @@ typedef double f64;
 #endif
 typedef char i8; typedef short i16; typedef int i32; typedef long i64; typedef float f32;
 typedef uchar u8; typedef ushort u16; typedef uint u32; typedef ulong u64;
+#define KERNEL __kernel void
+#define KERNEL_OF(x, y, z) __kernel __attribute__((reqd_work_group_size(x, y, z))) void
+#define BLOCK get_group_id
+#define THREAD get_local_id
+#define AND_SHARED_MEMORY , __local u64 *shared
+#define SINGLE(function) function
 #define INLINE static inline
 #define UNLIKELY(condition) (condition)
 #define GLOBAL __global
@@ -67,10 +55,18 @@ typedef uchar u8; typedef ushort u16; typedef uint u32; typedef ulong u64;
 #define swap_u64 atom_cmpxchg
 """
 
+# Without a bound on threads, the compiler may use more registers than so many can have.
 _CUDA_PRELUDE = """\
 typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;
 typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32;
 typedef unsigned long long u64; typedef float f32; typedef double f64;
+extern __shared__ u64 shared[];
+#define KERNEL KERNEL_OF(1024, 1, 1)
+#define KERNEL_OF(x, y, z) extern "C" __global__ void __launch_bounds__(x * y * z)
+#define BLOCK(axis) (axis == 0 ? blockIdx.x : axis == 1 ? blockIdx.y : blockIdx.z)
+#define THREAD(axis) (axis == 0 ? threadIdx.x : axis == 1 ? threadIdx.y : threadIdx.z)
+#define AND_SHARED_MEMORY
+#define SINGLE(function) function##f
 #define INLINE static __device__ __forceinline__
 #define UNLIKELY(condition) (condition)
 #define GLOBAL
@@ -86,41 +82,12 @@ typedef unsigned long long u64; typedef float f32; typedef double f64;
 #define zeros_above(bits) __clzll((i64)(bits))
 #define swap_u32(cell, old, new_) atomicCAS((u32 *)(cell), old, new_)
 #define swap_u64(cell, old, new_) atomicCAS((u64 *)(cell), old, new_)
+#define atomic_add atomicAdd
+#define atomic_min atomicMin
+#define atomic_max atomicMax
+#define atomic_and atomicAnd
+#define atomic_or atomicOr
+#define atomic_xor atomicXor
 """
 
-_ATOMICS: dict[object, str] = {
-    ir.Add: "Add",
-    ir.Min: "Min",
-    ir.Max: "Max",
-    Op.BITWISE_AND: "And",
-    Op.BITWISE_OR: "Or",
-    Op.BITWISE_XOR: "Xor",
-}
-
-DIALECTS = {
-    "OpenCL": Dialect(
-        prelude="#pragma OPENCL FP_CONTRACT {contract}\n" + _OPENCL_PRELUDE,
-        head="__kernel {group} void {name}({parameters})",
-        fixed_group="__attribute__((reqd_work_group_size({0}, {1}, {2})))",
-        any_group="",
-        block=("get_group_id(0)", "get_group_id(1)", "get_group_id(2)"),
-        thread=("get_local_id(0)", "get_local_id(1)", "get_local_id(2)"),
-        shared_parameter="__local u64 *shared",
-        shared_declaration="",
-        single_suffix="",
-        atomics={kind: f"atomic_{name.lower()}" for kind, name in _ATOMICS.items()},
-    ),
-    "CUDA": Dialect(
-        prelude=_CUDA_PRELUDE,
-        head='extern "C" __global__ void {group} {name}({parameters})',
-        # Without a bound, the compiler may use more registers than so many threads can have.
-        fixed_group="__launch_bounds__({0} * {1} * {2})",
-        any_group="__launch_bounds__(1024)",
-        block=("blockIdx.x", "blockIdx.y", "blockIdx.z"),
-        thread=("threadIdx.x", "threadIdx.y", "threadIdx.z"),
-        shared_parameter="",
-        shared_declaration="extern __shared__ u64 shared[];",
-        single_suffix="f",
-        atomics={kind: f"atomic{name}" for kind, name in _ATOMICS.items()},
-    ),
-}
+PRELUDES = {"OpenCL": _OPENCL_PRELUDE, "CUDA": _CUDA_PRELUDE}

@@ -11,7 +11,6 @@ from pyhalide.analysis.ranges import value_range
 from pyhalide.codegen.c import helpers, scalars
 from pyhalide.codegen.c.source import Body, Unit, commas, unsigned
 from pyhalide.codegen.gpu import dialects
-from pyhalide.codegen.gpu.dialects import Dialect
 from pyhalide.codegen.types import scalar_name
 from pyhalide.ir import FLOAT32, FLOAT64, INT32, INT64, Expr, Has, Memory, Op, Type, Var
 
@@ -35,8 +34,8 @@ def literal(type_: Type, value: float) -> str:
 class Expressions:
     """Emits into a Body. Indices have 32 bits, but for those that are `wide`."""
 
-    def __init__(self, unit: Unit, dialect: Dialect, wide: Container[Expr], relaxed: bool) -> None:
-        self.body, self.dialect, self.unit = Body(unit), dialect, unit
+    def __init__(self, unit: Unit, wide: Container[Expr], relaxed: bool) -> None:
+        self.body, self.unit = Body(unit), unit
         self._wide, self._relaxed = wide, relaxed
         self.needs: set[str] = set()
         self.symbols: dict[Var | Memory, str] = {}
@@ -65,6 +64,17 @@ class Expressions:
         with self.body.braces(head):
             yield
         self._values = outer
+
+    def divide_ahead_of(self, stmt: ir.Stmt) -> None:
+        """A compiler leaves a division in its loop, since it might trap. Ours cannot."""
+        inner = {x.var for x in ir.substatements(stmt) if isinstance(x, ir.For | ir.LetStmt)}
+        for node in ir.postorder(stmt):
+            if (
+                isinstance(node, ir.Div | ir.Mod)
+                and node.type.is_integer
+                and not (isinstance(node.b, ir.Const) or node.has & Has.LOAD or node.vars & inner)
+            ):
+                self.value(node)
 
     def assume(self, load: ir.Load, value: str) -> None:
         self._values[load] = value
@@ -118,7 +128,7 @@ class Expressions:
             case ir.Intrinsic(op=op) if op in ir.LIBM_OPS:
                 return self._libm(op.value.removeprefix("libm_"), type_, operands)
             case ir.Intrinsic(op=op) if op in _PLAIN_FUNCTIONS and type_.is_float:
-                return self._call(_PLAIN_FUNCTIONS[op], type_, operands)
+                return _call(_PLAIN_FUNCTIONS[op], type_, operands)
             case ir.Intrinsic(op=op) if op in scalars.BIT_COUNTS:
                 return _bit_count(op, type_, f"(u64){self.bits_of(type_, operands[0])}")
         return scalars.operation(self.unit, node, operands)
@@ -136,12 +146,9 @@ class Expressions:
         factors = node.children if isinstance(node, ir.Mul) else (node,)
         return " * ".join(map(self.value, factors))
 
-    def _call(self, function: str, type_: Type, operands: Sequence[str]) -> str:
-        return f"{function}{self.dialect.single_suffix * (type_ is FLOAT32)}({commas(operands)})"
-
     def _libm(self, function: str, type_: Type, operands: Sequence[str]) -> str:
         if self._relaxed or type_ is FLOAT64:
-            return self._call(function, type_, operands)
+            return _call(function, type_, operands)
         self.needs.add(dialects.STRICT_LIBM)
         return f"(f32){function}({commas(f'(f64){x}' for x in operands)})"
 
@@ -152,6 +159,10 @@ class Expressions:
         fitting = f"({new})a" if result.is_signed else f"a < 0 ? (u64)(i64)a : ({new})a"
         body = f"  return a > {low} && a < {high} ? ({fitting}) : {literal(result, -half)};"
         return helpers.inline(self.unit, f"truncate_{old}_{new}", new, f"{old} a", body)
+
+
+def _call(function: str, type_: Type, operands: Sequence[str]) -> str:
+    return f"{f'SINGLE({function})' if type_ is FLOAT32 else function}({commas(operands)})"
 
 
 def _bit_count(op: Op, type_: Type, bits: str) -> str:

@@ -16,8 +16,9 @@ from pyhalide.codegen.c.source import Unit, commas
 from pyhalide.codegen.c.survey import most_bytes
 from pyhalide.codegen.c.target import BASELINE
 from pyhalide.codegen.gpu import atomics
+from pyhalide.codegen.gpu.barriers import with_unconditional_barriers
 from pyhalide.codegen.gpu.closures import Closure
-from pyhalide.codegen.gpu.dialects import DIALECTS, Dialect, refuse
+from pyhalide.codegen.gpu.dialects import PRELUDES, refuse
 from pyhalide.codegen.gpu.expressions import Expressions
 from pyhalide.codegen.gpu.widths import Widths
 from pyhalide.codegen.halves import as_bits
@@ -28,9 +29,10 @@ from pyhalide.ir import Expr, Has, Memory, Stmt, Type, Var
 class Function:
     """A Closure as a device will have it, with 16-bit floats as their bits."""
 
-    def __init__(self, name: str, closure: Closure) -> None:
+    def __init__(self, name: str, closure: Closure, on_a_cpu: bool = False) -> None:
         self.name, self.closure, kernel = name, closure, closure.kernel
         body, twins = as_bits(kernel.body, [*closure.memories, *kernel.shared])
+        body = with_unconditional_barriers(body) if on_a_cpu else body
         memories = [twin for twin in twins if isinstance(twin, Memory)]
         self.memories = memories[: len(closure.memories)]
         self.kernel = kernel.replace(body=body, shared=tuple(memories[len(self.memories) :]))
@@ -57,37 +59,36 @@ class Source(NamedTuple):
 
 def emit(functions: Sequence[Function], api: str, *, relaxed: bool, wide: bool = False) -> Source:
     """With `wide`, every index has 64 bits."""
-    dialect, unit = DIALECTS[api], Unit(BASELINE, "")
+    unit = Unit(BASELINE, "")
     needs: dict[str, ir.Array | None] = {}
     for function in functions:
         widths = function.widths
         indices = set(widths.indices) if wide else widths.usually_wide
-        emitter = _Emitter(function, unit, dialect, indices, relaxed)
+        emitter = _Emitter(function, unit, indices, relaxed)
         unit.functions.append(emitter.definition())
         needs = dict.fromkeys(sorted(emitter.values.needs), function.kernel.array) | needs
-    prelude = dialect.prelude.format(contract="ON" if relaxed else "OFF")
+    prelude = PRELUDES[api].format(contract="ON" if relaxed else "OFF")
     return Source(prelude + unit.definitions() + "".join(unit.functions), needs)
 
 
 class _Emitter:
     def __init__(
-        self, function: Function, unit: Unit, dialect: Dialect, wide: Container[Expr], relaxed: bool
+        self, function: Function, unit: Unit, wide: Container[Expr], relaxed: bool
     ) -> None:
-        self._function, self._kernel, self._dialect = function, function.kernel, dialect
-        self.values = Expressions(unit, dialect, wide, relaxed)
+        self._function, self._kernel = function, function.kernel
+        self.values = Expressions(unit, wide, relaxed)
         self._fresh, self._line = unit.fresh, self.values.body.line
         self._give_up = "return;"
 
     def definition(self) -> str:
-        function, kernel, dialect = self._function, self._kernel, self._dialect
+        function, kernel = self._function, self._kernel
         parameters = self._parameters()
         members = self._scalars()
-        for var, text in (
-            *zip(kernel.blocks, dialect.block, strict=False),
-            *zip(kernel.threads, dialect.thread, strict=False),
-        ):
-            self._declare(var, text)
+        for macro, ids in (("BLOCK", kernel.blocks), ("THREAD", kernel.threads)):
+            for axis, var in enumerate(ids):
+                self._declare(var, f"{macro}({axis})")
         self._share()
+        self.values.divide_ahead_of(kernel.body)
         if function.assertions and kernel.body.has & Has.BARRIER:
             self._line("u8 has_failed = 0;")
             self._in_step(kernel.body)
@@ -95,8 +96,9 @@ class _Emitter:
             self._block(kernel.body)
         counts = [count.value for count in kernel.group if isinstance(count, ir.Const)]
         is_fixed = len(counts) == len(kernel.group)
-        group = dialect.fixed_group.format(*counts, 1, 1, 1) if is_fixed else dialect.any_group
-        head = dialect.head.format(group=group, name=function.name, parameters=commas(parameters))
+        bounds = commas(map(str, [*counts, 1, 1, 1][:3]))
+        listed = commas(parameters) + " AND_SHARED_MEMORY" * bool(kernel.shared)
+        head = f"{f'KERNEL_OF({bounds})' if is_fixed else 'KERNEL'} {function.name}({listed})"
         lines = "\n".join(self.values.body.lines)
         return f"typedef struct {{ {members} }} {function.name}_scalars;\n{head} {{\n{lines}\n}}\n"
 
@@ -114,8 +116,6 @@ class _Emitter:
         is_apart = function.closure.has_scalars_in_memory
         scalars = "GLOBAL const {} *RESTRICT scalars" if is_apart else "const {} scalars"
         parameters.append(scalars.format(f"{function.name}_scalars"))
-        if self._kernel.shared and self._dialect.shared_parameter:
-            parameters.append(self._dialect.shared_parameter)
         return parameters
 
     def _scalars(self) -> str:
@@ -131,8 +131,6 @@ class _Emitter:
         return name
 
     def _share(self) -> None:
-        if self._kernel.shared and self._dialect.shared_declaration:
-            self._line(self._dialect.shared_declaration)
         for memory, offset in zip(self._kernel.shared, self._kernel.offsets, strict=True):
             name = self.values.symbols[memory] = self._fresh("m")
             pointer, start = f"SHARED {scalar_name(memory.type)} *", self.values.value(offset)
@@ -175,6 +173,7 @@ class _Emitter:
             case ir.LetStmt(var, value):
                 self._declare(var, values.value(value))
             case ir.For(var, start, extent, _, body):
+                values.divide_ahead_of(stmt)
                 first, type_name = values.value(start), scalar_name(values.type_of(var))
                 stop = values.body.let(type_name, f"({type_name}){first} + {values.value(extent)}")
                 name = values.symbols[var] = self._fresh("n")
@@ -214,15 +213,14 @@ class _Emitter:
             self._line(self._give_up)
 
     def _atomic(self, body: Stmt) -> None:
-        stores = atomics.separate_updates(body)
-        if stores is None:
+        updates = atomics.separate_updates(body)
+        if updates is None:
             raise refuse(
                 self._kernel.array,
                 "has an atomic update that needs a lock, as one of a Tuple does unless each "
                 "element depends only on itself, and a device has no mutex",
                 "Use rfactor(), or keep that update on the host.",
             )
-        for store in stores:
-            atomics.update(
-                self.values, store, "SHARED" if store.memory in self._kernel.shared else "GLOBAL"
-            )
+        for update in updates:
+            is_shared = update.store.memory in self._kernel.shared
+            atomics.emit(self.values, update, "SHARED" if is_shared else "GLOBAL")

@@ -26,6 +26,8 @@ def _call(function: Any, *arguments: Any) -> Any:
         status, *results = function(*arguments)
     except RuntimeError as error:  # the bindings load the driver at the first call
         raise RunError(f"No CUDA driver was found: {error}") from None
+    if status == driver.CUresult.CUDA_ERROR_NO_DEVICE:
+        raise RunError(f"No CUDA device was found: {function.__name__} failed with {status.name}.")
     if status != driver.CUresult.CUDA_SUCCESS:
         kind = OutOfMemory if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY else RunError
         raise kind(f"The CUDA driver's {function.__name__} failed with {status.name}.")
@@ -74,7 +76,9 @@ class CUDADevice(Device):
         )
         self._capability = 10 * major + minor
         self._context = _call(driver.cuDevicePrimaryCtxRetain, device)
-        self._stream = driver.CUstream(0)
+        # Stream 0 may be set to mean each thread's own, and the pool of memory needs one order.
+        self._stream = driver.CUstream(int(driver.CU_STREAM_LEGACY))
+        self._driver_version = _call(driver.cuDriverGetVersion) // 1000
 
     def _call(self, function: Any, *arguments: Any) -> Any:
         _call(driver.cuCtxPushCurrent, self._context)
@@ -84,7 +88,7 @@ class CUDADevice(Device):
             driver.cuCtxPopCurrent()
 
     def build(self, source: str, relaxed_floats: bool, names: Sequence[str]) -> list[Any]:
-        image = compile_cuda(source, self._capability, relaxed_floats)
+        image = compile_cuda(source, self._capability, self._driver_version, relaxed_floats)
         loaded, module = self._call(driver.cuModuleLoadData, image), _Module()
         weakref.finalize(module, self._unload, loaded).atexit = False
         functions = (self._call(driver.cuModuleGetFunction, loaded, x.encode()) for x in names)

@@ -10,12 +10,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Container, Sequence
 from typing import Any, NamedTuple
 
+from pyhalide._locks import Lock
 from pyhalide.errors import RunError
 
 APIS = ("OpenCL", "CUDA")
 
 _MOST_SPARE_BYTES = 1 << 30
-_MOST_QUEUED = 256  # launches. Waiting now and then bounds the queue, and lets Ctrl-C in.
 
 
 class OutOfMemory(RunError):
@@ -45,6 +45,7 @@ class Device(ABC):
     api: str
     name: str
     memory_bytes: int
+    is_a_cpu = False
     most_private_bytes = math.inf  # of all the threads of a block
     lacks: Container[str] = ()  # of the abilities in `codegen.gpu.dialects`
 
@@ -52,7 +53,6 @@ class Device(ABC):
         self.lock = threading.RLock()  # a finalizer may release memory in the midst of anything
         self.process = os.getpid()
         self._spare: list[Block] = []
-        self._queued = 0
 
     def __str__(self) -> str:
         return f"the {self.api} device {self.name}"
@@ -84,9 +84,6 @@ class Device(ABC):
     def launch(self, kernel: Any, launch: Launch) -> None:
         with self.lock:
             self._launch(kernel, launch)
-            self._queued += 1
-        if self._queued % _MOST_QUEUED == 0:
-            self.wait()
 
     def check_process(self) -> None:
         if self.process != os.getpid():
@@ -155,13 +152,13 @@ def devices_of(api: str) -> list[str]:
 
 
 _opened: dict[str, Device] = {}
-_opening = threading.Lock()
+_opening = Lock()
 
 
 def device_for(api: str) -> Device:
     """A process keeps the device that it first opens. A failure is not remembered."""
     if api not in _opened:
-        with _opening:
+        with _opening.here():
             if api not in _opened:
                 _opened[api] = _module(api).open_device(_chosen(api))
     _opened[api].check_process()

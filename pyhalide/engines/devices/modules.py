@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from pyhalide.engines.devices.device import Block, Device, Launch
 from pyhalide.errors import RunError
 
 _RELAXABLE = (dialects.STRICT_FLOATS, dialects.STRICT_LIBM)
+_MOST_QUEUED, _LONG_WAIT = 256, 0.1  # launches, and seconds
 
 
 class Module:
@@ -24,10 +26,12 @@ class Module:
         self.functions: list[Function] = []
         self._built: dict[bool, list[Any]] = {}
         self._is_wide: dict[tuple[int, ...], bool] = {}
+        self._queued, self._batch = 0, 1
 
     def add(self, closure: Closure) -> int:
-        self.functions.append(Function(f"kernel{len(self.functions)}", closure))
-        return len(self.functions) - 1
+        number = len(self.functions)
+        self.functions.append(Function(f"kernel{number}", closure, self.device.is_a_cpu))
+        return number
 
     def build(self, is_wide: bool = False) -> list[Any]:
         """Code whose indices all have 64 bits is built only when a launch needs it."""
@@ -89,6 +93,17 @@ class Module:
             raise RunError(
                 *dialects.refuse(function.kernel.array, problem, str(error)).args
             ) from None
+        self._keep_pace()
+
+    def _keep_pace(self) -> None:
+        """Waiting now and then lets Ctrl-C in. The quicker the kernels, the more are queued."""
+        self._queued += 1
+        if self._queued >= self._batch:
+            start = perf_counter()
+            self.device.wait()
+            is_quick = perf_counter() - start < _LONG_WAIT
+            self._batch = min(2 * self._batch, _MOST_QUEUED) if is_quick else -(-self._batch // 2)
+            self._queued = 0
 
     def _needs_wide(self, number: int, grid: Sequence[int], scalars: Sequence[Any]) -> bool:
         """It goes by how many bits the values have, so the answer serves many launches."""

@@ -23,14 +23,20 @@ def _call(function: Any, *arguments: Any) -> Any:
     return results[0] if len(results) == 1 else results
 
 
-def compile_cuda(source: str, capability: int, relaxed_floats: bool) -> bytes:
+def compile_cuda(source: str, capability: int, driver_version: int, relaxed_floats: bool) -> bytes:
     """Machine code for a device of a compute capability such as 86, or PTX if it is too new."""
     known = [one for one in _call(nvrtc.nvrtcGetSupportedArchs) if one <= capability]
-    version = "{}.{}".format(*_call(nvrtc.nvrtcVersion))
-    if not known:
+    major, minor = _call(nvrtc.nvrtcVersion)
+    version = f"{major}.{minor}"
+    if not known or driver_version < major:
+        older = (
+            f"a driver for CUDA {driver_version}"
+            if known
+            else f"compute capability {capability / 10}"
+        )
         raise RunError(
-            f"NVRTC {version} cannot compile for compute capability {capability / 10}. Install an "
-            'older one: pip install "cuda-bindings<13" nvidia-cuda-nvrtc-cu12'
+            f"NVRTC {version} cannot compile for {older}. Install an older one: "
+            'pip install "cuda-bindings<13" nvidia-cuda-nvrtc-cu12'
         )
     is_exact = capability in known
     options = [

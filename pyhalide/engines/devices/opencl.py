@@ -55,7 +55,8 @@ class OpenCLDevice(Device):
         self._context = cl.Context([device])
         self._queue = cl.CommandQueue(self._context)
         self._staged: list[Any] = []  # events, each of which keeps its data alive
-        if device.type & cl.device_type.CPU:  # a block runs on one stack, which nothing guards
+        self.is_a_cpu = bool(device.type & cl.device_type.CPU)
+        if self.is_a_cpu:  # a block runs on one stack, which nothing guards
             stack, _ = resource.getrlimit(resource.RLIMIT_STACK)
             self.most_private_bytes = (2 << 20 if stack == resource.RLIM_INFINITY else stack) // 2
         exact = cl.device_fp_config.DENORM | cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT

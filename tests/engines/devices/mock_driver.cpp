@@ -56,7 +56,7 @@ int cuLaunchKernel(void (*launch)(unsigned *, void **), unsigned gx, unsigned gy
                    unsigned bx, unsigned by, unsigned bz, unsigned shared, void *stream,
                    void **parameters, void **extra) {
   IN_CONTEXT;
-  if (stream || extra || shared > 48 << 10) return INVALID_VALUE;
+  if (stream != (void *)1 || extra || shared > 48 << 10) return INVALID_VALUE;
   unsigned sizes[] = {gx, gy, gz, bx, by, bz};
   launch(sizes, parameters);
   return OK;

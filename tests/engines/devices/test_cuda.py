@@ -67,8 +67,8 @@ def test_launches_on_hardware():
 def test_a_kernel_that_fails_to_build_gives_the_log():
     nvrtc = pytest.importorskip("pyhalide.engines.devices.nvrtc")
     with pytest.raises(hl.HalideError, match=r"(?s)failed to build.*nonsense"):
-        nvrtc.compile_cuda("nonsense", 86, False)
-    assert b".target sm_" in nvrtc.compile_cuda("__global__ void f() {}", 999, False)
+        nvrtc.compile_cuda("nonsense", 86, 13, False)
+    assert b".target sm_" in nvrtc.compile_cuda("__global__ void f() {}", 999, 13, False)
 
 
 def test_a_missing_extra_is_named_and_nothing_runs_on_the_cpu(monkeypatch):
