@@ -9,6 +9,7 @@ GPU_FLAGS ?= --programs 5000 --opencl 0.11 --vm 0.1 --passes 0.01 --optional 0.0
 SANITIZE_FLAGS ?= --programs 3000
 GRADIENT_FLAGS ?= --programs 500
 WEIGHTS_FLAGS ?=
+NOX_FLAGS ?=
 
 BIN := $(VENV)/bin
 STAMPS := $(VENV)/stamps
@@ -17,13 +18,17 @@ EXTENSION_SOURCES := $(filter-out %.so %/__pycache__,$(wildcard pyhalide/_fast/*
 EXPANDED := $(patsubst %.in,build/generated/%,$(filter %.pyx.in,$(EXTENSION_SOURCES)))
 TYPED := build/typed
 
-.PHONY: demo test autoschedules campaign endurance gpu-campaign gradients sanitize planted weights lint bench screenshot build clean
+.PHONY: demo test autoschedules campaign endurance gpu-campaign gradients installs matrix sanitize planted weights lint bench screenshot build clean
 
 demo: build $(STAMPS)/demo.group
 	$(BIN)/python examples/sharpen.py
 
 test: build $(STAMPS)/test.group
 	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=8 $(PYTEST_FLAGS)
+
+# These install the latest commit outside the checkout. The second needs each Python on PATH.
+installs matrix: $(STAMPS)/installs.group
+	$(BIN)/nox --tags $@ $(NOX_FLAGS)
 
 # These take long, and go on from where they were stopped.
 campaign: build $(STAMPS)/test.group

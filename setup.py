@@ -2,6 +2,7 @@
 
 import compileall
 import os
+import sys
 import tempfile
 from pathlib import Path
 
@@ -10,6 +11,9 @@ from Cython.Build import cythonize
 from setuptools import Extension, find_packages, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
+
+if os.name != "posix":
+    sys.exit("pyhalide needs POSIX threads, and gcc or clang. On Windows, install it under WSL.")
 
 PACKAGE = Path("pyhalide")
 FAST = PACKAGE / "_fast"

@@ -1,6 +1,5 @@
 """Cases that are one line of a program each, with what its last statement gives or raises."""
 
-import copy
 import re
 import warnings
 from typing import Any, NamedTuple
@@ -36,7 +35,7 @@ def check_line(hl, line, outcome, **names):
     """The line sees `hl`, `np`, the helpers, a few Vars, and the undefined Funcs f, g and h."""
     if isinstance(outcome, Differs):
         outcome = outcome.halide if hl.__name__ == "halide" else outcome.ours
-    scope = {**vars(support), "hl": hl, "np": np, "copy": copy, "re": re, "Tail": hl.TailStrategy}
+    scope = {**vars(support), "hl": hl, "np": np, "re": re, "Tail": hl.TailStrategy}
     scope |= {name: hl.Var(name) for name in ("x", "y", "xo", "xi", "u")}
     scope |= {name: hl.RVar(name) for name in ("ro", "ri")}
     scope |= {name: hl.Func(name) for name in "fgh"} | names

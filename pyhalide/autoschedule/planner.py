@@ -14,11 +14,10 @@ import numpy as np
 from pyhalide import graph, ir
 from pyhalide.api.context import expect, explain
 from pyhalide.api.func import Func, func_of
-from pyhalide.api.lists import unpacked
 from pyhalide.api.numbering import numbered
 from pyhalide.api.parameters import ImageSource
 from pyhalide.api.realizing import Realizable
-from pyhalide.api.running import Frozen, destinations_in
+from pyhalide.api.running import Frozen, destinations_in, unpacked_request
 from pyhalide.api.state import FuncPlan, FuncState
 from pyhalide.api.target import Target, get_jit_target_from_environment
 from pyhalide.api.target_queries import resolve_queries
@@ -157,7 +156,7 @@ def _check_unscheduled(state: FuncState) -> None:
 def _requests(frozen: Frozen, sizes: Any) -> dict[ir.Array, graph.Region]:
     if sizes is None:
         return {}
-    sizes = unpacked(sizes)
+    sizes = unpacked_request(sizes)
     if (buffers := destinations_in(sizes)) is None:
         return dict(frozen.request(sizes))
     return dict(frozen._bind_buffers(frozen.storages(), buffers, to_run=False).requests)

@@ -107,7 +107,9 @@ class Builds:
             query = BoundsQuery(self.on_device.host, self.pipeline.outputs)
             return Compiled(self.on_device.compile(name), query)
         from pyhalide.engines.binding import Binding
+        from pyhalide.engines.threads import warn_if_serial
 
+        warn_if_serial(self.pipeline)
         if name == "vm":
             from pyhalide.engines import vm
             from pyhalide.lower import STRIP_PASSES, lower
