@@ -16,6 +16,7 @@ from pyhalide.autoschedule.costs import CostModel
 from pyhalide.autoschedule.cpu.formula import FORMULA
 from pyhalide.autoschedule.model import load_model
 from pyhalide.autoschedule.model.samples import Sample, dump_samples, load_samples
+from pyhalide.engines.native_compiler import find_compiler
 from pyhalide.workers import Child, Crashed, local_workers, write_whole
 from training.drawing import Entry, draw_batch
 from training.measuring import measure
@@ -33,6 +34,7 @@ def is_held_out(seed: int) -> bool:
 
 def compile_shards(folder: Path, seeds: Iterable[int], weights: Path | None, jobs: int) -> None:
     """Schedules are drawn with those weights, or else with the untrained formula."""
+    find_compiler()
     folder.mkdir(parents=True, exist_ok=True)
     begun = {*seeds_in(folder, _COMPILED), *seeds_in(folder, _TIMED)}
     with local_workers(jobs) as workers:
@@ -91,18 +93,19 @@ def _path(folder: Path, seed: int, suffix: str) -> Path:
 
 
 def _compile(child: Child, folder: Path, seed: int, weights: Path | None) -> None:
+    """A fault that leaves nothing to time may pass, as a full disk does, so it leaves no shard."""
     try:
         batch = child.call(_draw, seed, weights, seconds=_SECONDS_TO_COMPILE)
     except Crashed as crash:
-        print(f"Pipeline {seed} could not be compiled: {crash}")
-        batch = []
+        return print(f"Pipeline {seed} could not be compiled: {crash}")
     for failure in filter(None, (entry.sample.failure for entry in batch)):
         print(f"A schedule of pipeline {seed} failed: {failure}")
-    if not any(entry.build for entry in batch):
-        return _keep(folder, seed, [entry.sample for entry in batch])
-    draft = _path(folder, seed, ".partial")
-    draft.write_bytes(pickle.dumps(batch))
-    draft.replace(_path(folder, seed, _COMPILED))
+    if not batch:
+        _keep(folder, seed, [])
+    elif any(entry.build for entry in batch):
+        draft = _path(folder, seed, ".partial")
+        draft.write_bytes(pickle.dumps(batch))
+        draft.replace(_path(folder, seed, _COMPILED))
 
 
 def _draw(seed: int, weights: Path | None) -> list[Entry]:

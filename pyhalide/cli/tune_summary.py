@@ -60,9 +60,10 @@ def outcome_of(tuner: Tuner, is_interrupted: bool = False) -> Outcome:
     status, verdict = Status.FAULT, "no schedule has run and given the right answer"
     if standings:
         tuned, untuned = standings.winner_seconds, standings.baseline_seconds
-        gain = f"{untuned / tuned:.2f} times as fast as the search's {_milliseconds(untuned)}"
+        baseline = records.baseline_name(standings)
+        gain = f"{untuned / tuned:.2f} times as fast as {baseline}, at {_milliseconds(untuned)}"
         is_improved = standings.winner != standings.baseline
-        gain = gain if is_improved else "which is the search's own schedule, since none beat it"
+        gain = gain if is_improved else f"which is {baseline}, since none beat it"
         status, verdict = Status.OK, f"{_milliseconds(tuned)}, {gain}"
     lines = [
         f"tune: {verdict}.",

@@ -22,6 +22,7 @@ from pyhalide.reference.array_ops import numbers_in
 from pyhalide.tuning.subject import Subject
 
 _AFFORDABLE = 20.0  # seconds for the algorithm engine, which takes an RDom a point at a time
+_MOST_DRIFT = 1e-3  # of an output's mean magnitude
 
 Results = list[NDArray[Any]]  # the requested region of each component of each output
 
@@ -43,6 +44,7 @@ class Judge:
     """It asks for the same bits, except where `check` would allow for rounding.
 
     How much to allow comes from nudged runs of the definitions, each made once, if it is needed.
+    For a sum of a million terms that is enough to hide the loss of half, so it has a limit.
     """
 
     def __init__(self, subject: Subject, answer: Answer) -> None:
@@ -66,6 +68,12 @@ class Judge:
                     wrong = wrong & ~is_within_doubt(actual, expected, other)
             if wrong.any():
                 return describe(label(array, component), actual, expected, wrong, region.mins)
+            is_fine = type_.is_float and type_.bits >= 32
+            if is_fine and array in tolerance.rounded and _has_drifted(actual, expected):
+                return (
+                    f"{label(array, component)} is off by over {_MOST_DRIFT:.1%} on average. "
+                    "Rounding could explain that, but so could a fault."
+                )
         return None
 
     def _nudge(self, moved: set[ir.Array], turn: int) -> Results:
@@ -79,6 +87,14 @@ class Judge:
                     self._subject, _to_run(tolerance.nudged(turn)), "auto"
                 )
         return self._nudged[key]
+
+
+def _has_drifted(actual: NDArray[Any], expected: NDArray[Any]) -> bool:
+    with np.errstate(all="ignore"):
+        off = np.abs(actual - expected)
+        known = np.isfinite(off)
+        size = np.abs(expected).sum(where=known, dtype=float)
+        return bool(off.sum(where=known, dtype=float) > _MOST_DRIFT * size)
 
 
 def _to_run(nudged: graph.Pipeline) -> graph.Pipeline:

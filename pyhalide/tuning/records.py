@@ -80,9 +80,13 @@ class Records:
         standings = self.standings and vars(self.standings)
         self.folder.save({"seconds": round(self.seconds, 1), "standings": standings})
         if self.standings:
-            self.folder.write(
-                SCHEDULE, _heading(self.standings) + self.source(self.standings.winner)
-            )
+            heading = _heading(self.standings, self.baseline_name(self.standings))
+            self.folder.write(SCHEDULE, heading + self.source(self.standings.winner))
+
+    def baseline_name(self, standings: Standings) -> str:
+        """If the search's own schedule failed, the first that did not stands in for it."""
+        is_own = self.source(standings.baseline) == self.source(min(self.samples))
+        return "the search's own schedule" if is_own else "the first schedule that ran"
 
     def source(self, number: int) -> str:
         return self.samples[number].source
@@ -92,9 +96,9 @@ def _name(number: object) -> str:
     return f"candidate-{number}.json"
 
 
-def _heading(standings: Standings) -> str:
+def _heading(standings: Standings, baseline_name: str) -> str:
     winner, baseline = standings.winner_seconds * 1e3, standings.baseline_seconds * 1e3
     return (
         "# A schedule from pyhalide tune, for a `pipeline` that has none.\n"
-        f"# It took {winner:.4g} ms, where that of the search alone took {baseline:.4g} ms.\n"
+        f"# It took {winner:.4g} ms, where {baseline_name} took {baseline:.4g} ms.\n"
     )

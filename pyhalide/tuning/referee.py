@@ -64,5 +64,5 @@ class Referee:
 
     def _failed(self, sample: Sample, failure: Failure) -> Sample:
         if failure.position == 0:
-            raise Untunable(f"The search's schedule ran before, but not now. {failure.reason}")
+            raise Untunable(f"The baseline ran before, but not now. {failure.reason}")
         return replace(sample, seconds=None, failure=failure.reason)

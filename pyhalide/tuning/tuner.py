@@ -112,7 +112,8 @@ class Tuner:
         finals: dict[Race, list[int]],
         patience: float | None,
     ) -> None:
-        for race in wait([*trials, *finals], patience, FIRST_COMPLETED).done:
+        races = [*trials, *finals]
+        for race in sorted(wait(races, patience, FIRST_COMPLETED).done, key=races.index):
             if race in trials:
                 referee.after_trial(_sample(trials.pop(race)), self._workers.result(race))
             else:

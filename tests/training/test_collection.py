@@ -78,6 +78,17 @@ def test_collection_resumes_and_times_only_on_a_quiet_machine(tmp_path, monkeypa
     assert samples and all(one.seconds > 0 and "get_func" in one.source for one in samples)
 
 
+def test_a_pipeline_that_could_not_be_compiled_is_tried_again(tmp_path, monkeypatch, capsys):
+    (sample,) = random_group(np.random.default_rng(0), 1, FORMULA, FORMULA)
+    batches = [[], [drawing.Entry(replace(sample, seconds=None, failure="No space."), None)]]
+    monkeypatch.setattr("pyhalide.workers.executors.Child", Here)
+    monkeypatch.setattr(shards, "draw_batch", lambda *_: batches.pop())
+    for _ in range(3):
+        shards.compile_shards(tmp_path, [0], None, 1)
+    assert "No space." in capsys.readouterr().out
+    assert not batches and shards.read_shards(tmp_path) == {0: []}
+
+
 def test_rounds_go_on_until_enough_is_trained_on_and_none_is_held_out(
     tmp_path, monkeypatch, capsys
 ):

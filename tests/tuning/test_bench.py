@@ -18,6 +18,8 @@ from pyhalide.workers import Crashed, Hung
 
 x = hl.Var("x")
 DATA = np.random.default_rng(0).random(256, np.float32)
+FACTORED = """import pyhalide as hl; f, a, b = pipeline.get_func(0), hl.RVar("a"), hl.RVar("b")
+f.update().split(f.rvars()[0], a, b, 8).rfactor(b, hl.Var("lane")).compute_root()"""
 
 
 @pytest.fixture(autouse=True)
@@ -61,12 +63,23 @@ def test_only_a_schedule_that_reorders_a_sum_may_round_it_differently():
     output[5] = np.nextafter(output[5], np.float32(0))
     assert "sums is wrong in 1 of its 40 cells" in judge.objection(pipeline)
 
-    source = """import pyhalide as hl; f, a, b = pipeline.get_func(0), hl.RVar("a"), hl.RVar("b")
-f.update().split(f.rvars()[0], a, b, 8).rfactor(b, hl.Var("lane")).compute_root()"""
-    pipeline, output = ran(subject, source)
+    pipeline, output = ran(subject, FACTORED)
     assert (output != found.results[0]).any() and judge.objection(pipeline) is None
     output[5] *= 1.001
     assert "sums[5] is" in judge.objection(pipeline)
+
+
+def test_the_rounding_of_a_long_sum_does_not_excuse_a_lost_piece(monkeypatch):
+    monkeypatch.setattr(answer, "_AFFORDABLE", 0)
+    r, sums = hl.RDom([(0, 1 << 18)]), hl.Func("sums")
+    sums[x] = 0.0
+    sums[x] += hl.Buffer(DATA)[r % 256]
+    subject = subject_of(sums, [1])
+    judge = Judge(subject, right_answer(subject))
+    pipeline, output = ran(subject, FACTORED)
+    assert judge.objection(pipeline) is None
+    output *= 127 / 128
+    assert "off by over 0.1% on average" in judge.objection(pipeline)
 
 
 def test_an_output_in_place_starts_afresh_for_each_candidate():

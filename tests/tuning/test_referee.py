@@ -87,6 +87,13 @@ def test_no_candidate_is_blamed_for_the_baseline(records, referee):
     assert len(records.samples) == 1
 
 
+def test_a_stand_in_is_not_called_the_search_s_schedule(records):
+    assert records.baseline_name(records.standings) == "the search's own schedule"
+    records.standings = Standings(records.put(sample("next", 5.0)), 1, 5.0, 5.0, [1])
+    records.save()
+    assert "the first schedule that ran" in (records.folder.path / "schedule.py").read_text()
+
+
 def test_a_folder_of_version_1_resumes(tmp_path):
     records = records_in(shutil.copytree(FOLDER_1, tmp_path / "copy"))
     assert records.standings == Standings(0, 2, 0.004, 0.003, [0, 2]) and records.seconds == 61.5
