@@ -74,6 +74,8 @@ def _from_dlpack(array: Any) -> tuple[NDArray[Any], ir.Type]:
             f"Unsupported Buffer type {getattr(array, 'dtype', element)}. Convert the array to "
             "bool, to an integer of 8 to 64 bits, or to a float of 16 to 64."
         )
+    if hasattr(array, "is_neg") and array.is_neg():  # PyTorch exports it without a word
+        raise ValueError(f"{subject} holds its values negated. Call resolve_neg() on it.")
     if 0 in shape:
         return np.empty(shape, type_.dtype), type_
     if not address:

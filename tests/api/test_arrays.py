@@ -59,7 +59,7 @@ class Tensor:
 class OldTensor(Tensor):
     """It predates version 1 of DLPack, and may change what the header says."""
 
-    def __init__(self, data, **header):
+    def __init__(self, data, /, **header):
         self.data, self.header = data, header
 
     def __dlpack__(self, stream=None):
@@ -216,9 +216,14 @@ def test_read_only_memory_stays_so(foreign):
     ],
 )
 def test_what_cannot_be_shared_is_refused(header, words):
-    tensor = OldTensor(grid())
-    tensor.header = header
     with pytest.raises(ValueError, match=words):
+        hl.Buffer(OldTensor(grid(), **header))
+
+
+def test_a_tensor_whose_memory_has_the_wrong_sign_is_refused():
+    tensor = Tensor(grid())
+    tensor.is_neg = lambda: True
+    with pytest.raises(ValueError, match="resolve_neg"):
         hl.Buffer(tensor)
 
 
