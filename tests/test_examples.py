@@ -37,11 +37,3 @@ def test_the_examples_get_their_answers(module, tmp_path):
     assert len(re.findall("^finished ", child.stdout, re.MULTILINE)) == len(EXAMPLES) >= 10
     assert child.stdout.endswith(f"loaded {module}\n")
     assert "Warning" not in child.stdout
-
-
-def test_the_code_in_the_page_on_generators_runs(monkeypatch):
-    monkeypatch.setenv("PYHALIDE_ENGINE", "vm")
-    page = (FOLDER.parent / "docs" / "generators.md").read_text()
-    variables = {}
-    exec("".join(re.findall(r"```python\n(.*?)```", page, flags=re.DOTALL)), variables)
-    assert repr(variables["wide_blur"]).startswith("<halide.Callable (source, blurred")

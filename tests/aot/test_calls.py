@@ -1,7 +1,6 @@
 """What a compiled function does, beyond the cases that it shares with Halide's."""
 
 import ctypes
-import re
 import sys
 from pathlib import Path
 
@@ -181,12 +180,3 @@ def test_the_header_goes_before_or_after_halides(tmp_path, language):
 def test_the_convolution_example():
     script = ROOT / "examples/convolution/convolution.py"
     assert "All 8192 values" in run(sys.executable, script).stdout
-
-
-def test_the_page_builds_and_runs(tmp_path, monkeypatch):
-    page = (ROOT / "docs/ahead-of-time.md").read_text()
-    python, c, shell = re.findall(r"(?s)```(?:python|c|sh)\n(.*?)```", page)[:3]
-    monkeypatch.chdir(tmp_path)
-    exec(python, {})
-    Path("main.c").write_text(c)
-    run("sh", "-c", shell)

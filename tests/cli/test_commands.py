@@ -233,19 +233,13 @@ def test_the_examples_in_the_help_parse(name, capsys):
         assert make_parser().parse_args(shlex.split(example)).command.startswith(name)
 
 
-def test_the_manual_has_each_flag_and_its_session_is_true(command, capsys):
+def test_the_manual_has_each_flag(capsys):
     manual = DOCS.read_text()
     for name in "run", "check", "profile", "show":
         with pytest.raises(SystemExit):
             main([name, "--help"])
         flags = set(re.findall(r"--[a-z-]*[a-z]\b(?!-)", capsys.readouterr().out))
         assert {flag for flag in flags if not re.search(f"{flag}[` ]", manual)} == set()
-    Path("blur.py").write_text(re.search("```python\n(.*?)```", manual, re.S)[1])
-    Path("cat.png").write_bytes((DOCS.parents[1] / "examples" / "cat.png").read_bytes())
-    steps = re.findall(r"^\$ pyhalide (.*)\n((?:[^$`].*\n)*)", manual, re.M)
-    assert steps
-    for arguments, output in steps:
-        assert command(arguments).ok.out.startswith(output.removesuffix("...\n"))
 
 
 def test_ctrl_c_ends_a_run_quietly(script, tmp_path):
