@@ -135,6 +135,9 @@ class Port:
         rank = -1 if dimensions is None else operator.index(dimensions)
         self._rank = rank if rank >= 0 else None
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self)  # and not the slots that it inherits, which refuse to be read
+
     def name(self) -> str:
         """Its name in the Generator, once that has been made."""
         return self._name

@@ -35,13 +35,13 @@ class Flat:
         """Nothing is left to do, since loading a _Reach fills in the blanks."""
 
     def __copy__(self: _Self) -> _Self:
-        copy: _Self = _blank(type(self))
+        copy = object.__new__(type(self))
         _set_state(copy, _state_of(self))
         return copy
 
 
 class _Ledger:
-    """What one pickler has written, by id. It lives as long as that pickler's memo.
+    """The nodes, and the ids of Flat objects, that one pickler has written. Its memo holds this.
 
     A pickler reduces an object only once. So if a Ledger is reduced again, another pickler has
     met it, and that one gets a new Ledger.
@@ -65,7 +65,7 @@ class _Ledger:
 
 
 class _Reach:
-    """`start` and all that it reaches, less what is in the Ledger. It is written after that is."""
+    """`start` and all that it reaches, less what is in the Ledger, which is pickled just before."""
 
     def __init__(self, start: Flat) -> None:
         self._start = start
@@ -107,8 +107,8 @@ class _Scout(pickle.Pickler):
         return 0  # users' objects are left to the real pickler, which may know more kinds
 
 
-def _blank(kind: Any) -> Any:
-    return kind.__new__(kind)
+def _blank(kind: type[Flat]) -> Flat:
+    return object.__new__(kind)
 
 
 def _state_of(flat: Flat) -> Any:

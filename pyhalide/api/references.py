@@ -175,6 +175,9 @@ class Tuple(tuple[Expr, ...]):
             refuse("Tuples must have at least one element.", "Give it an Expr.")
         return super().__new__(cls, (wrap(node_of(value), value) for value in components))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tuple.__new__, (Tuple, tuple(self))  # its Exprs may not have been filled in yet
+
     def __repr__(self) -> str:
         return f"<halide.Tuple of size {len(self)}>"
 

@@ -7,10 +7,12 @@ import pickle
 import cloudpickle
 import numpy as np
 import pytest
+from hypothesis import assume, given, settings
 
 import pyhalide as hl
 from pyhalide.api.internals import directives_of, frozen
 from pyhalide.engines.digest import digest
+from pyhalide.strategies import Schedule, pipelines
 
 x, y, xi, yi = hl.vars("x y xi yi")
 
@@ -67,6 +69,16 @@ def test_a_scheduled_pipeline_comes_back_whole_after_it_has_run(cloned):
     ]
 
 
+@settings(max_examples=15)
+@given(pipelines(scheduled=True, max_funcs=4))
+def test_generated_pipelines_keep_their_code_and_their_directives(program):
+    original = program.build().pipeline
+    assume(not any(func.extern for func in frozen(original).funcs))
+    twin = pickled(original)
+    assert digest(frozen(twin)) == digest(frozen(original))
+    assert str(Schedule.of(twin)) == str(Schedule.of(original))
+
+
 def test_what_goes_together_stays_connected_and_leaves_the_original_alone(cloned):
     originals = busy()
     before, schedule = values(originals[0], [8, 4]), digest(frozen(originals[0]))
@@ -114,6 +126,7 @@ def test_expressions_keep_their_bits_their_vars_and_their_text(cloned):
     gain = hl.Param(hl.Float(32), "gain", 2)
     expr = hl.select(gain > x, -0.0, gain * float("nan"))
     twin = cloned(expr)
+    assert repr(list(cloned(hl.Tuple([x, expr])))) == repr([hl.Expr(x), expr])
     assert repr(twin) == repr(expr) and cloned(x).same_as(x) and cloned(x + 1).same_as(x + 1)
     bits = (np.asarray(hl.lambda_func(x, e).realize([4])).tobytes() for e in (twin, expr))
     assert next(bits) == next(bits)
@@ -131,6 +144,7 @@ def test_expressions_keep_their_bits_their_vars_and_their_text(cloned):
         hl.RVar,
         hl.LoopLevel.root,
         lambda: hl.Expr("text"),
+        lambda: hl.VarOrRVar("r", True),
         lambda: hl.Float(16),
         lambda: hl.Target("x86-64-linux-avx2"),
         lambda: hl.DeviceAPI["None"],
@@ -144,18 +158,31 @@ def test_the_small_and_the_undefined(cloned, make):
 
 def test_a_callable_is_as_it_was_compiled_and_carries_no_bound_input(cloned):
     out, total, image, gain = busy()
-    call, given = out.compile_to_callable([image, gain], engine="vm"), image.get()
+    call, data = out.compile_to_callable([image, gain], engine="vm"), image.get()
     expected, result = values(out, [8, 4]), np.zeros((4, 8), np.int32)
     for _ in range(3):
-        call(given, 3, result)
+        call(data, 3, result)
     total.compute_at(total, xi)  # which is illegal
     image.set(np.zeros((1000, 1000), np.int32))
     assert len(pickle.dumps(call)) < 50_000
     twin = cloned(call)
     for _ in range(3):
         result[...] = 0
-        twin(given, 3, result)
+        twin(data, 3, result)
         assert result.tolist() == expected
+
+
+def test_a_generator_class_can_go_by_value():
+    class Scale(hl.Generator):
+        given, gain = hl.InputBuffer(hl.Int(32), 1), hl.InputScalar(hl.Int(32))
+        scaled = hl.OutputBuffer(hl.Int(32), 1)
+
+        def generate(self):
+            self.scaled[x] = self.given[x] * self.gain
+
+    with hl.GeneratorContext(hl.get_host_target()):
+        scaled = cloudpickled(Scale).call(memoryview(np.arange(3, dtype=np.int32)), 5)
+    assert values(scaled, [3]) == [0, 5, 10]
 
 
 def image():
