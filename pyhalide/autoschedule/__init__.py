@@ -2,7 +2,7 @@
 
 `survey` and `dag` turn a pipeline into numbers, `beam` searches any Space of schedules, `costs` is
 what a Space and a model agree on, and `script` prints the result. None of them knows the device.
-The `cpu` package is the Space of a CPU, and `planner` joins the parts.
+The `cpu` and `gpu` packages are the two `backends`, and `planner` joins the parts.
 """
 
 from __future__ import annotations
@@ -18,11 +18,12 @@ from pyhalide.api.context import expect
 from pyhalide.api.generator_context import AutoschedulerParams
 from pyhalide.api.realizing import Realizable
 from pyhalide.api.target import Target, get_jit_target_from_environment
-from pyhalide.autoschedule.costs import CostModel
-from pyhalide.autoschedule.cpu.formula import FORMULA
+from pyhalide.autoschedule.backends import backend_for
 from pyhalide.autoschedule.model import load_model
 from pyhalide.autoschedule.planner import Planner
-from pyhalide.autoschedule.settings import Settings, check_plugin, settings_for
+from pyhalide.autoschedule.settings import check_plugin, settings_for
+
+_MULTIPROCESSORS = 80  # of the V100, which the other defaults describe too
 
 
 @dataclass(repr=False)
@@ -52,7 +53,7 @@ def apply_autoscheduler(
 ) -> AutoSchedulerResults:
     settings = settings_for(expect(AutoschedulerParams, params).name, params.extra)
     deadline = time.monotonic() + settings.time_limit
-    model = _cost_model(settings)
+    model = load_model(backend_for(settings).formula, settings.weights_path)
     planner = Planner(subject, expect(Target, target), settings, sizes)
     (best,) = planner.best(model, deadline=deadline)
     planner.apply(best)
@@ -63,12 +64,15 @@ def apply_autoscheduler(
 def autoschedule(
     subject: Realizable, sizes: Any, target: Target | None, parameters: Mapping[str, object]
 ) -> AutoSchedulerResults:
+    chosen = get_jit_target_from_environment() if target is None else expect(Target, target)
+    return apply_autoscheduler(subject, chosen, usual_params(chosen, parameters), sizes)
+
+
+def usual_params(target: Target, parameters: Mapping[str, object]) -> AutoschedulerParams:
+    """For a GPU if the target has one, and else for this machine's threads. None is the default."""
     from pyhalide._fast.runtime import thread_count
 
-    params = AutoschedulerParams("Adams2019", {"parallelism": thread_count(), **parameters})
-    chosen = get_jit_target_from_environment() if target is None else target
-    return apply_autoscheduler(subject, chosen, params, sizes)
-
-
-def _cost_model(settings: Settings) -> CostModel:
-    return load_model(FORMULA, settings.weights_path)
+    given = {key: value for key, value in parameters.items() if value is not None}
+    if target.has_gpu_feature():
+        return AutoschedulerParams("Anderson2021", {"parallelism": _MULTIPROCESSORS, **given})
+    return AutoschedulerParams("Adams2019", {"parallelism": thread_count(), **given})

@@ -45,6 +45,10 @@ class Backend(Protocol):
 
 
 def backend_for(settings: Settings) -> type[Backend]:
+    if settings.for_gpu:
+        from pyhalide.autoschedule.gpu.backend import GpuBackend
+
+        return GpuBackend
     from pyhalide.autoschedule.cpu.backend import CpuBackend
 
     return CpuBackend

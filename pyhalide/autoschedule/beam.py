@@ -102,11 +102,13 @@ def search(
     approved: set[int] | None = None
     try:
         for number in range(passes if width > 1 else 0):
-            results = _Pass(space, width, number, approved, keep, dice, deadline).run()
+            depth = min(number, PASSES - 1)
+            results = _Pass(space, width, depth, approved, keep, dice, deadline).run()
             found += results
             least = min((state.seconds for state in results), default=0)
             best = (state for state in results if state.seconds <= least * _APPROVED_WITHIN)
-            approved = {one.hashes[number] for state in best for one in state.lineage()}
+            depth = min(number, PASSES - 2)  # any further passes are like the last
+            approved = {one.hashes[depth] for state in best for one in state.lineage()}
     except _OutOfTime:
         pass
     distinct = {state.hashes[-1]: state for state in found}

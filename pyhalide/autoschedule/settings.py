@@ -15,7 +15,7 @@ from pyhalide.errors import ScheduleError
 
 @dataclass(frozen=True)
 class Settings:
-    """docs/autoscheduling.md explains each."""
+    """docs/autoscheduling.md explains each, and docs/gpu-autoscheduling.md those of a GPU."""
 
     parallelism: int = 16
     beam_size: int = 32
@@ -30,16 +30,47 @@ class Settings:
     time_limit: float = math.inf
     last_level_cache_size: int = 16 << 20
     balance: float = 40
+    for_gpu: bool = False
     num_passes: int = 0
+    randomize_tilings: bool = False
+    freeze_inline_compute_root: bool = False
+    search_space_options: str = "1111"
+    partial_schedule_path: str = ""
+    stack_factor: float = 0.95
+    shared_memory_limit_kb: int = 48
+    shared_memory_sm_limit_kb: int = 96
+    active_block_limit: int = 32
+    active_warp_limit: int = 64
 
 
-_OF_MULLAPUDI = ("last_level_cache_size", "balance")
+_OF_ANY = ("parallelism", "disable_rfactor")
+_OF_A_BEAM = (
+    *_OF_ANY,
+    *("beam_size", "random_dropout", "random_dropout_seed"),
+    *("weights_path", "disable_subtiling", "time_limit"),
+)
 _PARAMETERS = {
-    "Adams2019": tuple(
-        one.name for one in fields(Settings) if one.name not in (*_OF_MULLAPUDI, "num_passes")
+    "Adams2019": (
+        *_OF_A_BEAM,
+        *("disable_memoized_features", "disable_memoized_blocks", "memory_limit"),
     ),
-    "Mullapudi2016": ("parallelism", "disable_rfactor", *_OF_MULLAPUDI),
-    "Li2018": ("parallelism", "disable_rfactor"),
+    "Anderson2021": (
+        *_OF_A_BEAM,
+        *("num_passes", "randomize_tilings", "freeze_inline_compute_root", "search_space_options"),
+        *("partial_schedule_path", "stack_factor", "shared_memory_limit_kb"),
+        *("shared_memory_sm_limit_kb", "active_block_limit", "active_warp_limit"),
+    ),
+    "Mullapudi2016": (*_OF_ANY, "last_level_cache_size", "balance"),
+    "Li2018": _OF_ANY,
+}
+_IMPLIED: dict[str, dict[str, Any]] = {
+    "Anderson2021": {"for_gpu": True},
+    "Mullapudi2016": {"beam_size": 1},
+    "Li2018": {"beam_size": 1},
+}
+_PATTERNS = {
+    "search_space_options": ("[01]{4}", "Make it four digits, each 0 or 1."),
+    "partial_schedule_path": ("", "Leave it out: Halide's dumps of loop nests can't be read."),
 }
 _RANGES = {
     "parallelism": (1, 1 << 20),
@@ -48,6 +79,12 @@ _RANGES = {
     "memory_limit": (-1, math.inf),
     "time_limit": (0, math.inf),
     "last_level_cache_size": (1, math.inf),
+    "num_passes": (0, 1000),
+    "stack_factor": (0, 10),
+    "shared_memory_limit_kb": (0, math.inf),
+    "shared_memory_sm_limit_kb": (1, math.inf),
+    "active_block_limit": (1, math.inf),
+    "active_warp_limit": (1, math.inf),
 }
 _FLAGS = {"0": False, "1": True, "false": False, "true": True}
 _TYPES = {one.name: str(one.type) for one in fields(Settings)}
@@ -60,7 +97,7 @@ def settings_for(name: str, parameters: Mapping[str, object]) -> Settings:
         problem = f"Autoscheduler Params contain unknown keys: {', '.join(map(repr, unknown))}."
         _refuse(problem, f"{name} takes {', '.join(_PARAMETERS[name])}.")
     values = {key: _parsed(key, str(value)) for key, value in parameters.items()}
-    return Settings(**values) if name == "Adams2019" else Settings(beam_size=1, **values)
+    return Settings(**_IMPLIED.get(name, {}), **values)
 
 
 def check_plugin(library: str) -> None:
@@ -74,6 +111,9 @@ def check_plugin(library: str) -> None:
 def _parsed(key: str, text: str) -> Any:
     kind = _TYPES[key]
     if kind == "str":
+        pattern, remedy = _PATTERNS.get(key, ("(?s).*", ""))
+        if not re.fullmatch(pattern, text):
+            _refuse(f"The autoscheduler parameter {key} is {text!r}.", remedy)
         return text
     if kind == "bool":
         if (flag := _FLAGS.get(text.strip().lower())) is None:
@@ -81,7 +121,7 @@ def _parsed(key: str, text: str) -> Any:
         return flag
     low, high = _RANGES.get(key, (-math.inf, math.inf))
     try:
-        value = int(text) if kind == "int" else float(text)
+        value = _whole_number(text) if kind == "int" else float(text)
     except ValueError:
         value = math.nan
     if not low <= value <= high:
@@ -90,6 +130,12 @@ def _parsed(key: str, text: str) -> Any:
         wanted += f" and at most {high}" * (high < math.inf)
         _refuse(f"The autoscheduler parameter {key} is {text!r}.", f"Make it {wanted}.")
     return value
+
+
+def _whole_number(text: str) -> int:
+    """It may be written as a float is, such as 1e9."""
+    is_float = not text.strip().lstrip("+-").isdigit()
+    return int(float(text)) if is_float and float(text).is_integer() else int(text)
 
 
 def _choose_among(names: Mapping[str, object]) -> str:
