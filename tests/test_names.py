@@ -245,6 +245,14 @@ class TestPipelineFiles:
         assert loaded.outputs()[0].name() == chain.out.name()
         chain.check(loaded.realize([SIZE], engine="vm"))
 
+    def test_halide_loads_a_func_that_had_a_dot(self):
+        halide = pytest.importorskip("halide")
+        x, f, g = hl.Var(), hl.Func("a.b"), hl.Func("a_b")
+        f[x] = x * 2
+        g[x] = f.compute_root()[x] + 1
+        loaded = halide.deserialize_pipeline(hl.serialize_pipeline(hl.Pipeline(g)))
+        assert np.asarray(loaded.realize([2])).tolist() == [1, 3]
+
     def test_a_func_with_no_name_gets_one(self, monkeypatch):
         monkeypatch.setattr("pyhalide.api.context._uses_of_name", {})
         x, f = hl.Var(), hl.Func("")

@@ -15,6 +15,8 @@ from pyhalide.formats.limits import Unfit
 class Names:
     """Halide knows things by name alone, so a Func or Buffer that shares one gets a suffix.
 
+    Halide allows no dot in the name of a Func, so that becomes an underscore.
+
     `funcs` also has the Func through which Halide reads each ImageParam, and `read_through` leads
     to those that this adds. `externals` gains each parameter as it is used.
     """
@@ -41,9 +43,12 @@ class Names:
             raise Unfit("one of its parameters has an empty name. Give it one.")
         self.taken.add("")  # in a file, it stands for no Func at all
         self._names = {image.array: image.name for image in images}
+        exact = {f"{image.name}_im" for image in images}  # the reader knows these by their names
         for array in (*pipeline.outputs, *(f.array for _, f in self.funcs), *pipeline.inputs):
             if array not in self._names:
-                self._names[array] = self._unique(array.name)
+                name = array.name
+                is_own_func = array in pipeline.func_of and name not in exact
+                self._names[array] = self._unique(name.replace(".", "_") if is_own_func else name)
         self.funcs.sort(key=lambda pair: self.of(pair[1].array))
         self._indices = {func.array: at for at, (_, func) in enumerate(self.funcs)}
 
