@@ -8,7 +8,10 @@ MARKERS = (
     "scheduled: the outcome depends on the schedule, which the algorithm engine ignores",
     "peer_fails(reason): Halide 21 gets this wrong, on some machines or on all",
     "ours_only(reason): Halide leaves this undefined, or ends the process",
+    "on_a_device: the case takes a gpu_target, and that must name a device",
 )
+
+NO_CUDA = "there is no NVIDIA GPU, so the CUDA launch path has not run on hardware"
 
 
 def pytest_configure(config):
@@ -26,7 +29,27 @@ def pytest_generate_tests(metafunc):
         implementations.append(pytest.param("halide", marks=expected_failure))
     elif not marker("ours_only"):
         implementations.append("halide")
-    metafunc.parametrize("hl", implementations, indirect=True)
+    if "gpu_target" not in metafunc.fixturenames:
+        metafunc.parametrize("hl", implementations, indirect=True)
+        return
+    ours = [] if marker("on_a_device") else [(engine, "CPU") for engine in ENGINES[1:]]
+    launchers = ["vm", "native", *["halide"] * ("halide" in implementations)]
+    opencl = [(one, "OpenCL") for one in launchers]
+    cuda = [pytest.param(one, "CUDA", marks=pytest.mark.hardware) for one in launchers]
+    metafunc.parametrize(("hl", "gpu_target"), [*ours, *opencl, *cuda], indirect=True)
+
+
+@pytest.fixture
+def gpu_target(request, hl):
+    """A target for GPU loops. Only pyhalide can run them with no device."""
+    import pyhalide
+
+    target = hl.get_jit_target_from_environment()
+    if request.param == "CPU":
+        return target
+    if not pyhalide.host_supports_target_device(pyhalide.Target(f"host-{request.param.lower()}")):
+        pytest.skip(NO_CUDA if request.param == "CUDA" else "there is no OpenCL device")
+    return target.with_feature(getattr(hl.TargetFeature, request.param))
 
 
 @pytest.fixture

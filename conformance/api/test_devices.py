@@ -1,9 +1,9 @@
-"""GPU and Hexagon directives shape the loops as in Halide, and then run on the CPU."""
+"""GPU and Hexagon directives shape the loops as in Halide, and Buffers go to and from devices."""
 
 import pytest
 
 from conformance.api.scheduling import BLURRED, blur, check_refused, outline, refusals, scheduled
-from conformance.api.support import listed, realized
+from conformance.api.support import buffer, listed, realized
 
 LOOPS = {
     "g.gpu_blocks(y).gpu_threads(x)": "gpu_block y<Default_GPU>; gpu_thread x<Default_GPU>",
@@ -61,6 +61,45 @@ def test_an_atomic_histogram_on_the_cpu(hl):
     f[r.x % 3] += 1
     f.update().atomic().gpu_tile(r.x, hl.RVar("block"), hl.RVar("thread"), 8)
     assert listed(f.realize([3])) == [34, 33, 33]
+
+
+def doubling(hl):
+    x, xi, image, f = *hl.vars("x xi"), hl.ImageParam(hl.Int(32), 1), hl.Func("f")
+    f[x] = image[x] * 2
+    return image, f.gpu_tile(x, xi, 2)
+
+
+@pytest.mark.on_a_device
+def test_a_result_stays_on_the_device_for_the_next_call(hl, gpu_target):
+    (image, f), first, second = doubling(hl), buffer(hl, [1, 2, 3]), buffer(hl, [0, 0, 0])
+    for source, result in ((first, second), (second, first)):
+        image.set(source)
+        f.realize(result, gpu_target)
+        assert result.device_dirty() and result.has_device_allocation()
+    first.copy_to_host()
+    assert (first.device_dirty(), second.device_dirty(), listed(first)) == (False, True, [4, 8, 12])
+
+
+@pytest.mark.on_a_device
+def test_a_change_on_the_host_reaches_the_device(hl, gpu_target):
+    (image, f), source, result = doubling(hl), buffer(hl, [1, 2, 3]), buffer(hl, [0, 0, 0])
+    image.set(source)
+    f.realize(result, gpu_target)
+    source[1] = 10
+    assert source.host_dirty()
+    f.realize(result, gpu_target)
+    result.copy_to_host()
+    assert (source.host_dirty(), listed(result)) == (False, [2, 20, 6])
+
+
+@pytest.mark.on_a_device
+def test_a_buffer_is_sent_to_the_device_and_freed_there(hl, gpu_target):
+    data = buffer(hl, [1, 2, 3])
+    data.set_host_dirty()
+    data.copy_to_device(gpu_target)
+    assert (data.has_device_allocation(), data.host_dirty()) == (True, False)
+    data.device_free()
+    assert (data.has_device_allocation(), listed(data)) == (False, [1, 2, 3])
 
 
 def test_copy_to_host(hl):

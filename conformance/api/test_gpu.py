@@ -1,17 +1,12 @@
-"""Kernels with shared memory, barriers, atomics and copies. Halide runs them through OpenCL."""
+"""Kernels with shared memory, barriers, atomics and copies."""
 
 import pytest
 
 from conformance.api.scheduling import BLURRED, blur, scheduled
-from conformance.api.support import listed
-
-pytestmark = pytest.mark.scheduled
+from conformance.api.support import buffer, listed
 
 
-def on_a_gpu(hl, func, sizes):
-    target = hl.get_jit_target_from_environment()
-    if hl.__name__ == "halide":
-        target = target.with_feature(hl.TargetFeature.OpenCL)
+def on_a_gpu(target, func, sizes):
     result = func.realize(sizes, target)
     result.copy_to_host()
     return listed(result)
@@ -29,24 +24,34 @@ def on_a_gpu(hl, func, sizes):
         "f.compute_at(g, y).gpu_tile(x, xi, 2)",
     ],
 )
-def test_a_stencil(hl, schedule):
-    assert on_a_gpu(hl, scheduled(blur(hl), schedule).g, [5, 4]) == BLURRED
+def test_a_stencil(hl, gpu_target, schedule):
+    assert on_a_gpu(gpu_target, scheduled(blur(hl), schedule).g, [5, 4]) == BLURRED
 
 
-def test_an_atomic_histogram_of_a_stage_that_the_host_began(hl):
+def test_an_atomic_histogram_of_a_stage_that_the_host_began(hl, gpu_target):
     x, f, r = hl.Var("x"), hl.Func("f"), hl.RDom([(0, 100)])
     f[x] = x
     f[r.x % 3] += 1
     f.update().atomic().gpu_tile(r.x, hl.RVar("block"), hl.RVar("thread"), 8)
-    assert on_a_gpu(hl, f, [3]) == [34, 34, 35]
+    assert on_a_gpu(gpu_target, f, [3]) == [34, 34, 35]
 
 
-def test_a_scan_launches_a_kernel_for_each_row(hl):
+def test_an_atomic_update_where_the_data_allows(hl, gpu_target):
+    x, f, r = hl.Var("x"), hl.Func("f"), hl.RDom([(0, 8)])
+    values = buffer(hl, [3, -1, 4, 1, -5, 9, 2, 6])
+    r.where(values[r.x] > 0)
+    f[x] = 0
+    f[values[r.x] % 2] += values[r.x]
+    f.update().atomic().gpu_tile(r.x, hl.RVar("block"), hl.RVar("thread"), 4)
+    assert on_a_gpu(gpu_target, f, [2]) == [12, 13]
+
+
+def test_a_scan_launches_a_kernel_for_each_row(hl, gpu_target):
     x, y, xi, f, r = *hl.vars("x y xi"), hl.Func("f"), hl.RDom([(1, 2)])
     f[x, y] = x + y
     f[x, r.x] += f[x, r.x - 1]
     f.update().reorder(x, r.x).gpu_tile(x, xi, 2, hl.TailStrategy.GuardWithIf)
-    assert on_a_gpu(hl, f, [3, 3]) == [[0, 1, 2], [1, 3, 5], [3, 6, 9]]
+    assert on_a_gpu(gpu_target, f, [3, 3]) == [[0, 1, 2], [1, 3, 5], [3, 6, 9]]
 
 
 @pytest.mark.parametrize(
@@ -56,6 +61,6 @@ def test_a_scan_launches_a_kernel_for_each_row(hl):
         ("g.gpu_blocks(x, y); f.compute_at(g, y)", "between GPU block loops"),
     ],
 )
-def test_what_no_kernel_can_be(hl, schedule, words):
+def test_what_no_kernel_can_be(hl, gpu_target, schedule, words):
     with pytest.raises(hl.HalideError, match=words):
-        on_a_gpu(hl, scheduled(blur(hl), schedule).g, [5, 4])
+        on_a_gpu(gpu_target, scheduled(blur(hl), schedule).g, [5, 4])

@@ -7,7 +7,7 @@
 #include <map>
 #include <string>
 
-enum { OK, INVALID_VALUE, OUT_OF_MEMORY, INVALID_IMAGE = 200, INVALID_CONTEXT, NOT_FOUND = 500 };
+enum { OK, INVALID_VALUE, OUT_OF_MEMORY, NO_DEVICE = 100, INVALID_IMAGE = 200, INVALID_CONTEXT, NOT_FOUND = 500 };
 static std::map<char *, size_t> blocks;
 static thread_local int depth;
 #define IN_CONTEXT if (depth != 1) return INVALID_CONTEXT
@@ -15,7 +15,7 @@ static thread_local int depth;
 static bool holds(char *block, size_t size) { return blocks.count(block) && size <= blocks[block]; }
 
 extern "C" {
-int cuInit(unsigned flags) { return flags ? INVALID_VALUE : OK; }
+int cuInit(unsigned flags) { return flags ? INVALID_VALUE : getenv("MOCK_HAS_NO_DEVICE") ? NO_DEVICE : OK; }
 int cuDriverGetVersion(int *version) { *version = 13000; return OK; }
 int cuGetExportTable(void **, void *) { return NOT_FOUND; }  // NVRTC asks, for a cache of its own
 int cuDeviceGetCount(int *count) { *count = 1; return OK; }

@@ -44,6 +44,24 @@ def histogram():
     return out
 
 
+def many_params():
+    out = hl.Func()
+    out[x, y] = sum((x + n) % hl.Param(hl.Int(32), f"p{n}", n + 2) for n in range(130)) + y
+    return out.gpu_tile(x, y, xi, yi, 4, 2)
+
+
+def fused_producers():
+    """In a loop, two stages of unequal widths each have barriers under a condition of their own."""
+    narrow, wide, out = hl.Func("narrow"), hl.Func("wide"), hl.Func("out")
+    narrow[x, y], wide[x, y] = x + 10 * y, x * y
+    out[x, y] = narrow[x, y - 1] + narrow[x, y + 1] + wide[x - 2, y - 2] + wide[x + 1, y + 2]
+    out.gpu_tile(x, xi, 4).reorder(xi, y, x)
+    for stage in (narrow, wide):
+        stage.compute_at(out, x).gpu_threads(x).unroll(y, 2, hl.TailStrategy.RoundUp)
+    wide.compute_with(narrow, y, hl.LoopAlignStrategy.AlignStart)
+    return out
+
+
 def guarded(limit):
     """Some threads fail before a barrier, if `limit` is under 9."""
     checked, out = hl.Func(), hl.Func()

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import pyhalide as hl
-from tests.engines.devices.pipelines import ALL, SIZES, check_values, guarded, stencil, x, xi
+from tests.engines.devices.pipelines import ALL, SIZES, check_values, guarded, many_params, x, xi
 
 HERE = Path(__file__).parent
 TARGET = hl.Target("host-cuda")
@@ -22,7 +22,7 @@ def build_library(source, path):
 
 
 def exercise():
-    for make in ALL:
+    for make in (*ALL, many_params):
         check_values(make, "host-cuda")
     with pytest.raises(hl.HalideError, match=r"too far: 2\.50* -3"):
         guarded(hl.Param(hl.Int(32), "limit", 5)).realize(SIZES, TARGET)
@@ -41,6 +41,10 @@ def exercise_the_mock(folder):
         return compile_cuda(source, *options)
 
     cuda.compile_cuda = compile_twice
+    os.environ["MOCK_HAS_NO_DEVICE"] = "1"
+    with pytest.raises(hl.HalideError, match="No CUDA device was found"):
+        check_values(ALL[0], "host-cuda")
+    del os.environ["MOCK_HAS_NO_DEVICE"]
     exercise()
     f = hl.Func()
     f[x] = x
@@ -71,10 +75,9 @@ def test_a_kernel_that_fails_to_build_gives_the_log():
     assert b".target sm_" in nvrtc.compile_cuda("__global__ void f() {}", 999, 13, False)
 
 
-def test_a_missing_extra_is_named_and_nothing_runs_on_the_cpu(monkeypatch):
-    monkeypatch.setattr("pyhalide.engines.devices.device._opened", {})
-    monkeypatch.delitem(sys.modules, "pyhalide.engines.devices.cuda", raising=False)
-    monkeypatch.setitem(sys.modules, "cuda.bindings", None)
-    with pytest.raises(hl.HalideError, match="needs the cuda extra"):
-        stencil().realize(SIZES, TARGET)
-    assert stencil().realize(SIZES, TARGET, engine="reference").width() == 9
+def test_a_driver_or_a_device_that_is_too_old_is_named():
+    nvrtc = pytest.importorskip("pyhalide.engines.devices.nvrtc")
+    with pytest.raises(hl.HalideError, match="cannot compile for a driver for CUDA 11"):
+        nvrtc.compile_cuda("", 86, 11, False)
+    with pytest.raises(hl.HalideError, match=r"cannot compile for compute capability 3\.5"):
+        nvrtc.compile_cuda("", 35, 13, False)

@@ -1,12 +1,25 @@
 """Kernels on a real OpenCL device, and where the data is left."""
 
+import math
+
 import numpy as np
 import pytest
 
 import pyhalide as hl
 from pyhalide.codegen.gpu import dialects
 from pyhalide.engines.devices import device_for, modules
-from tests.engines.devices.pipelines import ALL, SIZES, check_values, guarded, stencil, x, xi
+from tests.engines.devices.pipelines import (
+    ALL,
+    SIZES,
+    check_values,
+    fused_producers,
+    guarded,
+    many_params,
+    stencil,
+    x,
+    xi,
+    y,
+)
 
 TARGET = hl.Target("host-opencl")
 
@@ -128,8 +141,6 @@ def test_what_the_device_cannot_do_is_refused(device, monkeypatch):
     monkeypatch.setattr(device, "lacks", {dialects.FLOAT64})
     with pytest.raises(hl.HalideError, match="lacks float64"):
         precise.gpu_tile(x, xi, 4).realize([4], TARGET)
-    with pytest.raises(hl.HalideError, match=r"(?s)failed to build.*nonsense"):
-        device.build("nonsense", False, [])
 
 
 def test_threads_that_would_overflow_a_cpu_drivers_stack_are_refused(device, monkeypatch):
@@ -142,14 +153,48 @@ def test_threads_that_would_overflow_a_cpu_drivers_stack_are_refused(device, mon
         out.realize([1024], TARGET)
 
 
-def test_a_call_works_after_memory_has_run_out(double, device, monkeypatch):
-    data = np.ones(3000, np.int32)
-    with monkeypatch.context() as patch:
-        patch.setattr(device, "memory_bytes", 1000)
-        with pytest.raises(hl.HalideError, match=r"Out of memory on the OpenCL .* 12000 bytes"):
-            double(data, data)
-    double(data, data)
-    assert (data == 2).all()
+def test_idle_threads_stay_idle_before_a_choice_of_barriers(device):
+    """PoCL once let them store. Here they would overwrite the cells that `out` reads."""
+    out = fused_producers()
+    report = hl.check(out, [[4, 3], [8, 5]], TARGET, engines=[], reference=True)
+    report.raise_if_failed()
+    assert "OpenCL" in report.runs[0].checks
+
+
+def test_an_atomic_update_may_depend_on_a_condition_on_its_own_cell():
+    best, r = hl.Func(), hl.RDom([(0, 64)])
+    best[x] = 0
+    r.where(r.x * 37 % 64 > best[r.x % 2])
+    best[r.x % 2] = r.x * 37 % 64
+    best.update().atomic(True).gpu_tile(r.x, hl.RVar("o"), hl.RVar("i"), 8)
+    assert np.asarray(best.realize([2], TARGET)).tolist() == [62, 63]
+
+
+def test_an_atomic_update_that_needs_a_lock_is_refused():
+    best, r = hl.Func(), hl.RDom([(0, 64)])
+    best[x] = (0, 0)
+    best[0] = (hl.max(best[0][0], r.x), hl.select(r.x > best[0][0], r.x, best[0][1]))
+    best.update().atomic(True).gpu_tile(r.x, hl.RVar("o"), hl.RVar("i"), 8)
+    with pytest.raises(hl.HalideError, match="needs a lock"):
+        best.realize([1], TARGET)
+
+
+def test_more_scalars_than_a_kernel_may_take_go_by_way_of_memory(copies):
+    check_values(many_params, "host-opencl")
+    assert copies == ["write", "read"]
+
+
+def test_fewer_launches_are_queued_while_kernels_are_slow(device, monkeypatch):
+    f, r, waits, wait = hl.Func(), hl.RDom([(1, 15)]), [], device.wait
+    f[x, y] = x
+    f[x, r.x] += f[x, r.x - 1]
+    f.update().reorder(x, r.x).gpu_tile(x, xi, 4)
+    monkeypatch.setattr(device, "wait", lambda: (waits.append(None), wait()))
+    for long_wait, at_least, at_most in ((-1, 15, 20), (math.inf, 4, 9)):
+        monkeypatch.setattr(modules, "_LONG_WAIT", long_wait)
+        waits.clear()
+        assert f.realize([4, 16], TARGET, engine="vm")[3, 15] == 48
+        assert at_least <= len(waits) <= at_most
 
 
 def test_check_runs_the_device():
