@@ -56,6 +56,8 @@ class Observable:
     ) -> None:
         """Writes the program after all the passes, as the reference and native engines run it.
 
+        For a target with a GPU, that has the kernels, their barriers and the copies.
+
         `arguments` must have every Param and ImageParam that it uses. An empty `filename` stands
         for the name of the first output, followed by .stmt or .stmt.html.
         """
@@ -102,13 +104,15 @@ def statement(
     is_conceptual: bool,
 ) -> str:
     from pyhalide.lower import VECTOR_PASSES, lower
+    from pyhalide.lower.passes import passes_for_reference
     from pyhalide.views.statements import as_html, as_text
 
     frozen = runner.frozen()
     positions_in(checked_arguments(arguments), frozen.snapshot)
     _, strided = frozen.bind_inputs(all_needed=False)
     pipeline = frozen.pipeline((strided, *options_of(target, to_run=False)))
-    program = lower(pipeline, () if is_conceptual else VECTOR_PASSES)
+    passes = passes_for_reference(pipeline) if pipeline.device else VECTOR_PASSES
+    program = lower(pipeline, () if is_conceptual else passes)
     return (as_html if is_html else as_text)(pipeline.outputs[0].name, program)
 
 

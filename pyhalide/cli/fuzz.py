@@ -17,6 +17,7 @@ from pyhalide.cli.command import Outcome, UsageError, duration, usable_engine, w
 from pyhalide.cli.loading import load
 from pyhalide.cli.source import add_source_arguments, source_from
 from pyhalide.cli.workers import add_worker_arguments, workers_from
+from pyhalide.errors import RunError
 
 if TYPE_CHECKING:
     from pyhalide.fuzzing.plan import Plan
@@ -42,7 +43,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("what to check")
     add_checks_arguments(group)
     group.add_argument(
-        "--gpu", action="store_true", help="draw schedules for a GPU; none is needed"
+        "--gpu", action="store_true", help="draw schedules for a GPU; only --against needs one"
     )
     group.add_argument(
         "--seed", metavar="N", type=whole_number(0), default=0, help="the first candidate's number"
@@ -89,14 +90,16 @@ def run(options: Namespace) -> Outcome:
 def _plan(options: Namespace) -> Plan:
     from pyhalide.fuzzing.candidates import portable_source
     from pyhalide.fuzzing.plan import Checks, Plan
+    from pyhalide.fuzzing.trials import target_with_a_device
 
     engines = tuple(sorted(set(options.engine), reverse=True)) if options.engine else None
     for engine in ["vm"] if options.scheduler or not engines else engines:
         usable_engine(engine)
-    if options.against and options.gpu:
-        raise UsageError(
-            "--gpu cannot go with --against: Halide needs a device for such schedules."
-        )
+    if options.against and options.gpu and not options.scheduler:
+        try:
+            target_with_a_device()
+        except RunError as error:
+            raise UsageError(f"Halide needs a device for the schedules of --gpu. {error}") from None
     if options.against and not options.scheduler and find_spec("halide") is None:
         raise UsageError("--against halide needs Halide: pip install 'pyhalide[halide]'")
     source = sizes = None

@@ -1,6 +1,7 @@
 """Measures the time and the memory of each Func.
 
 After a run to warm up, it repeats the pipeline. Times are means, and memory is that of one run.
+A GPU schedule also gets the counts of its kernels, at a smaller size if need be.
 """
 
 from __future__ import annotations
@@ -11,13 +12,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from importlib.util import find_spec
 from time import perf_counter
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pyhalide.api.profiling import collect_profiles
 from pyhalide.api.target import TargetFeature, get_jit_target_from_environment
 from pyhalide.cli.command import Outcome, UsageError, usable_engine, whole_number
 from pyhalide.cli.completing import completed
-from pyhalide.cli.loading import load
+from pyhalide.cli.loading import Loaded, load
 from pyhalide.cli.source import add_source_arguments, source_from
 from pyhalide.engines.profiles import FuncProfile, Profile
 
@@ -74,8 +75,22 @@ def run(options: Namespace) -> Outcome:
     funcs = tuple(map(_mean, zip(*(profile.funcs for profile in profiles), strict=True)))
     samples = sum(profile.samples for profile in profiles)
     mean = replace(_mean(profiles), funcs=funcs, samples=samples)
-    text = "\n".join([str(mean), f"Times are the mean of {runs} run(s).", *loaded.notes])
-    return Outcome(text, asdict(mean) | {"runs": runs, "notes": list(loaded.notes)})
+    counts, gpu = _of_kernels(loaded)
+    text = "\n".join([str(mean), f"Times are the mean of {runs} run(s).", *counts, *loaded.notes])
+    return Outcome(text, asdict(mean) | gpu | {"runs": runs, "notes": list(loaded.notes)})
+
+
+def _of_kernels(loaded: Loaded) -> tuple[list[str], dict[str, Any]]:
+    """Lines and JSON for any GPU kernels. The reference counts them, at a size that it can."""
+    from pyhalide.oracle._kernel_sample import sample_kernels
+    from pyhalide.oracle._kernels import lines_of
+
+    sample = sample_kernels(loaded.pipeline, loaded.sizes)
+    size, kernels = sample or (None, ())
+    lines = [f"On a GPU, at {list(size)}:", *lines_of(kernels)] if size is not None else []
+    if sample and not lines:
+        lines = ["No size is quick enough to count the GPU kernels at. --engine reference does so."]
+    return lines, {"kernels": [asdict(kernel) for kernel in kernels], "kernels_size": size}
 
 
 def _counted(options: Namespace) -> Outcome:

@@ -14,6 +14,7 @@ from typing import Any
 
 from pyhalide import ir
 from pyhalide.api.pipeline import Pipeline
+from pyhalide.api.target import Target, device_of, get_jit_target_from_environment
 from pyhalide.engines.native_compiler import find_compiler
 from pyhalide.errors import HalideError
 from pyhalide.fuzzing.candidates import Programs, Schedules
@@ -38,8 +39,23 @@ def _candidates(plan: Plan) -> Any:
         raise RuntimeError(f"It has pyhalide {version()}, not {plan.version}.")
     if "native" in (plan.checks.engines or ()):
         find_compiler()
+    _target(plan, plan.checks)
     os.environ["PYHALIDE_FLOATS"] = plan.floats
     return Programs(plan) if plan.source is None else Schedules(plan)
+
+
+def target_with_a_device() -> Target:
+    """That of HL_JIT_TARGET, or else OpenCL. Raises a RunError if the device is not there."""
+    from pyhalide.engines.devices import devices_of
+
+    api = device_of(get_jit_target_from_environment()._key()) or "OpenCL"
+    devices_of(api)
+    return Target(f"host-{api.lower()}")
+
+
+def _target(plan: Plan, checks: Checks) -> Target | None:
+    """Halide cannot run a GPU schedule without a device."""
+    return target_with_a_device() if plan.gpu and checks.against else None
 
 
 def draw(plan: Plan, source: int | Recording) -> tuple[Candidate, Recording]:
@@ -79,6 +95,8 @@ def script_of(plan: Plan, candidate: Candidate, checks: Checks) -> str:
     """The script of the candidate as it stands. Making it runs nothing."""
     source, outputs = _candidates(plan).source(candidate)
     keywords = "".join(f", {key}={value!r}" for key, value in checks.keywords().items())
+    if target := _target(plan, checks):
+        keywords = f', hl.Target("{target}"){keywords}'
     return f"{source}\nhl.check(pipeline, {outputs}{keywords}).raise_if_failed()\n"
 
 
@@ -93,6 +111,7 @@ def _examine(
         return Verdict(Result.RULED_OUT, candidate), None
     candidates, keywords = _candidates(plan), checks.keywords()
     keywords |= {"timeout": plan.timeout} if checks.against else {}
+    keywords["target"] = _target(plan, checks)
     try:
         pipeline, outputs = candidates.build(candidate)
         sizes = outputs if keeps_size else None

@@ -81,8 +81,8 @@ class Peer:
         return Trial(trial.build, replace(trial.case, arguments=arguments))
 
     def _answer(self, trial: Trial, reordered: tuple[ir.Array, ...]) -> Answer:
-        pipeline, target = trial.build.pipeline, self._subject.target
-        if target is not None and target.has_gpu_feature():  # whose compilers round as they please
+        pipeline = trial.build.pipeline
+        if pipeline.device:  # whose compilers round as they please
             pipeline = replace(pipeline, relaxed_floats=True)
         answer = trial.answer.within(HalideTolerance(pipeline, reordered))
         if not reordered:

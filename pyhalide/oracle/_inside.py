@@ -163,10 +163,10 @@ def count_work(subject: Realizable, sizes: Any = (), *, progress: bool | None = 
         if is_inlined(pipeline, func):
             row["computed"] = None
         rows[func.name] = Counts(needed.get(func.name, 0), **row)
-    return Work(rows, _count_kernels(trial))
+    return Work(rows, count_kernels(trial))
 
 
-def _count_kernels(trial: Trial) -> tuple[KernelCounts, ...]:
+def count_kernels(trial: Trial) -> tuple[KernelCounts, ...]:
     if not trial.build.first.body.has & ir.Has.GPU_LOOP:
         return ()
     program = trial.build.program(passes_for(GPU))

@@ -39,6 +39,15 @@ def test_stages_share_the_largest_grid_and_dead_ones_give_up_their_memory():
     assert shape(kernel) == ([10, 5], 208 + 128, 3)
 
 
+@pytest.mark.parametrize("target", ["host", "host-opencl", "host-cuda"])
+def test_the_lowered_statement_has_kernels_if_the_target_has_a_device(tmp_path, target):
+    stage, out = chain()
+    stage.compute_at(out.gpu_tile(x, y, xi, yi, 4, 2), x).gpu_threads(x, y)
+    for form in (hl.StmtOutputFormat.Text, hl.StmtOutputFormat.HTML):
+        out.compile_to_lowered_stmt(tmp_path / "out", [], form, hl.Target(target))
+        assert ("barrier" in (tmp_path / "out").read_text()) == (target != "host")
+
+
 def test_a_stage_with_no_threads_runs_on_one():
     stage, out = chain()
     stage.compute_at(out.gpu_tile(x, y, xi, yi, 4, 2), x)
