@@ -6,8 +6,9 @@
 
 NAME.npz, beside each file, holds its inputs and the shapes of its outputs, under the keys that
 `pyhalide run --inputs` takes. --size mirrors images out to that width and height: the outputs, and
-each input that is at least as large as the first of them. On a device, the time includes copying
-the outputs back. turns.py describes the method.
+each input that is at least as large as the first of them. Those are its dimensions x and y, or else
+its first two. On a device, the time includes copying the outputs back. turns.py describes the
+method.
 """
 
 from __future__ import annotations
@@ -34,7 +35,7 @@ class File:
 
     def job(self, side: Side, scratch: Path) -> Job:
         hl, target = import_side(side, scratch)
-        data = self._arrays()
+        data = self._arrays(hl)
         given = {}
         for name, declared in hl.deserialize_parameters(str(self.path)).items():
             if (value := data.get(f"in_{name}")) is None:
@@ -59,16 +60,20 @@ class File:
         is_on_device = target.has_gpu_feature()
         return agreeing(run, outputs, scratch)
 
-    def _arrays(self) -> dict[str, NDArray[Any]]:
+    def _arrays(self, hl: Any) -> dict[str, NDArray[Any]]:
         data = dict(np.load(self.path.with_suffix(".npz")))
         if self.size is None:
             return data
-        old, new = np.array(data["out_0"].shape[-2:]), np.array(self.size[::-1])
+        names = [x.name() for x in hl.deserialize_pipeline(str(self.path), {}).outputs()[0].args()]
+        dimensions = map(names.index, "xy") if {"x", "y"} <= {*names} else (0, 1)
+        axes = [-1 - dimension for dimension in dimensions]
+        old = np.take(data["out_0"].shape, axes)
 
         def grown(array: NDArray[Any]) -> NDArray[Any]:
-            if array.ndim < 2 or (array.shape[-2:] < old).any():
+            if array.ndim < -min(axes) or (np.take(array.shape, axes) < old).any():
                 return array
-            margins = [(0, 0)] * (array.ndim - 2) + [(0, gain) for gain in new - old]
+            margins = np.zeros((array.ndim, 2), int)
+            margins[axes, 1] = self.size - old
             return np.pad(array, margins, "symmetric")
 
         return {key: grown(array) for key, array in data.items()}
