@@ -88,4 +88,10 @@ def test_a_schedule_from_nothing_but_the_pipeline(hl):
         (hl.Var.outermost().name(), "serial"),
     ]
     assert f.get_schedule().dims()[0].device_api is hl.DeviceAPI.CUDA
+    (given,) = total.update(0).get_schedule().rvars()
+    assert (given.var, str(given.min), str(given.extent)) == (
+        r.name(),
+        str(hl.Expr(0)),
+        str(hl.Expr(4)),
+    )
     assert listed(pipeline.realize([4])) == [0, 7, 14, 21]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pyhalide import graph
@@ -14,6 +15,7 @@ from pyhalide.api.expr import Expr, ExprLike, invariant, sources_of, wrap
 from pyhalide.api.levels import LoopLevel, state_of
 from pyhalide.api.parameters import ImageParam
 from pyhalide.api.scheduling import directive
+from pyhalide.api.sources import Sources
 from pyhalide.api.state import FuncState, Place
 from pyhalide.api.variables import Var, VarOrRVar, loop_name
 from pyhalide.graph import directives
@@ -62,11 +64,28 @@ class Dim:
         return self._is_rvar
 
 
+@dataclass(frozen=True, eq=False)
+class ReductionVariable:
+    """One dimension of a stage's RDom."""
+
+    var: str
+    min: Expr
+    extent: Expr
+
+
 class StageSchedule:
     """The schedule of one stage, as it was when `get_schedule` was called."""
 
-    def __init__(self, schedule: graph.StageSchedule) -> None:
-        self._loops = schedule.loops
+    def __init__(self, stage: graph.Stage, sources: Sources) -> None:
+        self._loops, self._domain = stage.schedule.loops, stage.definition.domain
+        self._wrap = partial(wrap, sources=sources)
+
+    def rvars(self) -> list[ReductionVariable]:
+        """The dimensions of its RDom, innermost first, however its loops have been reshaped."""
+        return [
+            ReductionVariable(rvar.var.name, self._wrap(rvar.min), self._wrap(rvar.extent))
+            for rvar in self._domain
+        ]
 
     def dims(self) -> list[Dim]:
         """Its loops, innermost first. The last is `Var.outermost()`."""
@@ -82,7 +101,7 @@ class StageDirectives(DeviceDirectives):
 
     def get_schedule(self) -> StageSchedule:
         """A view of its loops, for schedules that do not have its Vars at hand."""
-        return StageSchedule(self._stage.schedule)
+        return StageSchedule(self._stage, self._func.all_sources)
 
     @directive
     def specialize(self, condition: ExprLike) -> Stage:
