@@ -13,7 +13,7 @@ from pyhalide.autoschedule.coordinates import Coordinates
 from pyhalide.autoschedule.estimates import Estimates
 from pyhalide.autoschedule.factoring import Factorer
 from pyhalide.autoschedule.nodes import Axis, Form, Node, Stage
-from pyhalide.autoschedule.operations import Operations, operations_in
+from pyhalide.autoschedule.operations import Operations, has_phases, operations_in
 from pyhalide.autoschedule.survey import Box, can_inline
 from pyhalide.lower.plan import Nest, Plan, Production
 
@@ -128,6 +128,7 @@ class _Builder:
             node.edge(access_at[site] for site in stored),
             is_opaque,
             has_effects=bool(body.effects),
+            has_phases=not is_opaque and has_phases(exprs),
         )
 
     def size_input(self, node: Node, readers: list[Stage]) -> None:

@@ -183,6 +183,7 @@ class Stage:
     is_opaque: bool = False
     has_effects: bool = False
     factoring: Factoring | None = None  # if it is what rfactor leaves to merge the partial results
+    has_phases: bool = False  # it divides a coordinate, or picks out one of its values
 
     @cached_property
     def domain(self) -> Box:

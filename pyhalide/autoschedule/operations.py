@@ -65,6 +65,15 @@ def operations_in(roots: Iterable[ir.Expr]) -> Operations:
     return Operations(**counts)
 
 
+def has_phases(roots: Iterable[ir.Expr]) -> bool:
+    """Whether they divide a coordinate, or test it for equality."""
+    return any(
+        isinstance(node, ir.Div | ir.Mod | ir.EQ | ir.NE)
+        and not (node.a.type.is_float or node.has & ir.Has.READ)
+        for node in ir.postorder(*map(expand_all, roots), enter=_varies)
+    )
+
+
 def _varies(node: ir.Expr) -> bool:
     return bool(node.has & ir.Has.READ) or any(map(is_coordinate, node.vars))
 

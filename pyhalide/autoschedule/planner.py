@@ -19,7 +19,7 @@ from pyhalide.api.parameters import ImageSource
 from pyhalide.api.realizing import Realizable
 from pyhalide.api.running import Frozen, destinations_in, unpacked_request
 from pyhalide.api.state import FuncPlan, FuncState
-from pyhalide.api.target import Target, get_jit_target_from_environment
+from pyhalide.api.target import Target, TargetFeature, get_jit_target_from_environment
 from pyhalide.api.target_queries import resolve_queries
 from pyhalide.autoschedule.backends import Draft, Problem, backend_for
 from pyhalide.autoschedule.costs import CostModel, Featurization, Matrix
@@ -30,6 +30,8 @@ from pyhalide.autoschedule.settings import Settings
 from pyhalide.autoschedule.survey import survey
 from pyhalide.errors import ScheduleError
 from pyhalide.lower.workspace import workspace
+
+_SOURCE = "<schedule_source>"  # the file that its directives come from
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +70,7 @@ class Planner:
         with workspace():
             estimates = Estimates(frozen.snapshot, _requests(frozen, sizes))
             plan, names = survey(pipeline, estimates), Names(pipeline)
-            is_loose = not _is_strict(pipeline)
+            is_loose = not (target.has_feature(TargetFeature.StrictFloat) or _is_strict(pipeline))
             problem = Problem(plan, estimates, self._copies, names, target, settings, is_loose)
             self._backend = backend_for(settings)(problem)
         self.formula = self._backend.formula
@@ -91,7 +93,7 @@ class Planner:
     def _candidates(self, drafts: Sequence[Draft], model: CostModel) -> list[Candidate]:
         if not drafts:
             problem = f"No schedule was found within memory_limit={self._settings.memory_limit}."
-            raise ScheduleError(explain(problem, "Raise the limit, or widen the beam."))
+            raise ScheduleError(explain(problem, "Raise the limit."))
         return [self._candidate(draft, model) for draft in drafts]
 
     def _candidate(self, draft: Draft, model: CostModel) -> Candidate:
@@ -103,7 +105,7 @@ class Planner:
         """Runs its source, so that what is shown and what was done cannot differ."""
         plans = [state.plan for state in self._states]
         try:
-            code = compile(candidate.source, "<schedule_source>", "exec")
+            code = compile(candidate.source, _SOURCE, "exec")
             exec(code, {"pipeline": _Numbered(self._numbered)})
         except BaseException:
             self._restore(plans)
@@ -150,6 +152,9 @@ def _check_unscheduled(state: FuncState) -> None:
         if not (entry.name == "bound" and is_sized):
             problem = f'Can\'t autoschedule Func "{state.name}", which already has a schedule.'
             remedy = "Leave out its directives, or call hl.strategies.Schedule.reset(pipeline)."
+            if entry.location.file == _SOURCE:
+                remedy = "Call hl.strategies.Schedule.reset(pipeline) first."
+                raise ScheduleError(explain("The pipeline is autoscheduled already.", remedy))
             raise ScheduleError(entry.explain(problem, remedy))
 
 

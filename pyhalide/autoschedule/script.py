@@ -28,13 +28,15 @@ class Script:
         self._handles: list[str] = []
         self._old_vars: list[str] = []
         self._new_vars: list[str] = []
+        self._conditions: list[str] = []
         self._paragraphs: list[list[str]] = []
 
     def __str__(self) -> str:
         variables = [*self._old_vars, *self._new_vars]
         if any("guard)" in line for lines in self._paragraphs for line in lines):
             variables.append("guard = hl.TailStrategy.GuardWithIf")
-        parts = (["import pyhalide as hl"], self._handles, variables, *self._paragraphs)
+        head = (["import pyhalide as hl"], self._handles, variables, self._conditions)
+        parts = (*head, *self._paragraphs)
         return "\n\n".join("\n".join(lines) for lines in parts if lines) + "\n"
 
     def func(self, node: Node) -> str:
@@ -65,8 +67,18 @@ class Script:
         outer = self.loop(name, is_rvar)
         return f"split({outer}, {outer}, {self.loop(inner, is_rvar)}, {factor}, guard)"
 
+    def condition(self, name: str, facts: Sequence[str]) -> str:
+        """A variable for all of `facts`. They may ask about RVars that rfactor will take away."""
+        variable = self._variable(name)
+        for n, fact in enumerate(facts):
+            self._conditions.append(f"{variable} {'&=' if n else '='} {fact}")
+        return variable
+
     def paragraph(self) -> None:
         self._paragraphs.append([])
+
+    def comment(self, text: str) -> None:
+        self._paragraphs.append([f"# {text}"])
 
     def chain(self, subject: str, calls: Sequence[str]) -> None:
         """Calls methods that return `subject`, on as many lines as they need."""

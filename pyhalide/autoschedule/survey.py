@@ -1,8 +1,9 @@
 """Lowering's own plan of the pipeline with every Func at the root, but for those that can't be.
 
 Storing a Func computes the whole box around the points that are read. That box may be unbounded, or
-reach outside an input which is large enough for the unscheduled pipeline. Such a Func stays
-inlined. Inlining more, or computing further in, never needs more of an input than this plan.
+reach outside an input which is large enough for the unscheduled pipeline, or break a promise. Such
+a Func stays inlined. Inlining more, or computing further in, never needs more of an input than this
+plan.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from dataclasses import replace
 
 from pyhalide import graph, ir
 from pyhalide.autoschedule.estimates import Estimates
+from pyhalide.autoschedule.gaps import delicate_with_gaps
 from pyhalide.errors import DefinitionError
 from pyhalide.lower.checks import bounds_answers, buffer_touches
 from pyhalide.lower.placement import place_funcs
@@ -37,6 +39,11 @@ def survey(pipeline: graph.Pipeline, estimates: Estimates) -> Plan:
         suspects = [array for array in inlinable if array in read_anywhere(pipeline)]
         _Trial(pipeline, [*inlined, *suspects], estimates)  # if it raises, no schedule would run
         inlined += _fewest(suspects, lambda more: _is_bounded(pipeline, [*inlined, *more]))
+        trial = _Trial(pipeline, inlined, estimates)
+    delicate = delicate_with_gaps(trial.plan)
+    more = [array for array in inlinable if array in delicate and array not in inlined]
+    if more and _inlined_reads(pipeline) <= _MOST_INLINED_READS:
+        inlined += more
         trial = _Trial(pipeline, inlined, estimates)
     estimates.fit_outputs(trial.plan.interface, trial.touched)
 

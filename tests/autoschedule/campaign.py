@@ -30,7 +30,7 @@ from pyhalide.workers import Child, Crashed, Folder, Unusable
 
 TARGETS = ("x86-64-linux", "x86-64-linux-avx-avx2", "x86-64-linux-avx-avx2-avx512")
 DIRECTIVES = ("compute_root", "compute_at", "store_at", "rfactor", "parallel", "vectorize")
-DIRECTIVES += ("unroll", "fuse", "reorder_storage")
+DIRECTIVES += ("unroll", "fuse", "reorder_storage", "specialize")
 
 
 class Failed(Exception):
@@ -79,28 +79,32 @@ def drawn(instance, sizes, target, parallelism, dice):
     return candidate.source
 
 
+SCHEDULES = {"searched": searched, "drawn": drawn}
+
+
 def nest_of(pipeline):
     """Less the numbers in made-up names."""
     return re.sub(r"\$\d+|(?<=\b[frv])\d+", "", loop_nest(internals.frozen(pipeline)))
 
 
-def examine(seed, engines=("vm",)):
+def examine(seed, engines=("vm",), schedules=tuple(SCHEDULES)):
     """What was reached, as words to count. It raises Failed, with a script that shows why."""
-    program, dice = program_for(seed), random.Random(f"autoschedule {seed}")
-    reached = Counter({"several outputs": len(program.outputs) > 1})
+    program = program_for(seed)
+    reached = Counter({"several outputs": len(program.outputs) > 1, "native": "native" in engines})
     reached["RDoms"] += "RDom" in program.definitions
     reached["one-element outputs"] += any(
         max(o.region.extents, default=1) == 1 for o in program.outputs
     )
-    for schedule in (searched, drawn):
-        instance, source = program.build(), ""
+    for name in schedules:
+        instance, source, dice = program.build(), "", random.Random(f"{name} {seed}")
         sizes = sizes_of(instance)
         Schedule.reset(instance.pipeline)
         if is_large := dice.random() < 0.7:
             estimate_large(instance, dice)
         target, parallelism = hl.Target(dice.choice(TARGETS)), dice.choice((1, 2, 16))
         try:
-            source = schedule(instance, None if is_large else sizes, target, parallelism, dice)
+            given = None if is_large else sizes
+            source = SCHEDULES[name](instance, given, target, parallelism, dice)
             report = hl.check(
                 instance.pipeline, sizes, engines=engines, blame=False, progress=False
             )
@@ -113,12 +117,12 @@ def examine(seed, engines=("vm",)):
                 "The source gives another schedule."
             )
         except Exception as error:
-            comment = re.sub(r"(?m)^", "# ", f"{schedule.__name__}: {error!r}\n{error}")
+            comment = re.sub(r"(?m)^", "# ", f"{name}: {error!r}\n{error}")
             script, last = str(program).rstrip().rsplit("\n", 1)
             raise Failed(
                 f"{comment}\n{script}\nhl.strategies.Schedule.reset(pipeline)\n{source}\n{last}\n"
             ) from error
-        reached.update(name for name in DIRECTIVES if f".{name}(" in source)
+        reached.update(one for one in DIRECTIVES if f".{one}(" in source)
     return reached
 
 
@@ -130,9 +134,9 @@ def is_sound(program):
     ).ok
 
 
-def outcome_of(seed, engines):
+def outcome_of(seed, engines, schedules):
     try:
-        return examine(seed, engines), None
+        return examine(seed, engines, schedules), None
     except Failed as failure:
         return Counter(), str(failure)
 
@@ -143,10 +147,14 @@ def run(folder, options):
     with Child(seconds=600) as child:
         while (seed := state["programs"]) < options.programs and (start := time.monotonic()) < stop:
             is_native = random.Random(f"native {seed}").random() < options.native
+            engines = ["vm", "native"][: 1 + is_native]
             try:
-                reached, failure = child.call(outcome_of, seed, ["vm", "native"][: 1 + is_native])
-            except Crashed as error:
-                reached, failure = Counter(), f"# {error!r}\n{program_for(seed)}"
+                reached, failure = child.call(outcome_of, seed, engines, options.schedules)
+            except Crashed as error:  # drawing the program here might crash this process too
+                again = (
+                    f"from tests.autoschedule.campaign import examine\nexamine({seed}, {engines})"
+                )
+                reached, failure = Counter(), f"# {error!r}\n{again}\n"
             if failure:
                 state["failures"].append(seed)
                 folder.write(f"seed_{seed}.py", failure)
@@ -166,8 +174,10 @@ def main(argv=None):
     parser.add_argument("--programs", type=int, default=1000, help="stop at this many in all")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="or after this long")
     parser.add_argument("--native", type=float, default=0.2, help="the share that is also compiled")
+    parser.add_argument("--schedules", nargs="+", choices=SCHEDULES, default=[*SCHEDULES])
     options = parser.parse_args(argv)
-    folder = Folder(options.folder, "the autoscheduling campaign", 1, {})
+    identity = {"schedules": options.schedules}
+    folder = Folder(options.folder, "the autoscheduling campaign", 1, identity)
     try:
         with folder.held():
             state = run(folder, options)

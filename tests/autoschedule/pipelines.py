@@ -79,9 +79,9 @@ def bind(pipeline, *shapes):
         one.set((dice.random(extents[::-1]) * 200).astype(one._image.array.types[0].dtype))
 
 
-def best(pipeline, **settings):
+def best(pipeline, target=AVX2, **settings):
     """By the untrained model, so that the choice does not depend on the shipped weights."""
-    planner = Planner(pipeline, AVX2, Settings(**{"parallelism": 4, "beam_size": 8, **settings}))
+    planner = Planner(pipeline, target, Settings(**{"parallelism": 4, "beam_size": 8, **settings}))
     (candidate,) = planner.best(FORMULA)
     planner.apply(candidate)
     return candidate

@@ -11,6 +11,7 @@ import pytest
 import pyhalide as hl
 from pyhalide.autoschedule.costs import Featurization
 from pyhalide.autoschedule.cpu.formula import FORMULA
+from pyhalide.autoschedule.model.weights import Weights
 from pyhalide.autoschedule.planner import Planner
 from pyhalide.autoschedule.settings import Settings
 from pyhalide.strategies import Schedule
@@ -38,7 +39,7 @@ def points_of(results):
     ("name", "parameters", "words"),
     [
         ("Adams2091", {}, 'named "Adams2091"'),
-        ("", {}, "Adams2019, Mullapudi2016, Li2018"),
+        ("", {}, "Adams2019, .*Li2018"),
         ("Adams2019", {"beam": 3}, "unknown keys: 'beam'"),
         ("Li2018", {"beam_size": 3}, "unknown keys: 'beam_size'"),
         ("Adams2019", {"beam_size": 0}, "beam_size is '0'"),
@@ -56,9 +57,20 @@ def test_a_bad_parameter_is_named_and_leaves_the_pipeline_unscheduled(name, para
     assert __file__ in str(caught.value) and Schedule.of(pipeline) == Schedule()
 
 
+@pytest.mark.parametrize("damage", [lambda text: text[:-9], lambda text: text.replace("1", "2")])
+def test_damaged_weights_are_named_and_leave_the_pipeline_unscheduled(tmp_path, damage):
+    path, pipeline = tmp_path / "mine.json", pipelines.row_scan()
+    path.write_text(damage(Weights.untrained(FORMULA).to_json()))
+    with pytest.raises(hl.HalideError, match=r"weights in .*mine\.json"):
+        applied(pipeline, weights_path=path)
+    assert Schedule.of(pipeline) == Schedule()
+
+
 def test_a_size_that_nothing_gives_is_named():
+    ramp = func("ramp", (x, y), x + y).set_estimate(x, 0, 10)
     with pytest.raises(hl.HalideError, match=r'Output "ramp.*" has no estimate for dimension 1'):
-        func("ramp", (x, y), x + y).set_estimate(x, 0, 10).autoschedule()
+        ramp.autoschedule()
+    assert Schedule.of(ramp) == Schedule()
     source, count = hl.ImageParam(hl.Int(32), 1, "source"), hl.Param(hl.Int(32), "count")
     with pytest.raises(hl.HalideError, match='Input "source" has no estimate for dimension 0'):
         func("edged", x, hl.BoundaryConditions.repeat_edge(source)[x]).autoschedule([10])
@@ -79,6 +91,9 @@ def test_a_schedule_that_is_there_is_refused_at_its_line():
         out.autoschedule([10])
     Schedule.reset(out)
     out.autoschedule([10])
+    with pytest.raises(hl.HalideError, match="autoscheduled already") as caught:
+        out.autoschedule([10])
+    assert __file__ in str(caught.value)
 
 
 def test_sizes_come_from_the_call_then_the_estimates_then_the_inputs():
@@ -157,6 +172,32 @@ def test_memory_limit_bounds_what_is_allocated():
         return profiles[0].peak_heap_bytes
 
     assert peak(memory_limit=20_000) <= 20_000 < peak()
+
+
+def chained_sums(outputs):
+    source, r = pipelines.image(hl.Float(32), 1100, 1100), hl.RDom([(0, 30)])
+    across = func("across", (x, y), hl.sum(hl.sqrt(source[x + r.x, y])))
+    down = func("down", (x, y), hl.sum(across[x, y + r.x]))
+    ends = [func("out", (x, y), down[x, y] + n) for n in range(outputs)]
+    return hl.Pipeline([end.set_estimates([(0, 1000), (0, 1000)]) for end in ends])
+
+
+@pytest.mark.parametrize(
+    ("outputs", "limit", "is_scheduled"), [(1, 3000, True), (1, 8, False), (2, 3000, False)]
+)
+def test_memory_limit_is_met_if_the_unscheduled_pipeline_meets_it(outputs, limit, is_scheduled):
+    pipeline = chained_sums(outputs)
+    source = best(pipeline, parallelism=2, beam_size=1, memory_limit=limit).source
+    assert ("vectorize" in source) == is_scheduled == ("memory_limit" not in source)
+    pipelines.bind(pipeline, (70, 33))
+    with hl.collect_profiles() as profiles:
+        pipeline.realize([40, 3], hl.Target("host-profile"), engine="native")
+    assert profiles[0].peak_heap_bytes <= limit
+
+
+def test_a_memory_limit_below_that_is_refused():
+    with pytest.raises(hl.HalideError, match="memory_limit=7"):
+        best(chained_sums(1), beam_size=1, memory_limit=7)
 
 
 def test_without_subtiling_a_stage_has_one_level_of_tiles():

@@ -7,6 +7,9 @@ import pytest
 
 import pyhalide as hl
 from pyhalide.api import internals
+from pyhalide.autoschedule.cpu.formula import FORMULA
+from pyhalide.autoschedule.planner import Planner
+from pyhalide.autoschedule.settings import Settings
 from pyhalide.lower import loop_nest
 from tests.autoschedule import pipelines
 from tests.autoschedule.pipelines import assert_right, best, bind, estimated, func, x, y
@@ -59,6 +62,8 @@ def test_a_sum_gets_both_pieces_and_lanes():
 def test_floats_keep_their_order_if_that_is_asked_for():
     assert "rfactor" not in best(pipelines.total(), disable_rfactor=True).source
     assert "rfactor" not in best(pipelines.total(hl.strict_float)).source
+    strict = pipelines.AVX2.with_feature(hl.TargetFeature.StrictFloat)
+    assert "rfactor" not in pipelines.total().autoschedule(None, strict).schedule_source
 
 
 def test_a_scan_along_rows_has_a_row_in_each_lane():
@@ -75,6 +80,60 @@ def test_unrolled_channels_do_not_fix_their_number():
     assert re.search(r"split\(c, c, ci, 3, guard\).*unroll\(ci\)", best(pipeline).source, re.DOTALL)
     bind(pipeline, (10, 2, 4))
     assert_right(pipeline, [9, 2, 4])
+
+
+@pytest.mark.parametrize(
+    ("build", "shapes", "sizes"),
+    [
+        (pipelines.stencils, [(1104, 158)], [1100, 150]),
+        (pipelines.product, [(20, 70), (150, 20)], [150, 70]),
+        (pipelines.row_scan, [(100, 300)], [100, 300]),
+    ],
+)
+def test_random_schedules_are_right_over_many_tiles(build, shapes, sizes):
+    pipeline = build()
+    planner = Planner(pipeline, pipelines.AVX2, Settings(parallelism=4, disable_rfactor=True))
+    bind(pipeline, *shapes)
+    unscheduled = np.asarray(pipeline.realize(sizes, engine="vm"))
+    for seed in range(4):
+        with planner.applied(planner.draw(FORMULA, seed, wildness=1)):
+            assert np.array_equal(pipeline.realize(sizes, engine="vm"), unscheduled)
+
+
+def test_an_upsampling_knows_where_its_output_starts_and_takes_other_starts():
+    source = pipelines.image(hl.Float(32), 1000, 1000)
+    doubled = func("doubled", (x, y), source[x / 2, y])
+    pipeline = estimated(func("out", (x, y), doubled[x, y] + 1), 2000, 1000)
+    assert "out.specialize(" in best(pipeline).source
+    bind(pipeline, (12, 3))
+    for start in (0, 1):
+        out = hl.Buffer(np.zeros((2, 19), np.float32))
+        out.set_min([start, 0])
+        assert_right(pipeline, out)
+    assert "specialize" not in best(pipelines.row_scan()).source
+
+
+def test_a_short_rdom_has_code_for_its_estimate_and_takes_other_extents():
+    source, taps = pipelines.image(hl.Float(32), 1008, 1000), hl.Param(hl.Int(32), "taps")
+    taps.set(3)
+    r = hl.RDom([(0, taps)])
+    pipeline = estimated(func("out", (x, y), hl.sum(source[x + r.x, y])), 1000, 1000)
+    assert "rvars()[0].extent == 3" in best(pipeline).source
+    bind(pipeline, (14, 2))
+    for count in (3, 5):
+        taps.set(count)
+        assert_right(pipeline, [9, 2])
+
+
+def test_the_totals_of_a_short_axis_get_vectors_that_need_no_mask():
+    left, right = pipelines.image(hl.Float(32), 64, 3), pipelines.image(hl.Float(32), 24, 64)
+    k = hl.RDom([(0, 64)])
+    pipeline = estimated(func("out", (x, y), hl.sum(left[k.x, y] * right[x, k.x])), 24, 3)
+    target = hl.Target("x86-64-linux-avx-avx2-avx512")
+    features = best(pipeline, target, disable_rfactor=True).featurization
+    busiest = features.rows[np.argmax(features.weights * features.rows[:, 0])]
+    row = dict(zip(features.formula.features, busiest, strict=True))
+    assert row["masked_tails"] == row["dense_stores"] == 0 and row["lanes"] == 8
 
 
 def costly(value):
@@ -112,6 +171,25 @@ def test_a_func_with_undef_stays_inlined_so_that_its_stores_are_skipped():
     cells = np.full((1, 2), 7, np.float32)
     pipeline.realize(cells, engine="vm")
     assert cells.tolist() == [[0, 7]]
+
+
+@pytest.mark.parametrize(
+    "guarded",
+    [lambda i: hl.unsafe_promise_clamped(i, 0, 15), lambda i: hl.require(i < 16, i & 15, "big")],
+    ids=["promise", "require"],
+)
+def test_a_promise_or_requirement_is_not_tried_between_the_points_that_are_read(guarded):
+    def build(step):
+        positions = hl.Buffer(np.tile(np.array([3, 1 << 28], np.int32), 2048))
+        table = hl.Buffer(np.ones(16, np.float32))
+        found = func("found", x, table[guarded(positions[x])])
+        wave = func("wave", x, costly(found[x]))
+        return estimated(func("out", x, sum(wave[2 * x + step * k] for k in range(9))), 2000)
+
+    pipeline = build(step=2)
+    assert "compute_" not in best(pipeline).source
+    assert_right(pipeline, [10])
+    assert "wave.compute_" in best(build(step=1)).source
 
 
 def test_a_bound_is_kept_and_keeps_its_effect():

@@ -14,7 +14,7 @@ from pyhalide.autoschedule.nodes import Stage, Tile
 
 _MOST_INSTRUCTIONS = 1200  # in an unrolled body
 _CHANNELS = 4  # an axis that is no longer than this may be unrolled whole
-_LEAST_LANES = 4
+_LEAST_LANES, _FEW_VECTORS = 4, 4
 
 
 class Arrangement(NamedTuple):
@@ -35,6 +35,9 @@ class Arrangement(NamedTuple):
     @property
     def unrolled(self) -> int:
         return math.prod(self.block) // self.lanes
+
+    def overshoots(self, tile: Tile) -> bool:
+        return self.vector is not None and self.block[self.vector] > tile[self.vector]
 
     def loops(self, stage: Stage, order: tuple[int, ...]) -> tuple[int, ...]:
         """The axes of the loops around the block, from the inside."""
@@ -76,12 +79,20 @@ def vectorizations(
     channels = {
         n: tile[n] for n in order[:1] if axes[n].is_constant and axes[n].extent <= _CHANNELS
     }
+
+    def along(axis: int, lanes: int) -> Arrangement:
+        return _with(point._replace(vector=axis, lanes=lanes), tile, {**channels, axis: lanes})
+
     for axis in () if _is_left_alone(body.stage) else order:
         if tile[axis] >= _LEAST_LANES:
             lanes = min(natural, 1 << (tile[axis] - 1).bit_length())
-            plain = _with(point._replace(vector=axis, lanes=lanes), tile, {**channels, axis: lanes})
+            plain = along(axis, lanes)
             found[plain] = is_smooth(axis, lanes)
             if 2 * lanes >= natural and found[plain]:
+                # Narrower vectors may fill a short axis exactly, and so need no mask.
+                exact = math.gcd(tile[axis], lanes)
+                if exact >= _LEAST_LANES and tile[axis] == axes[axis].extent < _FEW_VECTORS * lanes:
+                    found[along(axis, exact)] = True
                 return found
     return {**dict(islice(found.items(), 2)), point: True}
 
@@ -89,9 +100,14 @@ def vectorizations(
 def unrolled_whole(
     plain: Iterable[Arrangement], body: Body, tile: Tile, machine: Machine
 ) -> list[Arrangement]:
-    """With no loop left along a free axis, where that is not too much code."""
+    """With no loop left along a free axis, where that is not too much code.
+
+    What is stored under a mask can't stay in a register, so those with none are preferred.
+    """
     wholes = (_with(one, tile, {axis: tile[axis] for axis in body.stage.free}) for one in plain)
-    return [one for one in wholes if _fits(one, body, 4 * _MOST_INSTRUCTIONS, machine)]
+    fitting = [one for one in wholes if _fits(one, body, 4 * _MOST_INSTRUCTIONS, machine)]
+    exact = {one.vector for one in fitting if not one.overshoots(tile)}
+    return [one for one in fitting if not (one.overshoots(tile) and one.vector in exact)]
 
 
 def variations(

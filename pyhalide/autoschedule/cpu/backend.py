@@ -6,6 +6,8 @@ import random
 from functools import partial
 from typing import ClassVar
 
+import numpy as np
+
 from pyhalide.autoschedule import beam
 from pyhalide.autoschedule.backends import Draft, Problem
 from pyhalide.autoschedule.costs import CostModel, Featurization
@@ -13,6 +15,8 @@ from pyhalide.autoschedule.cpu.directives import write_schedule
 from pyhalide.autoschedule.cpu.formula import FORMULA
 from pyhalide.autoschedule.cpu.machine import Machine
 from pyhalide.autoschedule.cpu.space import Catalog, CpuSpace, Frontier, Move
+from pyhalide.autoschedule.cpu.specializations import specialize
+from pyhalide.autoschedule.cpu.thrift import affordable, unscheduled_bytes
 from pyhalide.autoschedule.dag import build_dag
 from pyhalide.autoschedule.factoring import Factorer
 from pyhalide.autoschedule.script import Script
@@ -33,8 +37,14 @@ class CpuBackend:
         self._catalog = Catalog(dag, self._machine, settings)
 
     def search(self, model: CostModel, count: int, deadline: float) -> list[Draft]:
-        space = CpuSpace(self._catalog, model)
-        states = beam.search_as_set(space, self._settings, deadline)
+        limit = self._settings.memory_limit
+        found = (
+            affordable(self._catalog, model) if limit >= 0 else (CpuSpace(self._catalog, model), [])
+        )
+        if not found:
+            return [_write_nothing] if unscheduled_bytes(self._catalog) <= limit else []
+        space, greedy = found
+        states = beam.search_as_set(space, self._settings, deadline) or greedy
         return [partial(self._write, space, state) for state in states[:count]]
 
     def wander(self, model: CostModel, dice: random.Random, wildness: float) -> list[Draft]:
@@ -45,6 +55,12 @@ class CpuBackend:
         self, space: CpuSpace, state: beam.State[Frontier, Move], script: Script
     ) -> Featurization:
         blocks = space.blocks(state.moves())
-        priced = [(nests, space.pricer.price(nests)[1]) for nests in blocks]
-        write_schedule(script, self._names, self._machine, priced)
+        seconds, tasks = zip(*map(space.pricer.price, blocks), strict=True)
+        write_schedule(script, self._names, self._machine, [*zip(blocks, tasks, strict=True)])
+        specialize(script, [*zip(blocks, seconds, strict=True)])
         return space.pricer.featurization(blocks)
+
+
+def _write_nothing(script: Script) -> Featurization:
+    script.comment("Only the pipeline as it is, with no directive, is within memory_limit.")
+    return Featurization(FORMULA, (), np.zeros(0), np.zeros((0, len(FORMULA.features))))

@@ -26,7 +26,7 @@ def at_root(node: Node) -> Placement:
 def inside(
     node: Node, host: Nest, level: Level, sites: Sites, machine: Machine
 ) -> Placement | None:
-    """None if that would be wasteful, or if the window would not slide."""
+    """None if it would be no smaller than at the root, or if the window would not slide."""
     stage, site = host.stage, sites[host.stage, level.tile]
     extents = site.extents(node)
     count = host.placement.times * tiles_in(stage, host.extents, level.tile, machine)
@@ -35,24 +35,26 @@ def inside(
         if size >= node.bytes:
             return None
         is_on_stack = size <= _LARGEST_ON_THE_STACK and _is_constant(node, host, level, machine)
-        placement = Placement(site, site, extents, count, size, 0 if is_on_stack else count)
-    else:
-        store = sites[stage, level.strip]
-        whole = store.extents(node)
-        moving = [d for d, extent in enumerate(extents) if whole[d] != extent]
-        if len(moving) != 1 or moving[0] in node.rigid:
-            return None
-        (d,), steps = moving, math.prod(level.strip) / math.prod(level.tile)
-        step = max(round((whole[d] - extents[d]) / (steps - 1)), 1)
-        if step >= extents[d]:
-            return None
-        strips = count / steps
-        fold = min(1 << (extents[d] - 1).bit_length(), whole[d])
-        fresh = (*extents[:d], step, *extents[d + 1 :])
-        size = size // extents[d] * fold
-        placement = Placement(site, store, fresh, strips * whole[d] / step, size, strips)
-    computed = placement.times * math.prod(placement.extents) * node.cell_bytes
-    return placement if computed <= _MOST_RECOMPUTATION * node.bytes else None
+        return Placement(site, site, extents, count, size, 0 if is_on_stack else count)
+    store = sites[stage, level.strip]
+    whole = store.extents(node)
+    moving = [d for d, extent in enumerate(extents) if whole[d] != extent]
+    if len(moving) != 1 or moving[0] in node.rigid:
+        return None
+    (d,), steps = moving, math.prod(level.strip) / math.prod(level.tile)
+    step = max(round((whole[d] - extents[d]) / (steps - 1)), 1)
+    if step >= extents[d]:
+        return None
+    strips = count / steps
+    fold = min(1 << (extents[d] - 1).bit_length(), whole[d])
+    fresh = (*extents[:d], step, *extents[d + 1 :])
+    size = size // extents[d] * fold
+    return Placement(site, store, fresh, strips * whole[d] / step, size, strips)
+
+
+def is_wasteful(node: Node, placement: Placement) -> bool:
+    computed = placement.times * math.prod(placement.extents)
+    return computed > _MOST_RECOMPUTATION * math.prod(node.extents)
 
 
 def _is_constant(node: Node, host: Nest, level: Level, machine: Machine) -> bool:

@@ -17,7 +17,7 @@ from pyhalide.autoschedule.bodies import Body
 from pyhalide.autoschedule.costs import CostModel, Ledger
 from pyhalide.autoschedule.cpu import placements
 from pyhalide.autoschedule.cpu.formula import FORMULA
-from pyhalide.autoschedule.cpu.homes import Home, buffer_home
+from pyhalide.autoschedule.cpu.homes import Home, buffer_home, row_alignment
 from pyhalide.autoschedule.cpu.kernels import Kernel, Kernels
 from pyhalide.autoschedule.cpu.machine import Machine
 from pyhalide.autoschedule.cpu.nests import Block, Nest, Placement, Tiling, tiles_in
@@ -78,8 +78,14 @@ class Catalog:
 
 
 class CpuSpace:
-    def __init__(self, catalog: Catalog, model: CostModel, prunes: bool = True) -> None:
-        """Unless it `prunes`, it also offers the moves that a like one beats."""
+    def __init__(
+        self, catalog: Catalog, model: CostModel, prunes: bool = True, rent: float = 0
+    ) -> None:
+        """Unless it `prunes`, it also offers the moves that a like one beats.
+
+        Each byte stored counts as `rent` seconds. With any, no recomputation is too much.
+        """
+        self._rent = rent
         self._dag, self._machine, self._settings = catalog.dag, catalog.machine, catalog.settings
         self._sites, self._kernels, self._tiler = catalog.sites, catalog.kernels, catalog.tiler
         self._toll, self._prunes = catalog.toll, prunes and self._settings.memory_limit < 0
@@ -125,7 +131,7 @@ class CpuSpace:
 
     def _costed(self, option: _Option, context: Context, before: float) -> list[Move]:
         """The partial results of an rfactor are placed at once, since its gain is all in them."""
-        seconds = sum(map(self._seconds, option.blocks)) - before
+        seconds = sum(map(self._seconds, option.blocks)) - before + self._rent * option.memory
         moves = [Move(seconds, option.outline, context, option.blocks, option.memory)]
         for partial in option.partials:
             inner = _context(partial, list(map(self._block, moves[0].blocks)))
@@ -168,7 +174,8 @@ class CpuSpace:
             for number, form in enumerate(node.forms):
                 own = ((nest,) for nest in self._nests(form.stages, placement, home))
                 outline = root_outline(number, innermost)
-                yield _Option(outline, (*readers_now, *own), placement.bytes, form.partials)
+                memory = self._padded(node, placement, home)
+                yield _Option(outline, (*readers_now, *own), memory, form.partials)
 
     def _inner_options(self, node: Node, block: Block, innermosts: list[int]) -> Iterator[_Option]:
         neighbours: Counter[object] = Counter()
@@ -181,6 +188,8 @@ class CpuSpace:
                 placement = placements.inside(node, host, level, self._sites, self._machine)
                 if placement is None or placement.bytes > _LARGEST_ALLOCATION:
                     continue
+                if not self._rent and placements.is_wasteful(node, placement):
+                    continue
                 for innermost in innermosts:
                     if level.strip and placement.extents[innermost] == 1:
                         continue
@@ -191,8 +200,12 @@ class CpuSpace:
                     yield _Option(
                         inner_outline(host, level, innermost),
                         ((*nests, *self._nests(node.stages, placement, home)),),
-                        placement.bytes * self._machine.cores,
+                        self._padded(node, placement, home) * self._machine.cores,
                     )
+
+    def _padded(self, node: Node, placement: Placement, home: Home) -> int:
+        step = row_alignment(node, home.width, self._machine)
+        return placement.bytes * (home.width + -home.width % step) // home.width
 
     def _hosts(self, node: Node, block: Block) -> Iterator[tuple[int, tuple[int, ...] | None]]:
         """Each nest that all the readers are in, with the smallest of its tiles that holds them."""
