@@ -101,7 +101,6 @@ class _Storage(Storage):
 
 class _Function(Function):
     expressions_class, storage_class = _Expressions, _Storage
-    lock_linkage = "static"
     unit: ReadableUnit
 
     def finish(self, name: str, parameters: Mapping[tuple[str, str], str]) -> tuple[str, bool]:

@@ -18,6 +18,7 @@ from pyhalide.codegen.types import scalar_name
 from pyhalide.ir import (
     NOTHING,
     TRUE,
+    UINT8,
     Add,
     Allocate,
     AssertStmt,
@@ -42,15 +43,17 @@ from pyhalide.ir import (
 _SMALLEST_TILE = 128  # bytes
 _LONG_FUNCTION = 200  # lines
 _POLL_PERIOD = 1 << 16  # iterations of innermost loops
+_STRETCH = 1 << 12  # iterations, in an innermost loop that polls for itself
 
-_LOCK = """\
+# Each run has its own, so that none waits for another, or for a thread that a fork left behind.
+_LOCK = Memory("mutex", UINT8)
+_LOCKING = """\
 int sched_yield(void);
-{linkage} char lock;
-INLINE int acquire(void) {{
-  while (__atomic_test_and_set(&lock, __ATOMIC_ACQUIRE)) sched_yield();
-  return 0;
-}}
-INLINE void relinquish(int *holder) {{ (void)holder; __atomic_clear(&lock, __ATOMIC_RELEASE); }}"""
+INLINE u8 *acquire(u8 *lock) {
+  while (__atomic_test_and_set(lock, __ATOMIC_ACQUIRE)) sched_yield();
+  return lock;
+}
+INLINE void relinquish(u8 **holder) { __atomic_clear(*holder, __ATOMIC_RELEASE); }"""
 
 
 @dataclass
@@ -75,7 +78,6 @@ class Function:
     """Emits statements. A failure returns at once, and leaves the runtime to free memory."""
 
     expressions_class, storage_class = Expressions, Storage
-    lock_linkage = "HIDDEN __attribute__((weak))"  # functions may be compiled apart
 
     def __init__(self, shared: Shared, parent: Function | None = None) -> None:
         self.shared, self.unit = shared, shared.unit
@@ -87,6 +89,9 @@ class Function:
             self.values, shared.uses, shared.funcs, parent.storage if parent else None
         )
         self._may_poll = self._holds_tile = False
+        if shared.locked and not parent:
+            self.values.bind(_LOCK, lock := self.unit.name_for(_LOCK))
+            self.body.line(f"u8 {lock}[64] __attribute__((aligned(64))) = {{0}};")
 
     def declarations(self, symbol: Symbol, value: str | Vector) -> list[tuple[str, str]]:
         """The C type and name of each variable that holds a symbol."""
@@ -166,7 +171,7 @@ class Function:
         return first, self._variable("i64", f"{first} + {extent}")
 
     def loop(self, loop: For, first: str, stop: str) -> None:
-        """Runs the body in order. Outer loops poll, each time that inner ones have done enough."""
+        """Runs the body in order, and polls each time that innermost loops have done enough."""
         counter, is_innermost = self.unit.fresh("n"), not loop.body.has & Has.LOOP
         self.values.bind(loop.var, counter)
         # Given a call in the loop, gcc may keep a whole tile of accumulators in memory.
@@ -174,17 +179,32 @@ class Function:
             memory for memory, size in self.storage.in_registers.items() if size >= _SMALLEST_TILE
         }
         held, self._holds_tile = self._holds_tile, self._holds_tile or survey.stores_to(loop, tiles)
-        polls = not (is_innermost or self._holds_tile or survey.is_brief(loop))
+        polls = not (self._holds_tile or survey.is_brief(loop))
         if is_innermost and self._may_poll:
+            polls = polls and not survey.walks_memory(loop)  # a short row would notice the cost
             self.body.line(f"work += {stop} > {first} ? {stop} - {first} : 0;")
         outer, self._may_poll = self._may_poll, self._may_poll or polls
-        with self.values.scope(f"for (i64 {counter} = {first}; {counter} < {stop}; {counter}++)"):
-            if polls:
-                with self.body.braces(f"if (UNLIKELY(++work > {_POLL_PERIOD}))"):
-                    self.body.line("work = 0;")
-                    self.body.return_unless_zero("context->poll(context)")
-            self.emit(loop.body)
+        head = f"for (i64 {counter} = {first}; {counter} < {stop};"
+        if polls and is_innermost:
+            with self.body.braces(f"{head})"):
+                self._stretch(loop, counter, stop)
+        else:
+            with self.values.scope(f"{head} {counter}++)"):
+                if polls:
+                    with self.body.braces(f"if (UNLIKELY(++work > {_POLL_PERIOD}))"):
+                        self.body.line("work = 0;")
+                        self.body.return_unless_zero("context->poll(context)")
+                self.emit(loop.body)
         self._may_poll, self._holds_tile = outer, held
+
+    def _stretch(self, loop: For, counter: str, stop: str) -> None:
+        """Some iterations of an innermost loop, which has no time to ask between each two."""
+        later = f"{counter} + {_STRETCH}"
+        end = self._variable("i64", f"{later} < {stop} ? {later} : {stop}")
+        with self.values.scope(f"for (; {counter} < {end}; {counter}++)"):
+            self.emit(loop.body)
+        with self.body.braces(f"if (UNLIKELY({counter} < {stop}))"):
+            self.body.return_unless_zero("context->poll(context)")
 
     def _is_better_apart(self, loop: For) -> bool:
         """Compile time grows faster than a function does, and functions compile side by side."""
@@ -231,10 +251,10 @@ class Function:
         store = survey.lone_update(stmt)
         with self.values.scope(""):
             if store is None or store.memory in self.shared.locked:
-                self.unit.define("lock", _LOCK.format(linkage=self.lock_linkage))
-                self.body.line(
-                    "__attribute__((cleanup(relinquish), unused)) int holder = acquire();"
-                )
+                if self.shared.locked:  # or else it stores nothing
+                    self.unit.define("acquire", _LOCKING)
+                    holder = "__attribute__((cleanup(relinquish), unused)) u8 *holder"
+                    self.body.line(f"{holder} = acquire({self.values.lookup(_LOCK)});")
                 self.emit(stmt.body)
                 return
             for let in statements(stmt.body)[:-1]:

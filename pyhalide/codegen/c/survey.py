@@ -76,6 +76,17 @@ def is_brief(loop: For) -> bool:
     return counts[loop] <= _BRIEF
 
 
+def walks_memory(loop: For) -> bool:
+    """Whether it reads or writes by its counter, and so is seldom longer than a buffer's row."""
+    moving, places = {loop.var}, [load.index for load in find(loop.body, Load, Has.LOAD)]
+    for stmt in substatements(loop.body):
+        if isinstance(stmt, LetStmt) and not moving.isdisjoint(stmt.value.vars):
+            moving.add(stmt.var)
+        elif isinstance(stmt, Store):
+            places.append(stmt.index)
+    return any(not moving.isdisjoint(at.vars) for at in places)
+
+
 def indexed_memory(body: Stmt) -> set[Memory]:
     """What is read or written at a place that is not constant, and so cannot be in registers."""
 
