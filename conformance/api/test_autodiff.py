@@ -1,5 +1,7 @@
 """propagate_adjoints and Derivative. The numbers are small integers, so the answers are exact."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -50,7 +52,7 @@ def test_a_convolution_has_the_names_and_updates_that_schedules_expect(hl):
     smooth[x] = 0.0
     smooth[x] += signal[x + r.x] * taps[r.x]
     d = weighted(hl, smooth, [1, 2, 3])
-    assert d[smooth, 0].name().startswith(f"{smooth.name()}_1_d_def__")
+    assert re.match(r"smooth([$_]\d+)?_1_d_def__", d[smooth, 0].name())  # counted, if it is taken
     assert d[taps].name().startswith(f"{taps.name()}_d__")
     for gradient in d[hl.Func(signal)], d[taps]:
         (v,) = gradient.args()

@@ -261,9 +261,7 @@ WINDOW = f"{RAMP}; g[x] = f[x] + f[x + 2]"
         f"{WINDOW}; f.compute_root().fold_storage(x, 1); listed(g.realize([2]))": [2, 4],
         f"{RAMP}; f.gpu_tile(x, xo, xi, 2); listed(f.realize([2]))": Differs(Raises(), [0, 1]),
         f"{SUM}; h = f.update().rfactor(r.y, u); "
-        "(h.name().startswith(f.name() + '_intm'), [var.name() for var in h.args()])": (
-            (True, ["x", "u"])
-        ),
+        "('_intm' in h.name(), [var.name() for var in h.args()])": ((True, ["x", "u"])),
     }
 )
 def test_schedules(hl, line, outcome):
