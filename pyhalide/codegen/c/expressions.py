@@ -15,6 +15,7 @@ from pyhalide.codegen.c.registers import Vector
 from pyhalide.codegen.c.source import Body, commas, literal, slot_member
 from pyhalide.codegen.c.survey import carried_term_first
 from pyhalide.codegen.c.vectors import Vectors
+from pyhalide.codegen.order import operands
 from pyhalide.codegen.sites import Site, passed
 from pyhalide.codegen.types import scalar_name
 from pyhalide.ir import (
@@ -130,7 +131,7 @@ class Expressions:
 
     def _emit(self, root: Expr) -> Any:
         values = self._values
-        nodes = list(postorder(root, done=values))
+        nodes = list(postorder(root, done=values, beneath=operands))
         uses = Counter(x for node in nodes for x in set(node.children) if isinstance(x, Load))
         for node in nodes:
             values[node] = self._node(node, [values[child] for child in node.children])

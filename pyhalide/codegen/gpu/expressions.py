@@ -11,6 +11,7 @@ from pyhalide.analysis.ranges import value_range
 from pyhalide.codegen.c import helpers, scalars
 from pyhalide.codegen.c.source import Body, Unit, commas, unsigned
 from pyhalide.codegen.gpu import dialects
+from pyhalide.codegen.order import operands
 from pyhalide.codegen.types import scalar_name
 from pyhalide.ir import FLOAT32, FLOAT64, INT32, INT64, Expr, Has, Memory, Op, Type, Var
 
@@ -81,7 +82,7 @@ class Expressions:
 
     def value(self, root: Expr) -> str:
         values = self._values
-        for node in ir.postorder(root, done=values):
+        for node in ir.postorder(root, done=values, beneath=operands):
             if node.type is FLOAT64:
                 self.needs.add(dialects.FLOAT64)
             if isinstance(node, ir.Const):
