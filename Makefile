@@ -75,6 +75,7 @@ bench: build $(STAMPS)/bench.group
 	$(BIN)/python benchmarks/bench.py --engine vm $(BENCH_FLAGS)
 	$(BIN)/python benchmarks/kinds.py --engine native
 	$(BIN)/python benchmarks/lowering.py
+	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/checking.py
 	$(BIN)/python benchmarks/programs.py
 	$(BIN)/python benchmarks/memory.py

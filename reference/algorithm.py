@@ -20,7 +20,7 @@ import numpy as np
 
 from pyhalide.errors import RunError
 from pyhalide.graph import Arguments, Pipeline, Region
-from pyhalide.ir import INT32, Action, Array, Call, Effect, Expr, Has, Var, find
+from pyhalide.ir import INT32, Action, Array, Call, Effect, Expr, Has, Var
 from pyhalide.ir.expansions import expand_all
 from pyhalide.reference.algorithm_arguments import Invariants
 from pyhalide.reference.algorithm_effects import Event, Needed, Witness
@@ -199,9 +199,7 @@ class Evaluation:
     def _size_producers(self, stage: Stage, box: Box) -> None:
         """Wants what `stage` reads in `box`, wherever that can be known without reading a Func."""
         spans = {**stage.pure_spans(box), **self._domain(stage)}
-        for call in stage.calls if all(spans.values()) else ():
-            if call.array in self._inputs or any(map(self._reads_a_func, call.coordinates)):
-                continue
+        for call in stage.foreseeable_calls if all(spans.values()) else ():
             grid = {var: span for var, span in spans.items() if var in call.vars}
             axes = ([grid[var] for var in grid if var in at.vars] for at in call.coordinates)
             if any(_cells(box_of_vars) > MOST_CELLS for box_of_vars in axes):
@@ -310,9 +308,6 @@ class Evaluation:
 
     def _source(self, reader: Stage, array: Array) -> Stage:
         return reader if array is reader.func.array else self._last_stage[array]
-
-    def _reads_a_func(self, expr: Expr) -> bool:
-        return any(call.array not in self._inputs for call in find(expr, Call, Has.CALL))
 
     def _domain(self, stage: Stage) -> dict[Var, range]:
         domain = {}

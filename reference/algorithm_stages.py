@@ -8,7 +8,7 @@ from graphlib import TopologicalSorter
 from typing import NamedTuple
 
 from pyhalide.graph import Func, Pipeline
-from pyhalide.ir import Array, Call, Var
+from pyhalide.ir import Array, Call, Expr, Var, postorder
 from pyhalide.ir.expansions import expand_all
 from pyhalide.reference.array_ops import Formula, Values
 from pyhalide.reference.array_tables import Box, Table, hull
@@ -22,7 +22,8 @@ class Store(NamedTuple):
 class Stage:
     """A definition as written, and the state of its Func once it has run."""
 
-    def __init__(self, func: Func, index: int, previous: Stage | None) -> None:
+    def __init__(self, pipeline: Pipeline, func: Func, index: int, previous: Stage | None) -> None:
+        self._funcs = pipeline.func_of
         self.func, self.index, self.previous = func, index, previous
         self.definition = func.stages[index].written
         self.name = f"{func.name}.update({index - 1})" if index else func.name
@@ -49,8 +50,18 @@ class Stage:
         return [Store(part[:rank], part[rank:]) for part in parts]
 
     @cached_property
-    def calls(self) -> tuple[Call, ...]:
-        return tuple(dict.fromkeys(call for one in self.definition.stores for call in one.calls))
+    def foreseeable_calls(self) -> list[Call]:
+        """Its reads of Funcs, at coordinates that can be known without reading a Func."""
+        calls = (call for store in self.definition.stores for call in store.calls)
+        found: list[Call] = []
+        reading: set[Expr] = set()
+        for node in postorder(*calls):
+            if not reading.isdisjoint(node.children):
+                reading.add(node)
+            elif isinstance(node, Call) and node.array in self._funcs:
+                reading.add(node)
+                found.append(node)
+        return found
 
     def want(self, box: Box) -> None:
         self.wanted = box if self.wanted is None else hull(self.wanted, box)
@@ -70,5 +81,5 @@ def producers_first(pipeline: Pipeline) -> Iterator[Stage]:
     for array in filter(pipeline.func_of.__contains__, order.static_order()):
         func, stage = pipeline.func_of[array], None
         for index in range(len(func.stages)):
-            stage = Stage(func, index, stage)
+            stage = Stage(pipeline, func, index, stage)
             yield stage

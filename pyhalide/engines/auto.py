@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 from contextlib import suppress
-from functools import cached_property
 
 from pyhalide.engines.shapes import evaluate_size
 from pyhalide.errors import RunError
@@ -17,6 +16,7 @@ from pyhalide.ir import Var, postorder
 # Rough costs in seconds. They decide only when to compile, never a result.
 _COMPILE = 0.1
 _COMPILE_A_STAGE = 0.05
+_COMPILE_AN_OPERATION = 5e-4
 _VM_OPERATION = 2.5e-11  # for each lane
 
 
@@ -25,7 +25,9 @@ class Ledger:
 
     def __init__(self, pipeline: Pipeline) -> None:
         self._definitions = _as_written(pipeline)
-        self.price = _COMPILE + _COMPILE_A_STAGE * len(self._definitions)
+        self._operations = [sum(1 for _ in postorder(*d.expressions)) for d in self._definitions]
+        stages = (max(_COMPILE_A_STAGE, _COMPILE_AN_OPERATION * n) for n in self._operations)
+        self.price = _COMPILE + sum(stages)
         self._last_requests: object = None
         self._foreseen = 0.0
         self.spent = 0.0
@@ -40,10 +42,6 @@ class Ledger:
             self._foreseen = self._foresee(arguments)
             self._last_requests = dict(arguments.requests)
         return self.price - self._foreseen
-
-    @cached_property
-    def _operations(self) -> list[int]:
-        return [sum(1 for _ in postorder(*each.expressions)) for each in self._definitions]
 
     def _foresee(self, arguments: Arguments) -> float:
         """Takes each pure dimension to be as long as that dimension of the largest output."""

@@ -8,6 +8,7 @@ from typing import TypeVar
 from pyhalide import graph, ir
 from pyhalide.analysis import index
 from pyhalide.analysis.intervals import Box, Interval, box_hull, choice
+from pyhalide.analysis.linear import remembered
 from pyhalide.analysis.simplify import assuming, resimplify, simplify
 from pyhalide.ir import FALSE, TRUE, Const, Expr, Stmt, Var
 
@@ -32,21 +33,34 @@ def cases_of(
 
 def given(condition: Expr, root: N) -> N:
     """`root`, simplified for where `condition` holds."""
-    if isinstance(condition, Const):
+    if isinstance(condition, Const) or isinstance(root, Const):
         return root
-    known: dict[Expr, Expr] = {}
-    for fact in index.conjuncts(condition):
-        for claim, truth in ((fact, TRUE), (index.negate(fact), FALSE)):
-            known[claim] = known[simplify(claim)] = truth
-        match simplify(fact):
-            case ir.EQ(Var() as var, Const() as value) if var.type.is_integer:
-                known[var] = value
 
     def may_change(node: ir.Node) -> bool:
         return not isinstance(node, Expr) or not node.vars.isdisjoint(condition.vars)
 
-    result: N = ir.transform(root, resimplify, may_change, known)
+    result: N = ir.transform(root, resimplify, may_change, dict(_known_if(condition)))
     return assuming(condition, result)
+
+
+@remembered
+def _known_if(condition: Expr) -> dict[Expr, Expr]:
+    """The values that `condition` settles."""
+    known: dict[Expr, Expr] = {}
+    for fact in index.conjuncts(condition):
+        known |= _known_from(fact)
+    return known
+
+
+@remembered
+def _known_from(fact: Expr) -> dict[Expr, Expr]:
+    known: dict[Expr, Expr] = {}
+    for claim, truth in ((fact, TRUE), (index.negate(fact), FALSE)):
+        known[claim] = known[simplify(claim)] = truth
+    match simplify(fact):
+        case ir.EQ(Var() as var, Const() as value) if var.type.is_integer:
+            known[var] = value
+    return known
 
 
 def interval_given(condition: Expr, side: Interval) -> Interval:

@@ -18,6 +18,7 @@ from pyhalide.lower.cases import cases_of, given
 from pyhalide.lower.conversion import Converter
 from pyhalide.lower.effects import without_effects
 from pyhalide.lower.interface import Interface
+from pyhalide.lower.limits import InliningBudget
 from pyhalide.lower.undef import without_undef
 from pyhalide.lower.uses import conditional_uses
 
@@ -134,8 +135,8 @@ class Inliner:
             *(arg for store in definition.stores for arg in store.args),
             *(value for store in definition.stores for value in store.values),
         )
-        converted = self._inline([self._converter.convert(func, one) for one in written], inlined)
-        converted = [given(condition, one) for one in converted]
+        converted = [self._converter.convert(func, one) for one in written]
+        converted = [given(condition, one) for one in self._inline(func, converted, inlined)]
         (predicate, *exprs), effects = without_effects(converted, definition)
         count, rank, width = len(definition.stores), len(definition.args), len(definition.values)
         args, values = exprs[: count * rank], exprs[count * rank :]
@@ -194,8 +195,11 @@ class Inliner:
                 raise ScheduleError(func.extern.explain(problem, remedy))
             yield array
 
-    def _inline(self, exprs: Sequence[Expr], inlined: dict[Array, graph.Func]) -> list[Expr]:
+    def _inline(
+        self, into: graph.Func, exprs: Sequence[Expr], inlined: dict[Array, graph.Func]
+    ) -> list[Expr]:
         """Calls at equal coordinates are one node, so stacked stencils share their points."""
+        budget = InliningBudget(into, exprs)
 
         def beneath(node: Expr) -> tuple[Expr, ...]:
             if not (isinstance(node, Call) and (func := self._inlinable.get(node.array))):
@@ -203,8 +207,10 @@ class Inliner:
             if func.array not in inlined:
                 _check_inlined(func)
                 inlined[func.array] = func
+            written = func.stages[0].definition.values[node.component]
+            budget.spend(func, written)
             if node not in self._values:
-                self._values[node] = (self._value_at(func, node),)
+                self._values[node] = (self._value_at(func, written, node),)
             return self._values[node]
 
         results: dict[Expr, Expr] = {}
@@ -213,8 +219,8 @@ class Inliner:
             results[node] = parts[0] if node in self._values else resimplify(node, parts)
         return [results.get(expr, expr) for expr in exprs]
 
-    def _value_at(self, func: graph.Func, call: Call) -> Expr:
-        value = self._converter.convert(func, func.stages[0].definition.values[call.component])
+    def _value_at(self, func: graph.Func, written: Expr, call: Call) -> Expr:
+        value = self._converter.convert(func, written)
         args = map(self._converter.coordinate, func.args)
         return replace(value, dict(zip(args, call.coordinates, strict=True)))
 

@@ -21,9 +21,9 @@ from pyhalide.ir import INDEX, Expr, Has, LoopKind, Var
 from pyhalide.lower.cases import given, interval_given
 from pyhalide.lower.inlining import Body
 from pyhalide.lower.interface import Interface
+from pyhalide.lower.limits import MOST_COPIES
 
 LONGEST_WARM_UP = 1 << 12
-_MOST_COPIES = 1 << 14  # lanes of a vector, or copies of an unrolled body
 _LONGEST_LOOP = 1 << 62
 
 
@@ -235,13 +235,13 @@ class Iteration:
 
     def _constant_extent(self, loop: graph.Loop) -> int:
         most = upper_bound(self._extents[loop.axis])
-        if most <= _MOST_COPIES:
+        if most <= MOST_COPIES:
             return max(most, 0)
         verb = "vectorize" if loop.kind is LoopKind.VECTORIZED else "unroll"
         name = self._body.func.name
         raise ScheduleError(
             loop.explain(
-                f"Can only {verb} for loops over a constant extent, of at most {_MOST_COPIES}, but "
+                f"Can only {verb} for loops over a constant extent, of at most {MOST_COPIES}, but "
                 f"the loop over {loop.axis} of {name} may be longer.",
                 f"Give {verb} a factor, or fix the extent with {name}.bound().",
             )

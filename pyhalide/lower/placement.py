@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import replace
 
 from pyhalide import graph
 from pyhalide.analysis import index
 from pyhalide.errors import ScheduleError
 from pyhalide.ir import FALSE, TRUE, Array, Const
-from pyhalide.lower import fusion, skipping
+from pyhalide.lower import fusion, limits, skipping
 from pyhalide.lower.cases import given
 from pyhalide.lower.externs import ExternAccesses
 from pyhalide.lower.footprints import Accesses, FuncContents
 from pyhalide.lower.inlining import Body, Inliner
 from pyhalide.lower.interface import Interface
 from pyhalide.lower.plan import Nest, Plan, Production, Scope
-
-_DEEPEST_NEST = 200  # loops inside one another
 
 
 def place_funcs(pipeline: graph.Pipeline) -> Plan:
@@ -35,6 +34,8 @@ class _Placer:
             if not (body.func.stages[1:] or body.func.extern)
         )
         self.readers: dict[Array, list[Nest]] = {array: [] for array in self.bodies}
+        self.nests: Counter[tuple[Array, int]] = Counter()
+        self.stages = sum(map(len, self.bodies.values()))
         for arrays in fusion.fused_groups(pipeline, self.bodies):
             groups: dict[Scope, list[Production]] = {}
             for func in (pipeline.func_of[array] for array in arrays):
@@ -108,11 +109,10 @@ class _Placer:
             nest.scopes.append(scope)
         for level in range(len(nest.scopes), len(body.stage.schedule.loops)):
             nest.scopes.append(Scope(nest.scopes[-1] if level else production.compute, nest, level))
-        if sum(1 for _ in nest.scopes[-1].outwards()) > _DEEPEST_NEST:
-            problem = f"The loops of {body.func.name} are nested more than {_DEEPEST_NEST} deep."
-            remedy = "Compute it, or one of its consumers, further out."
-            entry = body.func.schedule.compute or body.stage.definition
-            raise ScheduleError(entry.explain(problem, remedy))
+        func, definition = body.func, body.stage.definition
+        self.nests[func.array, body.number] += 1
+        limits.check_nests(func, definition, self.nests[func.array, body.number], self.stages)
+        limits.check_depth(func, definition, sum(1 for _ in nest.scopes[-1].outwards()))
 
 
 def _sites(plan: Plan, func: graph.Func, readers: list[Nest]) -> dict[Scope, list[Nest]]:

@@ -15,7 +15,7 @@ from pyhalide.analysis import index
 from pyhalide.analysis.intervals import Box, Interval
 from pyhalide.analysis.values import ValueBounds
 from pyhalide.ir import TRUE, Cast, Expr, find
-from pyhalide.lower import fusion, skipping, sliding
+from pyhalide.lower import fusion, limits, skipping, sliding
 from pyhalide.lower.cases import hull_of_cases
 from pyhalide.lower.explicit_bounds import bounds_checks, widened
 from pyhalide.lower.footprints import Domain, Footprint
@@ -106,6 +106,10 @@ def _infer_inside(plan: Plan, nests: list[Nest], domains: Mapping[Nest, Domain])
     for nest in nests:
         if nest.scopes[0].riders and not nest.parent:
             fusion.share_loops(nest.scopes[0], iterate)
+    for nest in nests:
+        copied = (one for one in nest.scopes[-1].outwards() if one.loop.kind in COPIED)
+        around = [(one.loop, index.as_int(one.counter.extent) or 0) for one in copied]
+        limits.check_copies(nest.body.func, around)
     scopes = dict.fromkeys(inner for nest in nests for inner in nest.scopes)
     for inner in scopes:
         _note_range(plan, inner)
