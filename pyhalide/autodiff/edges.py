@@ -37,7 +37,7 @@ def pieces(iteration: Iteration, site: Sequence[Expr]) -> list[Piece]:
             continue
         for fact in facts:
             if IndexBounds(iteration.by_coordinate).of(fact).low is not ir.TRUE:
-                beyond, _ = iteration.narrowed([indices.restored(index.negate(fact))])
+                beyond = iteration.where(indices.restored(index.negate(fact)))
                 slabs.append(Piece(beyond, tuple(positions)))
                 iteration, _ = iteration.narrowed([indices.restored(fact)])
         positions[dimension] = inner

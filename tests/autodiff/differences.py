@@ -14,6 +14,7 @@ from tests.autodiff.pipelines import random_pipeline
 
 STEP, TOLERANCE = 1e-6, 1e-6
 MARGIN = 2  # a gradient is realized this far beyond its input, where it must be zero
+SPARE = 64  # the side of an input that the forward pass needs none of
 
 
 class Unsuitable(Exception):
@@ -86,7 +87,10 @@ def random_case(seed):
     for image in (names["a"], names["b"]):
         if (buffer := image.get()).defined():
             if not buffer.number_of_elements():
-                raise Unsuitable("with an empty input")
+                # The forward pass never reads it, but a gather over an empty loop reads one point.
+                buffer = hl.Buffer(image.type(), [SPARE] * image.dimensions())
+                buffer.set_min([-SPARE // 2] * image.dimensions())
+                image.set(buffer)
             np.asarray(buffer)[...] = dice.uniform(-1, 1, np.shape(buffer))
             inputs.append((image, buffer))
     return loss, inputs

@@ -66,7 +66,8 @@ class Draft:
             *(f"{v} - 3 * {u}", f"({u} + {k}) / 2", f"{u} % 3", f"({u} + {v}) / 2", f"{u} % n"),
             *(f"{u} / 2 - 1 + 2 * ({u} % 2)", f"hl.clamp({u}, 0, n)", f"hl.max({u} + {k}, 0)"),
             *(f"hl.clamp({u} + {v}, 1, 3)", f"hl.min({u} / 2, n - 2)", f"({u} * {v}) % 4"),
-            f"hl.select({u} < 1, 1 - {u}, {u})",
+            *(f"hl.select({u} < 1, 1 - {u}, {u})", f"{u} / -2", f"{u} * (2 - n)", f"{u} ^ 1"),
+            f"hl.select(hl.likely({u} {self.pick('<', '>=', '==', '!=')} 1), {v}, {k})",
             f"hl.clamp(hl.i32({self.read(names, may_read=False)} * 3 + 1.4375), 0, 2)"
             if may_read
             else u,
@@ -198,8 +199,38 @@ class Draft:
         self.readable.append((name, rank, size))
 
 
-def random_pipeline(seed):
-    draft = Draft(seed)
+class PlainDraft(Draft):
+    """Stencils, resampling, boundaries and sums, which Halide 21 gets right but for ties."""
+
+    def read(self, names, *, may_read=True):
+        """No Var is in two coordinates."""
+        name, rank, _ = self.dice.choice([*self.readable, *self.readable[-1:] * 3])
+        forms = ("{}", "{}", "{} + 1", "{} - 2", "1 - {}", "{} / 2", "hl.clamp({}, 0, 2)")
+        unused = ["hl.Expr(1)", "hl.Expr(0)", *self.dice.sample(names, len(names))]
+        return f"{name}[{', '.join(self.pick(*forms).format(unused.pop()) for _ in range(rank))}]"
+
+    def condition(self, names):
+        return f"{self.read(names)} > 0.0625"
+
+    def func(self, name):
+        args = ["x", "y"][: self.pick(1, 2, 2)]
+        site = f"{name}[{', '.join(args)}]"
+        self.lines += [f'{name} = hl.Func("{name}")', f"{site} = {self.value(args)}"]
+        for k in range(self.pick(0, 1, 1, 2)):
+            self.lines.append(f"{name}r{k} = hl.RDom([(-1, 3)])")
+            moved = [f"(x + {name}r{k}.x)", *args[1:]]
+            self.lines.append(f"{site} += {self.value(moved, 1)} * b[{name}r{k}.x]")
+        self.readable.append((name, len(args), 1))
+
+    def boundary(self, name):
+        source, rank, _ = self.dice.choice(self.readable)
+        kind = self.pick(*BOUNDARIES[:-1])
+        self.lines.append(f"{name} = hl.BoundaryConditions.{kind}({source}, {[(0, 3)] * rank})")
+        self.readable.append((name, rank, 1))
+
+
+def random_pipeline(seed, kind=Draft):
+    draft = kind(seed)
     for k in range(draft.pick(1, 2, 2, 3)):
         if draft.dice.random() < 0.3:
             draft.boundary(f"edged{k}")

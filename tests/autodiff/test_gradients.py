@@ -22,7 +22,7 @@ def loss_of(func, *extents):
     return loss
 
 
-@pytest.mark.parametrize("seed", [0, 1, 3, 4, 5, 6, 7, 10, 12, 13])
+@pytest.mark.parametrize("seed", [1, 2, 3, 4, 5, 6, 7, 10, 12, 13])
 def test_random_pipelines(seed):
     assert check_random_case(seed)
 
@@ -33,13 +33,13 @@ def test_random_pipelines_use_no_undefined_value(seed, engine):
 
 
 def test_second_derivatives_of_a_random_pipeline():
-    assert check_random_case(16, twice=True)
+    assert check_random_case(21, twice=True)
 
 
 def test_a_wrong_rule_is_noticed(monkeypatch):
     monkeypatch.setitem(rules._UNARY, ir.Op.SIN, lambda x, y: y)
     with pytest.raises(AssertionError, match="the differences give"):
-        check_random_case(0)
+        check_random_case(4)
 
 
 def test_a_scan_in_the_wrong_order_is_noticed(monkeypatch):
@@ -154,6 +154,21 @@ def test_coordinates_that_come_from_formulas_and_tables():
     r, loss = hl.RDom([(0, 8)]), hl.Func("loss")
     loss[()] = hl.sum(hl.sin(f[r]))
     assert check_gradients(loss, [(a, a), (table, table), (shift, 0.3)])[1] == 3
+
+
+@pytest.mark.parametrize(
+    ("condition", "expected"),
+    [
+        ("x == 2", [0, 0, 100, 0, 1011]),
+        ("x != 2", [1, 10, 0, 1000, 100]),
+        ("(x > 0) & (x < 3)", [0, 10, 100, 0, 1001]),
+    ],
+)
+def test_each_point_counts_once_on_either_side_of_a_likely_coordinate(condition, expected):
+    a, f = random_buffer(5), hl.Func("f")
+    f[x] = a[hl.select(hl.likely(eval(condition)), x, 4)]
+    gradient = hl.propagate_adjoints(f, np.array([1.0, 10, 100, 1000]))[a]
+    assert np.asarray(gradient.realize([5], engine="vm")).tolist() == expected
 
 
 def test_a_two_way_recursive_filter_that_starts_as_undef():
