@@ -54,7 +54,8 @@ def fused_producers():
     """In a loop, two stages of unequal widths each have barriers under a condition of their own."""
     narrow, wide, out = hl.Func("narrow"), hl.Func("wide"), hl.Func("out")
     narrow[x, y], wide[x, y] = x + 10 * y, x * y
-    out[x, y] = narrow[x, y - 1] + narrow[x, y + 1] + wide[x - 2, y - 2] + wide[x + 1, y + 2]
+    a, b = hl.Param(hl.Int(32), "a", 1), hl.Param(hl.Int(32), "b", 1)
+    out[x, y] = narrow[x, y] + narrow[x, y + a] + wide[x - 2, y] + wide[x + 1, y + b]
     out.gpu_tile(x, xi, 4).reorder(xi, y, x)
     for stage in (narrow, wide):
         stage.compute_at(out, x).gpu_threads(x).unroll(y, 2, hl.TailStrategy.RoundUp)

@@ -153,12 +153,9 @@ def test_threads_that_would_overflow_a_cpu_drivers_stack_are_refused(device, mon
         out.realize([1024], TARGET)
 
 
-def test_idle_threads_stay_idle_before_a_choice_of_barriers(device):
-    """PoCL once let them store. Here they would overwrite the cells that `out` reads."""
-    out = fused_producers()
-    report = hl.check(out, [[4, 3], [8, 5]], TARGET, engines=[], reference=True)
-    report.raise_if_failed()
-    assert "OpenCL" in report.runs[0].checks
+def test_idle_threads_stay_idle_before_a_choice_of_barriers():
+    """Given barriers under conditions, PoCL 3.1 lets them store past the end of `narrow`."""
+    check_values(fused_producers, "host-opencl")
 
 
 def test_an_atomic_update_may_depend_on_a_condition_on_its_own_cell():
