@@ -1,23 +1,21 @@
-"""The `reference` engine: what each statement means. It runs a program after any pass.
-
-Every loop runs in order. Those that need not are watched for races instead.
-"""
+"""The `reference` engine: a Machine that runs a program after any pass, and checks each access."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from pyhalide import graph, ir
-from pyhalide.reference.actions import invoke
-from pyhalide.reference.copies import DEVICE, HOST, Copies
-from pyhalide.reference.expressions import Evaluator, Value, in_each_lane, lanes_of
-from pyhalide.reference.faults import Fault, Refusal
+from pyhalide.reference.copies import DEVICE, HOST
+from pyhalide.reference.expressions import Evaluator, Value, in_each_lane
+from pyhalide.reference.faults import Fault
 from pyhalide.reference.kernels import Launch
-from pyhalide.reference.poison import Origin, Poison, anything, candidates, ends
+from pyhalide.reference.poison import Origin, Poison, anything, candidates, ends, first_poison
 from pyhalide.reference.races import READ, Concurrent
 from pyhalide.reference.scalars import Operation, Scalar
+from pyhalide.reference.sites import name_of, site_of, stores_in
+from pyhalide.reference.statements import CASES
 from pyhalide.reference.storage import Address, Buffer, FlatBuffer, Storage, box_of
 
 Key = ir.Memory | tuple[ir.Array, int]  # flat memory, or one component of an Array
@@ -63,7 +61,7 @@ class Machine:
         for buffer in self.program.buffers:
             view = self.arguments.views[buffer.array][buffer.component]
             is_fresh = fresh_outputs and buffer.is_output
-            flat = FlatBuffer(_name(buffer.memory), buffer.memory.type, view, is_fresh)
+            flat = FlatBuffer(name_of(buffer.memory), buffer.memory.type, view, is_fresh)
             self.storage[buffer.memory] = flat
             self.storage[buffer.array, buffer.component] = Buffer(flat)
             layout = (*view.mins, *view.data.shape, *flat.layout.strides)
@@ -102,15 +100,15 @@ class Machine:
     def end_declarations(self, body: ir.Stmt) -> None:
         for stmt in ir.statements(body) if body.has & ir.Has.ALLOCATION else ():
             if isinstance(stmt, ir.Allocate) and not self.storage.pop(stmt.memory).is_freed:
-                name = _name(stmt.memory)
-                raise Fault("lifetime", name, (), _site(stmt)[1], f"{name} is never freed.")
+                name = name_of(stmt.memory)
+                raise Fault("lifetime", name, (), site_of(stmt)[1], f"{name} is never freed.")
             if isinstance(stmt, ir.Realize):
                 for component in range(len(stmt.array.types)):
                     del self.storage[stmt.array, component]
 
     def run(self, stmt: ir.Stmt) -> None:
         self._running.append(stmt)
-        _CASES[type(stmt)](stmt, self)
+        CASES[type(stmt)](stmt, self)
         self._running.pop()
 
     def iterations(self, loop: ir.For, counters: range) -> Iterable[int]:
@@ -137,7 +135,7 @@ class Machine:
 
     def _asker(self, node: ir.Query) -> Operation:
         def ask(*operands: Scalar) -> Scalar:
-            if doubt := _first_poison(*operands):
+            if doubt := first_poison(*operands):
                 raise doubt.origin.fault(f"An argument of {node.action}")
             return node.action(self.arguments, *operands)
 
@@ -149,7 +147,7 @@ class Machine:
             return anything(Origin("uninitialized", cause), storage.type)
         if address not in storage.stored or type(mask) is Poison:  # or else all is known to be well
             storage.check(address)
-            if doubt := _first_poison(*address, mask):
+            if doubt := first_poison(*address, mask):
                 return anything(doubt.origin, storage.type)
         self._watch(storage, address, READ)
         return storage.read(address)
@@ -161,11 +159,11 @@ class Machine:
         if not mask:
             return
         storage.check(address)
-        if doubt := _first_poison(*address, mask, self.doubt):
+        if doubt := first_poison(*address, mask, self.doubt):
             value = anything(doubt.origin, storage.type)
         if isinstance(value, Poison) and not value.origin.during:
             at = storage.coordinates(tuple(ends(part)[0] for part in address))
-            value.origin.settle(storage.name, at, _site(self._running[-1])[1], self.position)
+            value.origin.settle(storage.name, at, site_of(self._running[-1])[1], self.position)
             box = self.producing.get(storage, ())
             value.origin.is_of_tail = not all(map(range.__contains__, box, at))
         for cell in itertools.product(*map(candidates, address)) if doubt else (address,):
@@ -187,7 +185,7 @@ class Machine:
 
     def stored_in(self, root: ir.Stmt) -> set[str]:
         if root not in self._stored_in:
-            self._stored_in[root] = {_site(stmt)[0] for stmt in _stores_in(root)}
+            self._stored_in[root] = {site_of(stmt)[0] for stmt in stores_in(root)}
         return self._stored_in[root]
 
     def _placed(self, fault: Fault) -> Fault:
@@ -196,8 +194,8 @@ class Machine:
             return fault
         stmt = self._running[-1]
         outwards = (*self._running[::-1], self.program.body)
-        owners = (store for outer in outwards for store in _stores_in(outer)[-1:])
-        func, location = _site(stmt if isinstance(stmt, _DECLARING) else next(owners, stmt))
+        owners = (store for outer in outwards for store in stores_in(outer)[-1:])
+        func, location = site_of(stmt if isinstance(stmt, _DECLARING) else next(owners, stmt))
         cell: Address = ()
         if isinstance(stmt, ir.Provide) and not any(at.has & _MAY_FAULT for at in stmt.coordinates):
             cell = tuple(ends(at)[0] for at in self.values(*stmt.coordinates))
@@ -215,214 +213,3 @@ class Machine:
 
 _MAY_FAULT = ir.Has.READ | ir.Has.PROMISE
 _DECLARING = (ir.Realize, ir.ProducerConsumer, ir.Allocate, ir.Free)
-
-
-def _first_poison(*values: Scalar) -> Poison | None:
-    for value in values:
-        if type(value) is Poison:
-            return value
-    return None
-
-
-def _stores_in(root: ir.Stmt) -> list[ir.Stmt]:
-    stmts = ir.substatements(root)
-    return [s for s in stmts if isinstance(s, (ir.Provide, ir.Store)) or _filled_by(s)]
-
-
-def _filled_by(stmt: ir.Stmt) -> ir.Array | None:
-    """What an Invoke stores to; the last, if there are several."""
-    for arg in reversed(stmt.args) if isinstance(stmt, ir.Invoke) else ():
-        if isinstance(arg, (ir.Crop, ir.Span)) and arg.writes:
-            return arg.array if isinstance(arg, ir.Crop) else arg.memory.array
-    return None
-
-
-def _name(memory: ir.Memory) -> str:
-    return (memory.array or memory).name
-
-
-def _site(stmt: ir.Stmt) -> tuple[str, ir.Location]:
-    """The Func that a statement acts on, and the user's line for it."""
-    match stmt:
-        case ir.Provide(array, location=location):
-            return array.name, location
-        case ir.Realize(array) | ir.ProducerConsumer(array):
-            return array.name, array.location
-        case ir.Store(memory) | ir.Allocate(memory) | ir.Free(memory):
-            return _name(memory), memory.array.location if memory.array else ir.NOWHERE
-    filled = _filled_by(stmt)
-    return (filled.name, filled.location) if filled else ("", ir.NOWHERE)
-
-
-S = TypeVar("S", bound=ir.Stmt)
-_CASES: dict[type, Callable[[Any, Machine], None]] = {}
-
-
-def runs(kind: type[S]) -> Callable[[Callable[[S, Machine], None]], None]:
-    return lambda case: _CASES.update({kind: case})
-
-
-@runs(ir.LetStmt)
-def _let(node: ir.LetStmt, machine: Machine) -> None:
-    machine.evaluator.bind(node.var, *machine.values(node.value))
-
-
-@runs(ir.Evaluate)
-def _evaluate(node: ir.Evaluate, machine: Machine) -> None:
-    machine.values(node.value)
-
-
-@runs(ir.For)
-def _for(node: ir.For, machine: Machine) -> None:
-    what = f"A bound of the loop over {node.var.name}"
-    start, extent = machine.defined(what, node.min, node.extent)
-    where = f"In the {node.kind.value} loop over {node.var.name}"
-    watch = Concurrent(node.kind.value, where, "iteration", machine.stored_in(node))
-    if node.kind.is_concurrent:
-        machine.concurrent.append(watch)
-    for counter in machine.iterations(node, range(start, start + extent)):
-        machine.position[node.var] = watch.member = counter
-        machine.evaluator.bind(node.var, counter)
-        machine.run_body(node.body)
-    machine.position.pop(node.var, None)
-    if node.kind.is_concurrent:
-        machine.concurrent.pop()
-
-
-@runs(ir.IfThenElse)
-def _if(node: ir.IfThenElse, machine: Machine) -> None:
-    (condition,) = machine.values(node.condition)
-    if not isinstance(condition, Poison):
-        machine.run_body(node.then if condition else node.otherwise)
-        return
-    outer_doubt, machine.doubt = machine.doubt, condition
-    machine.run_body(node.then)
-    machine.run_body(node.otherwise)
-    machine.doubt = outer_doubt
-
-
-@runs(ir.AssertStmt)
-def _assert(node: ir.AssertStmt, machine: Machine) -> None:
-    if not machine.defined("An assertion", node.condition)[0]:
-        if machine.doubt:
-            raise machine.doubt.origin.fault("The condition around an assertion")
-        raise Refusal(node, machine.defined("An assertion", *node.values))
-
-
-@runs(ir.Atomic)
-def _atomic(node: ir.Atomic, machine: Machine) -> None:
-    was_atomic, machine.is_atomic = machine.is_atomic, True
-    machine.run_body(node.body)
-    machine.is_atomic = was_atomic
-
-
-@runs(ir.Async)
-def _async(node: ir.Async, machine: Machine) -> None:
-    machine.run_body(node.body)
-
-
-@runs(ir.Invoke)
-def _invoke(node: ir.Invoke, machine: Machine) -> None:
-    invoke(node, machine)
-
-
-@runs(ir.Prefetch)
-def _prefetch(node: ir.Prefetch, machine: Machine) -> None:
-    """It has no meaning."""
-
-
-@runs(ir.Probe)
-def _probe(node: ir.Probe, machine: Machine) -> None:
-    """Nor has this."""
-
-
-@runs(ir.Reserve)
-def _reserve(node: ir.Reserve, machine: Machine) -> None:
-    machine.reserved[node.array] = machine.defined(f"The storage of {node.array}", *node.children)
-
-
-@runs(ir.Realize)
-def _realize(node: ir.Realize, machine: Machine) -> None:
-    array, what = node.array, f"The storage of {node.array}"
-    box = box_of(machine.defined(what, *node.mins), machine.defined(what, *node.extents))
-    slots = machine.defined(what, *node.slots)
-    *room, turns = machine.reserved.get(array, (*slots, 1))
-    if room != slots or machine.defined(what, node.turn)[0] not in range(turns):
-        problem = f"{what} is not a part of what was reserved for it."
-        raise Fault("out_of_bounds", array.name, (), array.location, problem)
-    folds = [count * folded for count, folded in zip(slots, node.folded, strict=True)]
-    box = [
-        span if fold else span[:count] for span, count, fold in zip(box, slots, folds, strict=True)
-    ]
-    for component, type_ in enumerate(array.types):
-        machine.storage[array, component] = Storage(
-            array.name, type_, box, len(machine.concurrent), folds
-        )
-
-
-@runs(ir.ProducerConsumer)
-def _produce(node: ir.ProducerConsumer, machine: Machine) -> None:
-    what = f"The region of {node.array}"
-    box = box_of(machine.defined(what, *node.mins), machine.defined(what, *node.extents))
-    parts = [machine.storage[node.array, component] for component in range(len(node.array.types))]
-    for storage in parts:
-        storage.forget(box)
-    outer, machine.producing = machine.producing, machine.producing | dict.fromkeys(parts, box)
-    machine.run_body(node.body)
-    machine.producing = outer
-
-
-@runs(ir.Provide)
-def _provide(node: ir.Provide, machine: Machine) -> None:
-    operands, rank = machine.values(*node.children), len(node.coordinates)
-    address, values, mask = tuple(operands[:rank]), operands[rank:-1], operands[-1]
-    for component, value in enumerate(values):
-        if not node.values[component].has & ir.Has.UNDEF:
-            machine.write(machine.storage[node.array, component], address, value, mask)
-
-
-@runs(ir.Allocate)
-def _allocate(node: ir.Allocate, machine: Machine) -> None:
-    (size,) = machine.defined(f"The size of {node.memory}", node.size)
-    storage = Storage(_name(node.memory), node.memory.type, [range(size)], len(machine.concurrent))
-    machine.storage[node.memory], storage.is_on_device = storage, bool(machine.launch)
-
-
-@runs(ir.Free)
-def _free(node: ir.Free, machine: Machine) -> None:
-    storage = machine.storage[node.memory]
-    if storage.is_freed:
-        raise storage.fault("lifetime", (), "is freed twice.")
-    if isinstance(storage, FlatBuffer):
-        raise storage.fault("lifetime", (), "is freed, but it belongs to the caller.")
-    storage.free()
-
-
-@runs(ir.Store)
-def _store(node: ir.Store, machine: Machine) -> None:
-    operands = machine.values(node.index, node.value, node.mask)
-    lanes = (lanes_of(operand, node.index.type.lanes) for operand in operands)
-    for index, value, mask in zip(*lanes, strict=True):
-        machine.write(machine.storage[node.memory], (index,), value, mask)
-
-
-@runs(ir.Kernel)
-def _kernel(node: ir.Kernel, machine: Machine) -> None:
-    machine.seed += 1
-    machine.launch = Launch(node, machine, machine.stored_in(node), machine.seed)
-    machine.launch.run()
-    machine.launch = None
-
-
-@runs(ir.Barrier)
-def _barrier(node: ir.Barrier, machine: Machine) -> None:
-    """A Launch stops at each that it may. This is any other."""
-    problem = "A barrier is outside a kernel, or inside an Atomic."
-    raise Fault("barrier", "", (), ir.NOWHERE, problem)
-
-
-@runs(ir.Sync)
-def _sync(node: ir.Sync, machine: Machine) -> None:
-    storage = machine.storage[node.memory]
-    storage.copies = storage.copies or Copies()
-    storage.copies.sync(DEVICE if node.on_device else HOST, node.writes)

@@ -76,6 +76,13 @@ def anything(origin: Origin, type_: ir.Type) -> Poison:
     return within(origin, type_.min, type_.max)
 
 
+def first_poison(*values: Any) -> Poison | None:
+    for value in values:
+        if type(value) is Poison:
+            return value
+    return None
+
+
 def ends(value: Any) -> tuple[int, int]:
     return (value.low, value.high) if isinstance(value, Poison) else (value, value)
 
