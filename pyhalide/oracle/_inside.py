@@ -22,15 +22,15 @@ from pyhalide.engines.outputs import new_output
 from pyhalide.errors import RunError
 from pyhalide.host.externs import Compute
 from pyhalide.oracle._answer import Answer
-from pyhalide.oracle._build import GPU, Build, PassCrashed, passes_for
-from pyhalide.oracle._cases import Case, Cases
+from pyhalide.oracle._build import GPU, Build, passes_for
+from pyhalide.oracle._cases import Cases
 from pyhalide.oracle._cost import Estimate, Progress
 from pyhalide.oracle._fences import Fenced
 from pyhalide.oracle._graphs import is_inlined, scheduled_funcs
 from pyhalide.oracle._kernels import lines_of
 from pyhalide.oracle._quiet import Muted
 from pyhalide.oracle._subject import Subject
-from pyhalide.oracle._trial import Trial
+from pyhalide.oracle._trial import Trial, only_trial
 from pyhalide.reference import faults
 from pyhalide.reference.array_ops import constant
 from pyhalide.reference.array_tables import region_of
@@ -139,17 +139,8 @@ def count_work(subject: Realizable, sizes: Any = (), *, progress: bool | None = 
     """Runs the schedule on the reference, and counts. Inputs that are not bound are made up."""
     seen = Subject(subject)
     cases = Cases(seen, () if sizes is None else sizes)
-    if cases.is_many:
-        raise ValueError("count_work takes one list of sizes.")
     pipeline, build = cases.pipeline, Build(with_stages_marked(cases.pipeline))
-    try:
-        case = cases.make(build.first)[0]
-    except PassCrashed as error:
-        raise error.__cause__ or error from None
-    if not isinstance(case, Case):
-        raise case[1]
-    trial = Trial(build, case)
-    trial.tame()
+    trial = only_trial(cases, build, "count_work")
     cost = Estimate(pipeline, build.first, trial.arguments)
     counts: dict[str, Counter[str]] = {
         key: Counter() for key in ("computed", "loads", "stores", "peak_bytes")

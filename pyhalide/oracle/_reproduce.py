@@ -9,10 +9,10 @@ from typing import Any
 from pyhalide import graph, ir
 from pyhalide.api.realizing import Realizable
 from pyhalide.api.running import destinations_in
-from pyhalide.oracle._build import Build, PassCrashed
-from pyhalide.oracle._cases import Case, Cases
+from pyhalide.oracle._build import Build
+from pyhalide.oracle._cases import Cases
 from pyhalide.oracle._subject import Subject
-from pyhalide.oracle._trial import Trial
+from pyhalide.oracle._trial import Trial, only_trial
 from pyhalide.source import Script
 from pyhalide.strategies import Schedule
 from pyhalide.strategies._values import type_text
@@ -44,18 +44,7 @@ def _as_python(seen: Subject, sizes: Any, schedule: Schedule | None, module: str
     if sizes is None:
         return seen.script(schedule).text(module)
     cases = Cases(seen, sizes)
-    if cases.is_many:
-        raise ValueError("as_python takes one list of sizes.")
-    build = Build(cases.pipeline)
-    try:
-        case = cases.make(build.first)[0]
-    except PassCrashed as error:
-        raise error.__cause__ or error from None
-    if not isinstance(case, Case):
-        raise case[1]
-    trial = Trial(build, case)
-    if case.made_up:
-        trial.tame()
+    trial = only_trial(cases, Build(cases.pipeline), "as_python")
     script, bindings, outputs = _parts(seen, schedule, trial, is_run=True)
     ending = [f"outputs = pipeline.realize({outputs})"]
     if destinations_in(sizes) is not None and not _is_plain(trial):

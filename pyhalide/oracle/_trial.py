@@ -16,7 +16,7 @@ from pyhalide.errors import DefinitionError, RunError, ScheduleError
 from pyhalide.lower.messages import FoldTooSmall, OutsideBuffer
 from pyhalide.oracle._answer import Answer, Results
 from pyhalide.oracle._build import DEVICES, FAST_ENGINES, MACHINES, Build, PassCrashed, Probe
-from pyhalide.oracle._cases import Case, RuledOut
+from pyhalide.oracle._cases import Case, Cases, RuledOut
 from pyhalide.oracle._child import Killed, run_in_child
 from pyhalide.oracle._device_tolerance import DeviceTolerance
 from pyhalide.oracle._fences import Fenced
@@ -196,6 +196,22 @@ class Trial:
 
 
 _REFUSED = "So realize refuses to run: "
+
+
+def only_trial(cases: Cases, build: Build, caller: str) -> Trial:
+    """For a tool that runs at one size. It raises what `realize` would."""
+    if cases.is_many:
+        raise ValueError(f"{caller} takes one list of sizes.")
+    try:
+        case = cases.make(build.first)[0]
+    except PassCrashed as error:
+        raise error.__cause__ or error from None
+    if not isinstance(case, Case):
+        raise case[1]
+    trial = Trial(build, case)
+    if case.made_up:
+        trial.tame()
+    return trial
 
 
 def crash(pipeline: graph.Pipeline, who: str, error: BaseException) -> Fault:
