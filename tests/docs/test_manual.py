@@ -14,7 +14,7 @@ from pyhalide.cli.main import make_parser
 from tests.docs.pages import PAGES, ROOT, anchors_of, blocks_of, links_of
 
 RUNNABLE = [p for p in PAGES if {"python", "console"} & {b.language for b in blocks_of(p)}]
-HAVE_FRAGMENTS = {"engines", "gpu-checking", "gpus"}
+HAVE_FRAGMENTS = {"engines"}
 NEEDS = {'against="halide"': "halide", "host-opencl": "pyopencl"}
 
 
