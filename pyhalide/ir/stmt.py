@@ -109,6 +109,12 @@ class For(Stmt):
     def _derive(self) -> None:
         self.has |= Has.LOOP | _LOOP_BITS.get(self.kind, 0)
 
+    @property
+    def count(self) -> int:
+        """The extent of a loop that has a constant one, as vectorized and unrolled loops do."""
+        assert isinstance(self.extent, Const)
+        return int(self.extent.value)
+
 
 _LOOP_BITS = {
     LoopKind.UNROLLED: Has.UNROLLED_LOOP,

@@ -41,7 +41,7 @@ def _is_one_cell(fold: Fold, loop: For, lanes: For) -> bool:
 def _with_totals(loop: For, lanes: For, fold: Fold) -> Stmt:
     totals, total = (Memory(name, fold.partial_type) for name in ("totals", "total"))
     neutral, own = fold.neutral(), index.subtract(lanes.var, lanes.min)
-    lane = ir.Var(lanes.var.name, ir.INDEX, 0, lanes.extent.fields[1] - 1)
+    lane = ir.Var(lanes.var.name, ir.INDEX, 0, lanes.count - 1)
 
     def each_lane(stmt: Stmt, independent: bool) -> Stmt:
         whole = For(lane, index.ZERO, lanes.extent, LoopKind.VECTORIZED, stmt, independent)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from pyhalide.analysis import index
 from pyhalide.analysis.simplify import resimplify
 from pyhalide.ir import (
-    Const,
     For,
     Has,
     LoopKind,
@@ -54,6 +53,5 @@ def _unroll(node: Node) -> Node:
 
 def unrolled(loop: For) -> Stmt:
     """Each copy gets fresh binders: a symbol is bound in exactly one place."""
-    assert isinstance(loop.extent, Const)
-    counts = (index.add(loop.min, n) for n in range(loop.extent.value))
+    counts = (index.add(loop.min, n) for n in range(loop.count))
     return block(*(instantiate(loop.body, {loop.var: at}, resimplify) for at in counts))

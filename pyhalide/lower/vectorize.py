@@ -54,14 +54,9 @@ def _is_vectorized(node: ir.Node) -> bool:
 def _keep_widest(loop: For) -> Stmt:
     """Of nested vectorized loops, the widest gets the lanes and the others are unrolled."""
     inner = filter(_is_vectorized, ir.find(loop.body, For, Has.VECTORIZED_LOOP))
-    if any(_lanes(other) >= _lanes(loop) for other in inner):
+    if any(other.count >= loop.count for other in inner):
         return unrolled(loop)
     return loop.replace(body=_each_vectorized(loop.body, unrolled))
-
-
-def _lanes(loop: For) -> int:
-    assert isinstance(loop.extent, Const)
-    return int(loop.extent.value)
 
 
 def _vectorized(loop: For, is_contended: bool) -> Stmt:
@@ -135,7 +130,7 @@ def _differs_in_each_lane(at: Expr) -> bool:
 class _Lanes:
     def __init__(self, loop: For, is_contended: bool) -> None:
         """`is_contended` if other threads may update the cells that its Atomics do."""
-        self.loop, self.count, self.is_contended = loop, _lanes(loop), is_contended
+        self.loop, self.count, self.is_contended = loop, loop.count, is_contended
         self.inner_loops = 0
         self.updated: set[ir.Memory] = set()
         self.vectors: dict[Expr, Expr] = {loop.var: Ramp(loop.min, index.ONE, self.count)}

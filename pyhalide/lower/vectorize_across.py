@@ -49,7 +49,7 @@ def lane_by_lane(loop: For, stmt: Stmt, vectors: Mapping[Expr, Expr], mask: Expr
     `vectors` has the lanes of some of its expressions. It must not vary in any other way, except
     through the loop's counter.
     """
-    count = loop.extent.fields[1]
+    count = loop.count
     lane, whole = Var("lane", INDEX, 0, count - 1), ir.Ramp(index.ZERO, index.ONE, count)
     spills: list[Stmt] = []
     frees: list[Stmt] = []

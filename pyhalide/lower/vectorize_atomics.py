@@ -115,7 +115,7 @@ class Update:
         if fold and not varies(fold.store.index):
             if self.commutes:
                 return _by_tree(fold, widen(fold.amount), mask)
-            if mask is TRUE and loop.extent.fields[1] <= _LONGEST_CHAIN:
+            if mask is TRUE and loop.count <= _LONGEST_CHAIN:
                 return _by_chain(fold, widen(fold.amount))
 
         def stays_scalar(node: ir.Node) -> bool:

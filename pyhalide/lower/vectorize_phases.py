@@ -19,7 +19,7 @@ def in_phases(node: Expr, loop: For) -> tuple[For, list[Expr]] | None:
     """A shorter loop, and for each phase what `node` is in its lanes, if that saves work."""
     if node.type is INDEX or not isinstance(node, ir.Select | ir.Load):
         return None
-    deciding, count = node.children[0], loop.extent.fields[1]
+    deciding, count = node.children[0], loop.count
     if deciding.has & Has.LOAD or not (period := _period(deciding, loop.var)):
         return None
     if count % period or count == period:
