@@ -18,7 +18,7 @@ EXTENSION_SOURCES := $(filter-out %.so %/__pycache__,$(wildcard pyhalide/_fast/*
 EXPANDED := $(patsubst %.in,build/generated/%,$(filter %.pyx.in,$(EXTENSION_SOURCES)))
 TYPED := build/typed
 
-.PHONY: demo test autoschedules campaign endurance gpu-campaign gradients installs matrix sanitize planted weights lint bench screenshot build clean
+.PHONY: demo test autoschedules campaign endurance gpu-autoschedules gpu-campaign gradients installs matrix sanitize planted weights lint bench screenshot build clean
 
 demo: build $(STAMPS)/demo.group
 	$(BIN)/python examples/sharpen.py
@@ -40,6 +40,12 @@ gpu-campaign: build $(STAMPS)/test.group
 
 autoschedules: build $(STAMPS)/test.group
 	$(BIN)/python -m tests.autoschedule.campaign build/autoschedules
+
+gpu-autoschedules: build $(STAMPS)/test.group
+	$(BIN)/python -m tests.autoschedule.gpu.workloads
+	$(BIN)/python -m tests.autoschedule.gpu.counts 1000
+	$(BIN)/python -m tests.autoschedule.campaign build/gpu-autoschedules --programs 200 --native 0 \
+		--schedules gpu-searched gpu-drawn
 
 sanitize: build $(STAMPS)/test.group
 	$(BIN)/python -m tests.random.compiled_campaign build/sanitize $(SANITIZE_FLAGS)
