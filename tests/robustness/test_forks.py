@@ -9,14 +9,17 @@ import numpy as np
 import pytest
 
 import pyhalide as hl
+from pyhalide import ir
 from pyhalide.api import variables
-from pyhalide.engines import digest
+from pyhalide.engines import digest, native, vm
+from pyhalide.engines.binding import Binding
+from pyhalide.graph import Arguments, Region, View
 from pyhalide.host import dumps, memo
 from pyhalide.lower.workspace import workspace
+from tests.codegen.vm.programs import at, loop, memory, program
+from tests.engines.test_calls import invoke
 from tests.robustness.pipelines import check, slope
 from tests.robustness.processes import DEADLINE, in_forks
-
-x = hl.Var("x")
 
 
 @pytest.fixture(autouse=True)
@@ -92,16 +95,16 @@ def test_a_pipeline_that_another_thread_is_compiling(compiler, monkeypatch):
 
 
 def test_an_atomic_update_that_another_thread_is_in(fast_engine):
-    pair, r = hl.Func(), hl.RDom([(0, 100)])
-    pair[x] = (0, 0)
-    pair[r % 2] = (pair[r % 2][0] + 1, pair[r % 2][1] + r)
-    pair.trace_stores().update().atomic().parallel(r)
-    pauses = []
-    # Only an update stores anything but zero, and it does so under the lock.
-    pair.set_trace_handler(lambda event: any(event.values) and pauses[0]())
+    cells, pauses = memory("cells"), []
+    stores = [ir.Store(cells, at(n), ir.Const(ir.INT32, 7)) for n in range(2)]
+    update = ir.Atomic(ir.block(invoke(lambda: pauses[0]()), *stores))
+    flat = program(loop(2, lambda _: update, ir.LoopKind.PARALLEL), {cells: np.zeros(2, np.int32)})
+    code = Binding(flat, (vm if fast_engine == "vm" else native).compile_program(flat))
 
     def run():
-        assert np.array(pair.realize([2], engine=fast_engine)).tolist() == [[50, 50], [2450, 2500]]
+        data, array = np.zeros(2, np.int32), cells.array
+        code.run(Arguments({array: (View(data, (0,)),)}, {array: Region((0,), (2,))}, {}))
+        assert data.tolist() == [7, 7]
 
     with another_thread_paused_in(lambda pause: pauses.append(pause) or run()):
         assert in_forks(run) == [0]
