@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from pyhalide.analysis import index
-from pyhalide.analysis.intervals import UNDECIDED, Interval, choice, product, quotient, remainder
+from pyhalide.analysis.intervals import UNDECIDED, Interval, choice, hull, product, quotient, remainder
 from pyhalide.analysis.linear import Linear, difference, linear, seniority
 from pyhalide.analysis.ranges import value_range
+from pyhalide.analysis.simplify import resimplify
 from pyhalide.ir import (
     EQ,
     INDEX,
@@ -32,6 +33,7 @@ from pyhalide.ir import (
     Sum,
     Var,
     postorder,
+    transform,
 )
 
 _MOST_REGROUPINGS = 3
@@ -80,6 +82,8 @@ class IndexBounds:
         match node:
             case Sum():
                 found = self._of_sum(linear(node))
+                if repeated := self._repeated_choice(node):
+                    found = found.intersection(self._either_way(node, repeated))
                 # The prover sees more of how terms move together, and may have dropped a clamp.
                 divisions = sum(isinstance(term, Div | Mod) for term in node.terms)
                 is_knotted = divisions > 1 or (len(node.terms) > 1 and node.has & Has.CHOICE)
@@ -130,6 +134,26 @@ class IndexBounds:
         if isinstance(entangled, (Div, Mod)):
             return plain.intersection(self._by_division(total, entangled))
         return plain
+
+    def _repeated_choice(self, total: Sum) -> Extremum | None:
+        """A term that is also inside another, as where a tile's short length is split again."""
+        choices = [term for term in total.terms if term.has & Has.CHOICE and self.varies(term)]
+        if len(choices) < 2 or self._regroupings or total.has & Has.READ:
+            return None
+        parts = (child for term in choices for child in term.children)
+        inside = set(postorder(*parts, enter=lambda node: node.has & Has.CHOICE))
+        return next((x for x in choices if isinstance(x, Extremum) and x in inside), None)
+
+    def _either_way(self, total: Sum, atom: Extremum) -> Interval:
+        """Wherever `atom` occurs in `total`, it takes the same side."""
+        cases = (
+            transform(total, resimplify, lambda node: node.has & Has.CHOICE, {atom: side})
+            for side in atom.children
+        )
+        self._regroupings += 1
+        interval = hull([self.of(case) for case in cases])
+        self._regroupings -= 1
+        return interval
 
     def _entangled(self, moving: dict[Expr, int]) -> Expr | None:
         """A term that may cancel against another once it is opened, as in min(x, w) - x."""

@@ -113,3 +113,17 @@ def test_a_tile_s_guard_limits_what_an_upsample_reads_three_levels_in():
     b.compute_at(c, x).split(x, x, xi, 16, guard).split(xi, xi, y, 8, guard)
     a.compute_at(b, x).split(x, x, xi, 4, guard)
     assert stores(out, [70])[out.name()] == 70
+
+
+@pytest.mark.parametrize("outer", [2, 4])
+def test_a_short_tile_that_is_read_backwards_and_split_again_needs_no_larger_input(outer):
+    image, guard = hl.Buffer(np.arange(30, dtype=np.uint8)), Tail.GuardWithIf
+    image.set_min([-29])
+    a, b, out = (hl.Func() for _ in range(3))
+    a[x] = image[x]
+    b[x] = a[x - 1] + a[x]
+    out[x] = b[-x]
+    out.split(x, x, xi, outer, guard)
+    b.compute_at(out, x).split(x, x, xi, 2, guard)
+    a.compute_at(b, x)
+    assert stores(out, [29])[out.name()] == 29
