@@ -26,7 +26,7 @@ from pyhalide.lower.workspace import workspace
 
 MOST_BYTES = 160 << 20  # of a pipeline's inputs, or of its output
 
-_LONGEST_C = 150_000  # characters, which take about a second to compile
+LONGEST_C = 150_000  # characters, which take about a second to compile
 _BLOCK = 1 << 20  # bytes of noise, which is repeated
 _ALIGNMENT = 128
 
@@ -40,6 +40,7 @@ class Build:
     library: bytes
     interface: bytes
     extents: Extents
+    characters: int  # of its C
 
     def loaded(self) -> Callable[[], object]:
         program: ir.Program = pickle.loads(self.interface)
@@ -58,12 +59,13 @@ def build(scheduled: hl.Pipeline, extents: Extents) -> Build | None:
     with workspace():
         program = lower(Variants(pipeline).choose(arguments, "native").pipeline, VECTOR_PASSES)
         source = native.source_of(program)
-    if len(source.text) > _LONGEST_C:
+    if len(source.text) > LONGEST_C:
         return None
     source = source._replace(functions=["".join(source.functions)])  # for one compiler, not many
     kernel, library = native._build(source, find_compiler(), native._host(), program.relaxed_floats)
     Binding(program, kernel).run(arguments)  # only here can a failure say what it is
-    return Build(library, pickle.dumps(replace(program, body=ir.NOTHING, touched={})), extents)
+    interface = pickle.dumps(replace(program, body=ir.NOTHING, touched={}))
+    return Build(library, interface, extents, len(source.text))
 
 
 def _arguments(inputs: list[ir.Array], output: ir.Array, extents: Extents) -> graph.Arguments:

@@ -18,7 +18,7 @@ from pyhalide.autoschedule.model.samples import Sample
 from pyhalide.autoschedule.planner import Candidate, Planner
 from pyhalide.autoschedule.settings import Settings
 from pyhalide.errors import HalideError
-from training.builds import MOST_BYTES, Build, build
+from training.builds import LONGEST_C, MOST_BYTES, Build, build
 from training.pipelines import Generated, Unsuitable, generate
 
 _SHORTEST, _LONGEST = 3e-4, 3e-3  # seconds for the best schedule. Waking threads swamps less.
@@ -37,8 +37,8 @@ class Entry(NamedTuple):
     build: Build | None
 
 
-def draw_batch(seed: int, model: CostModel) -> list[Entry]:
-    """It is empty if the pipeline is unsuitable."""
+def draw_batch(seed: int, model: CostModel, characters: float = math.inf) -> list[Entry]:
+    """It is empty if the pipeline is unsuitable, and ends once it has that much C."""
     try:
         generated = _scaled(seed, model)
     except Unsuitable:
@@ -49,10 +49,13 @@ def draw_batch(seed: int, model: CostModel) -> list[Entry]:
     planner, entries = _planner(generated, seed), []
     candidates = list(_candidates(planner, model, seed))
     for candidate in candidates if len(candidates) >= _FEWEST else ():
+        if characters <= 0:
+            break
         try:
             with planner.applied(candidate):
                 if built := build(generated.pipeline, extents):
                     entries.append(Entry(Sample(candidate.source, candidate.featurization), built))
+                characters -= built.characters if built else LONGEST_C
         except HalideError as error:
             failed = Sample(candidate.source, candidate.featurization, failure=str(error))
             entries.append(Entry(failed, None))
