@@ -13,7 +13,7 @@ import pyhalide as hl
 from pyhalide import ir
 from pyhalide.api.internals import frozen
 from pyhalide.codegen.c.target import Target
-from pyhalide.engines import cache, executable_for, native
+from pyhalide.engines import cache, executable_for, native, variants
 from pyhalide.engines.digest import digest
 
 SCRIPT = """
@@ -21,6 +21,7 @@ import sys
 import numpy as np
 import pyhalide as hl
 
+hl.engines.variants._LONG_RUN = float("inf")
 name, size = sys.argv[1], int(sys.argv[2])
 x, gain = hl.Var("x"), hl.Param(hl.Int(32), f"{name}_gain", size)
 image, f = hl.Buffer(np.arange(size, dtype=np.int32), name=f"{name}_image"), hl.Func(name)
@@ -40,6 +41,7 @@ print("lowered" if "pyhalide.lower.passes" in sys.modules else "not lowered")
 @pytest.fixture(autouse=True)
 def folder(monkeypatch, tmp_path):
     monkeypatch.setenv("PYHALIDE_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(variants, "_LONG_RUN", float("inf"))  # or a stalled run would add an entry
     executable_for.cache_clear()
     return tmp_path / "cache"
 

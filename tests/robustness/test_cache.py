@@ -10,7 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from pyhalide.api.internals import frozen
 from pyhalide.engines import cache, native
+from pyhalide.engines.digest import digest
 from pyhalide.engines.native_compiler import Compiler
 from tests.robustness.pipelines import check, slope
 from tests.robustness.processes import DEADLINE, in_forks
@@ -57,6 +59,7 @@ def limit_stores(monkeypatch):
 def test_eight_processes_miss_and_then_store_at_once(cache_folder, compiles, monkeypatch):
     barrier, store = multiprocessing.get_context("fork").Barrier(8), cache.store
     slope(1).compile_jit(engine="vm")  # so that the children need not import lowering
+    assert not native.is_cached(digest(frozen(slope(1))))
 
     def race():
         monkeypatch.setattr(cache, "store", lambda *entry: (barrier.wait(DEADLINE), store(*entry)))
