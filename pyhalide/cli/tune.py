@@ -19,6 +19,7 @@ EXAMPLES = """
     pyhalide tune blur.py:blur --size 1920x1080
     pyhalide tune blur.hlpipe --input photo.png --seconds 600 --jobs 8
     pyhalide tune blur.hlpipe --input photo.png --threads 16 --scheduler tcp://scheduler:8786
+    HL_JIT_TARGET=host-cuda pyhalide tune blur.py:blur --size 1920x1080
 """
 
 _USUAL_SECONDS = 120
@@ -37,7 +38,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--threads",
         metavar="N",
         type=whole_number(1, _MOST_THREADS),
-        help="to schedule for and to run on; by default as many as a pipeline gets here",
+        help="to schedule for and to run on; by default as many as a pipeline gets here; "
+        "for a GPU, its multiprocessors",
     )
     parser.add_argument("--weights", metavar="FILE", help="of the cost model to start from")
     group = parser.add_argument_group("when to stop")
@@ -64,19 +66,26 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> Outcome:
-    from pyhalide.autoschedule.cpu.formula import FORMULA
+    from pyhalide.api.target import get_jit_target_from_environment
+    from pyhalide.autoschedule import usual_params
+    from pyhalide.autoschedule.backends import backend_for
     from pyhalide.autoschedule.model import load_weights
     from pyhalide.autoschedule.planner import Planner
-    from pyhalide.autoschedule.settings import Settings
+    from pyhalide.autoschedule.settings import settings_for
     from pyhalide.cli.tune_summary import outcome_of, watching
     from pyhalide.errors import ScheduleError
     from pyhalide.tuning.plan import Plan, Untunable
     from pyhalide.tuning.tuner import opened
     from pyhalide.workers import Unusable
 
-    usable_engine("vm" if options.scheduler else "native")
+    target = get_jit_target_from_environment()
+    params = usual_params(target, {"parallelism": options.threads})
+    settings = settings_for(params.name, params.extra)
+    usable_engine("vm" if options.scheduler or settings.for_gpu else "native")
+    if settings.for_gpu and not options.scheduler:
+        _check_device()
     try:
-        weights = load_weights(FORMULA, options.weights)
+        weights = load_weights(backend_for(settings).formula, options.weights)
     except ScheduleError as error:
         raise UsageError(str(error)) from None
     source = source_from(options)
@@ -85,12 +94,10 @@ def run(options: Namespace) -> Outcome:
     for note in loaded.notes:
         tell(note)
     try:
-        plan = Plan.of(
-            loaded.pipeline, loaded.sizes, options.threads or _threads(), options.timeout
-        )
+        plan = Plan.of(loaded.pipeline, loaded.sizes, settings.parallelism, options.timeout)
     except ValueError as error:
         raise UsageError(f"Can't tune {source}: {error}") from None
-    planner = Planner(loaded.pipeline, None, Settings(parallelism=plan.threads), loaded.sizes)
+    planner = Planner(loaded.pipeline, target, settings, loaded.sizes)
     seconds = options.seconds or (None if options.count else _USUAL_SECONDS)
     try:
         with opened(options.output or Path(f"tune-{source.stem}"), plan, planner, weights) as tuner:
@@ -104,7 +111,12 @@ def run(options: Namespace) -> Outcome:
         raise UsageError(str(error)) from None
 
 
-def _threads() -> int:
-    from pyhalide._fast.runtime import thread_count
+def _check_device() -> None:
+    from pyhalide.api.target import device_of, options_of
+    from pyhalide.engines.devices import devices_of
+    from pyhalide.errors import RunError
 
-    return thread_count()
+    try:
+        devices_of(device_of(options_of(None).target))
+    except RunError as error:
+        raise UsageError(str(error)) from None

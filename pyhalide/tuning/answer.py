@@ -17,6 +17,7 @@ from pyhalide.lower import lower
 from pyhalide.oracle._answer import label
 from pyhalide.oracle._arrays import describe, differing
 from pyhalide.oracle._cost import Estimate
+from pyhalide.oracle._device_tolerance import DeviceTolerance
 from pyhalide.oracle._tolerance import NUDGES, Tolerance, is_within_doubt
 from pyhalide.reference.array_ops import numbers_in
 from pyhalide.tuning.subject import Subject
@@ -49,11 +50,12 @@ class Judge:
 
     def __init__(self, subject: Subject, answer: Answer) -> None:
         self._subject, self._expected = subject, answer.results
+        self._tolerance = DeviceTolerance if subject.device else Tolerance
         self._nudged: dict[tuple[frozenset[ir.Array], int], Results] = {}
 
     def objection(self, scheduled: graph.Pipeline) -> str | None:
         """What is wrong with the outputs, which that pipeline has just filled."""
-        tolerance, arguments = Tolerance(scheduled), self._subject.arguments
+        tolerance, arguments = self._tolerance(scheduled), self._subject.arguments
         slots = [(array, k) for array in scheduled.outputs for k in range(len(array.types))]
         for slot, (array, component) in enumerate(slots):
             type_, region = array.types[component], arguments.requests[array]
@@ -77,7 +79,7 @@ class Judge:
         return None
 
     def _nudge(self, moved: set[ir.Array], turn: int) -> Results:
-        tolerance = Tolerance(self._subject.plain)
+        tolerance = self._tolerance(self._subject.plain)
         tolerance.moved = moved & self._subject.plain.func_of.keys()
         key = frozenset(tolerance.moved), turn
         if key not in self._nudged:

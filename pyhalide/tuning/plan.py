@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from pyhalide.api.pipeline import Pipeline
+from pyhalide.api.target import device_of, get_jit_target_from_environment
 from pyhalide.engines.settings import relaxed_floats
 from pyhalide.fuzzing.plan import version
 from pyhalide.oracle._reproduce import bound_source
@@ -20,7 +21,10 @@ class Untunable(Exception):
 
 @dataclass(frozen=True)
 class Plan:
-    """`source` defines `pipeline` with its inputs, and if there are no `sizes`, its `outputs`."""
+    """`source` defines `pipeline` with its inputs, and if there are no `sizes`, its `outputs`.
+
+    `device` is the DeviceAPI of HL_JIT_TARGET, or empty for the CPU.
+    """
 
     source: str = field(repr=False)
     sizes: tuple[int, ...] | None
@@ -28,6 +32,7 @@ class Plan:
     timeout: float
     floats: str = field(default_factory=lambda: "relaxed" if relaxed_floats() else "strict")
     version: str = field(default_factory=version)
+    device: str = field(default_factory=lambda: device_of(get_jit_target_from_environment()._key()))
 
     @staticmethod
     def of(pipeline: Pipeline, outputs: list[Any], threads: int, timeout: float) -> Plan:
@@ -52,4 +57,5 @@ class Plan:
             "the size": "of buffers" if self.sizes is None else "x".join(map(str, self.sizes)),
             "--threads": str(self.threads),
             "PYHALIDE_FLOATS": self.floats,
+            **({"the device": self.device} if self.device else {}),
         }

@@ -15,6 +15,7 @@ from pyhalide.api.func import Func
 from pyhalide.api.parameters import ImageParam
 from pyhalide.api.pipeline import Pipeline
 from pyhalide.api.running import destinations_in
+from pyhalide.api.target import Target
 from pyhalide.engines.buffers import Blueprint
 from pyhalide.engines.executable import Executable
 from pyhalide.engines.outputs import new_output
@@ -27,7 +28,7 @@ _PERIOD = 4099  # elements of noise, which then repeats
 
 
 class Subject:
-    """`plain` has the simplest schedule that repeats no work. Every candidate gets `arguments`."""
+    """`plain` has the simplest schedule that repeats no work, on the CPU. All get `arguments`."""
 
     def __init__(self, plan: Plan) -> None:
         context._uses_of_name.clear()  # get_func goes by names, which must be as the user's were
@@ -35,6 +36,8 @@ class Subject:
         execute(plan.source, variables)
         self._pipeline: Pipeline = variables["pipeline"]
         self._sizes, self._given = plan.sizes, destinations_in(variables.get("outputs", []))
+        self.device = plan.device
+        self._target = Target(f"host-{plan.device.lower()}") if plan.device else None
         self.plain, self.arguments = self._bound()
         self.plain = self._at_root() or self.plain
         if self._given is None:
@@ -47,7 +50,7 @@ class Subject:
     def scheduled(self, source: str) -> graph.Pipeline:
         with self._for_now():
             execute(source, {"pipeline": self._pipeline})
-            return self._bound()[0]
+            return replace(self._bound()[0], device=self.device)
 
     def rewind(self) -> None:
         """Gives the outputs the contents that they started with."""
@@ -69,8 +72,8 @@ class Subject:
 
     def _bound(self) -> tuple[graph.Pipeline, graph.Arguments]:
         frozen = self._pipeline._runner.frozen()
-        executable, arguments = frozen.bind_shapes(self._given, self._sizes, None)
-        return replace(executable.pipeline, is_profiled=False), arguments
+        executable, arguments = frozen.bind_shapes(self._given, self._sizes, self._target)
+        return replace(executable.pipeline, is_profiled=False, device=""), arguments
 
     def _at_root(self) -> graph.Pipeline | None:
         """A Func that is read at an unbounded coordinate can only be inlined."""
