@@ -19,7 +19,6 @@ from unittest import mock
 import pyhalide as hl
 from pyhalide.api import internals
 from pyhalide.autoschedule import factoring
-from pyhalide.autoschedule.cpu.formula import FORMULA
 from pyhalide.autoschedule.planner import Planner
 from pyhalide.autoschedule.settings import Settings
 from pyhalide.lower import loop_nest
@@ -30,7 +29,7 @@ from pyhalide.workers import Child, Crashed, Folder, Unusable
 
 TARGETS = ("x86-64-linux", "x86-64-linux-avx-avx2", "x86-64-linux-avx-avx2-avx512")
 DIRECTIVES = ("compute_root", "compute_at", "store_at", "rfactor", "parallel", "vectorize")
-DIRECTIVES += ("unroll", "fuse", "reorder_storage", "specialize")
+DIRECTIVES += ("unroll", "fuse", "reorder_storage", "specialize", "atomic", "in_", "bound_storage")
 
 
 class Failed(Exception):
@@ -72,14 +71,16 @@ def searched(instance, sizes, target, parallelism, dice):
 
 def drawn(instance, sizes, target, parallelism, dice):
     """These programs' reductions are too short for rfactor to be tried otherwise."""
+    settings = Settings(parallelism=parallelism, for_gpu=target.has_gpu_feature())
     with mock.patch.multiple(factoring, _LEAST_POINTS=0, _LEAST_TERMS=0):
-        planner = Planner(instance.pipeline, target, Settings(parallelism=parallelism), sizes)
-    candidate = planner.draw(FORMULA, dice.getrandbits(32), wildness=1)
+        planner = Planner(instance.pipeline, target, settings, sizes)
+    candidate = planner.draw(planner.formula, dice.getrandbits(32), wildness=1)
     planner.apply(candidate)
     return candidate.source
 
 
-SCHEDULES = {"searched": searched, "drawn": drawn}
+SCHEDULES = {"searched": searched, "drawn": drawn, "gpu-searched": searched, "gpu-drawn": drawn}
+USUAL = ("searched", "drawn")
 
 
 def nest_of(pipeline):
@@ -87,7 +88,7 @@ def nest_of(pipeline):
     return re.sub(r"\$\d+|(?<=\b[frv])\d+", "", loop_nest(internals.frozen(pipeline)))
 
 
-def examine(seed, engines=("vm",), schedules=tuple(SCHEDULES)):
+def examine(seed, engines=("vm",), schedules=USUAL):
     """What was reached, as words to count. It raises Failed, with a script that shows why."""
     program = program_for(seed)
     reached = Counter({"several outputs": len(program.outputs) > 1, "native": "native" in engines})
@@ -102,6 +103,8 @@ def examine(seed, engines=("vm",), schedules=tuple(SCHEDULES)):
         if is_large := dice.random() < 0.7:
             estimate_large(instance, dice)
         target, parallelism = hl.Target(dice.choice(TARGETS)), dice.choice((1, 2, 16))
+        if name.startswith("gpu"):
+            target = target.with_feature(hl.TargetFeature.OpenCL)
         try:
             given = None if is_large else sizes
             source = SCHEDULES[name](instance, given, target, parallelism, dice)
@@ -174,7 +177,7 @@ def main(argv=None):
     parser.add_argument("--programs", type=int, default=1000, help="stop at this many in all")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="or after this long")
     parser.add_argument("--native", type=float, default=0.2, help="the share that is also compiled")
-    parser.add_argument("--schedules", nargs="+", choices=SCHEDULES, default=[*SCHEDULES])
+    parser.add_argument("--schedules", nargs="+", choices=SCHEDULES, default=[*USUAL])
     options = parser.parse_args(argv)
     identity = {"schedules": options.schedules}
     folder = Folder(options.folder, "the autoscheduling campaign", 1, identity)

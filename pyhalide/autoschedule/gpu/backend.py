@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar
 
@@ -13,39 +12,21 @@ import numpy as np
 
 from pyhalide.autoschedule import beam
 from pyhalide.autoschedule.backends import Draft, Problem
-from pyhalide.autoschedule.coordinates import Coordinates
 from pyhalide.autoschedule.costs import CostModel, Featurization
 from pyhalide.autoschedule.dag import build_dag
-from pyhalide.autoschedule.factoring import Factorer
 from pyhalide.autoschedule.gpu.directives import write_schedule
 from pyhalide.autoschedule.gpu.facts import Facts, Freedom
 from pyhalide.autoschedule.gpu.formula import FORMULA
 from pyhalide.autoschedule.gpu.kernels import Level
 from pyhalide.autoschedule.gpu.machine import WARP
 from pyhalide.autoschedule.gpu.pricing import Catalog, Pricer, Tiled
+from pyhalide.autoschedule.gpu.reductions import GpuFactorer
 from pyhalide.autoschedule.gpu.space import GpuSpace
-from pyhalide.autoschedule.nodes import Form, Node
+from pyhalide.autoschedule.nodes import Node
 from pyhalide.autoschedule.script import Script
-from pyhalide.lower.plan import Production
 
 _TILED = 4  # of the best placements, at least so many get their tilings
 _RUNNERS_UP = 3  # tilings of each kernel
-_PIECES_A_MULTIPROCESSOR = (1, 8, 64)
-
-
-@dataclass(frozen=True)
-class _Factorers(Factorer):
-    """A piece may go to a block or to a thread, so several numbers of them are worth a try."""
-
-    def forms(self, node: Node, production: Production, coordinates: Coordinates) -> list[Form]:
-        forms: dict[object, Form] = {}
-        for count in _PIECES_A_MULTIPROCESSOR:
-            one = replace(self, pieces=count * self.pieces)
-            for form in Factorer.forms(one, node, production, coordinates):
-                forms.setdefault(
-                    tuple(s.factoring and s.factoring.splits for s in form.stages), form
-                )
-        return list(forms.values())
 
 
 class GpuBackend:
@@ -56,8 +37,10 @@ class GpuBackend:
         self._names, self._settings = problem.names, problem.settings
         may_reorder = not self._settings.disable_rfactor
         freedom = Freedom(may_reorder, may_reorder and problem.may_reorder_floats)
-        factorer = _Factorers(self._names, self._settings.parallelism, WARP, freedom.floats)
-        dag = build_dag(plan, estimates, images, factorer if may_reorder else None, True)
+        factorer = GpuFactorer(self._names, self._settings.parallelism, WARP, freedom.floats)
+        dag = build_dag(
+            plan, estimates, images, factorer if may_reorder else None, copies_stencils=True
+        )
         self._catalog = Catalog(dag, Facts(dag, plan, estimates, images, freedom), self._settings)
         bits = self._settings.search_space_options[::-1]
         levels = [level for level in Level if bits[level] == "1"]

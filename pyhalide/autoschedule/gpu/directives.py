@@ -10,9 +10,10 @@ from pyhalide.autoschedule.gpu.homes import Home, Memory
 from pyhalide.autoschedule.gpu.kernels import Level, Member
 from pyhalide.autoschedule.gpu.launches import Launch, Nest
 from pyhalide.autoschedule.gpu.machine import MOST_BLOCKS_ALONG_Y, MOST_DIMENSIONS
+from pyhalide.autoschedule.gpu.reductions import rfactors_of
 from pyhalide.autoschedule.gpu.walks import Loops
 from pyhalide.autoschedule.names import Names
-from pyhalide.autoschedule.nodes import Stage, extents_of
+from pyhalide.autoschedule.nodes import Node, Stage, extents_of
 from pyhalide.autoschedule.script import Script
 
 _MEMORY_TYPES = {Memory.SHARED: "GPUShared", Memory.LOCAL: "Stack", Memory.REGISTERS: "Register"}
@@ -40,6 +41,7 @@ class _Writer:
     def __init__(self, script: Script, names: Names) -> None:
         self._script, self._names = script, names
         self._loops: dict[Stage, _Loops] = {}
+        self._partials: set[Node] = set()
 
     def write(self, member: Member, home: Home, nest: Nest | None) -> None:
         script, stage, calls = self._script, member.stage, []
@@ -47,14 +49,16 @@ class _Writer:
         if not stage.number:
             script.paragraph()
             calls += self._placing(member, home) if stage.node.layout is None else []
-        if stage.factoring:
-            script.factor(stage)
+        if stage.factoring and stage.node not in self._partials:
+            for merge in rfactors_of(stage):
+                script.factor(merge)
+            self._partials.add(stage.factoring.partial)
         if nest:
             loops = self._loops[stage] = _Loops(script, self._names, stage, nest.loops)
             calls += ["atomic()"] if member.is_atomic else []
             is_root = member.placement.level is Level.ROOT
             calls += loops.of_kernel(extents_of(member.domain)) if is_root else loops.inside()
-        is_forgotten = stage.number and not (calls or stage.factoring)
+        is_forgotten = stage.number and not calls
         script.chain(script.stage(stage), ["unscheduled()"] if is_forgotten else calls)
         for source, copy, _, _, extents in nest.stagings if nest else ():
             callers = ", ".join(map(script.func, member.callers(source)))

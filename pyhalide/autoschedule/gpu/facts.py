@@ -46,21 +46,24 @@ class Facts:
             self.nests.update(zip(node.stages, production.stages, strict=True))
             self.atomic.update(s for s in node.stages if _may_be_atomic(s, self.nests[s], freedom))
             for merge in (stage for form in node.forms for stage in form.stages):
-                self._adopt_partial(merge, production)
+                self._adopt_partial(merge, production, node.stages[merge.number])
         self._bare = {node for node in dag.inputs if node.array not in images}
         buffers = (node for node in (*dag.funcs, *dag.inputs) if node.layout is not None)
         self.buffers = {node: _buffer_home(node, estimates) for node in buffers}
 
-    def _adopt_partial(self, merge: Stage, production: Production) -> None:
-        if merge.factoring:
-            partial = merge.factoring.partial
-            update = partial.stages[1]
-            self.productions[partial] = production
-            self.nests[update] = production.stages[merge.number]
-            if merge.factoring.splits:
-                self._split.add(update)
-            if merge.node.stages[merge.number] in self.atomic:
-                self.atomic.update(stage for stage in (merge, update) if stage.ordered)
+    def _adopt_partial(self, merge: Stage, production: Production, original: Stage) -> None:
+        if not merge.factoring:
+            return
+        partial = merge.factoring.partial
+        update = partial.stages[1]
+        self.productions[partial] = production
+        if original in self.atomic:
+            self.atomic.update(stage for stage in (merge, update) if stage.ordered)
+        if update.factoring:
+            self._adopt_partial(update, production, original)
+        else:
+            self.nests[update] = self.nests[original]
+            self._split.update([update] if merge.factoring.splits else [])
 
     def needs_the_host(self, stage: Stage) -> bool:
         """A kernel can fail an assertion, but can't call Python."""

@@ -11,14 +11,13 @@ from pyhalide.autoschedule.gpu.formula import FORMULA
 from pyhalide.autoschedule.gpu.homes import Home, Memory
 from pyhalide.autoschedule.gpu.kernels import Kernel, Level
 from pyhalide.autoschedule.gpu.launches import Launch, Nest, Touch
-from pyhalide.autoschedule.gpu.machine import L2_BYTES, SEGMENT, WARP, Machine, warps_of
+from pyhalide.autoschedule.gpu.machine import CACHE_LINE, L2_BYTES, SEGMENT, WARP, Machine, warps_of
 from pyhalide.autoschedule.gpu.stencils import Stencil
 from pyhalide.autoschedule.gpu.warps import Traffic
 from pyhalide.autoschedule.nodes import Node, extents_of
 from pyhalide.autoschedule.survey import Box
 
 _WAITS = ("instruction_waits", "cache_waits", "memory_waits", "barrier_waits")
-_CACHE_LINE = 128
 _KEPT = L2_BYTES / 2 / SEGMENT  # segments that stay in the second cache while others pass through
 _A_COPY = 2e-5  # the markup for each unrolled instruction, so that it has to gain something
 
@@ -157,6 +156,7 @@ class _Tally:
             counts[f"global_{kind}s"] += traffic.requests
             counts[f"global_{kind}_transactions"] += traffic.transactions
             counts["uncoalesced_transactions"] += excess
+            counts["global_lines"] += traffic.lines
             of_block = _segments(stencil.box(walk.reach), home, size)
             own = min(of_block * self._blocks, traffic.transactions)
             near += own
@@ -172,7 +172,7 @@ class _Tally:
             cells *= self._blocks
         else:
             counts["global_atomics"] += traffic.lanes
-            counts["queued_atomics"] += traffic.lanes / -(-cells * node.cell_bytes // _CACHE_LINE)
+            counts["queued_atomics"] += traffic.lanes / -(-cells * node.cell_bytes // CACHE_LINE)
         if node.array.types[0].is_float:
             counts["queued_swaps"] += traffic.lanes / cells
 

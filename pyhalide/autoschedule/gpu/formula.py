@@ -20,11 +20,12 @@ FORMULA = Formula(
         "library_calls": 20.0,
         "index_operations": 0.25,  # guards, clamps and loop counters
         # Global memory, as the first cache sees it.
-        "global_loads": 0.45,
-        "global_load_transactions": 0.17,
-        "global_stores": 0.45,
+        "global_loads": 0.3,
+        "global_load_transactions": 0.08,
+        "global_stores": 0.3,
         "global_store_transactions": 0.8,  # each goes through to the second cache
-        "uncoalesced_transactions": 0.05,  # of both, beyond the least that would do
+        "uncoalesced_transactions": 0.1,  # of both, beyond the least that would do
+        "global_lines": 0.4,  # it looks up one at a time
         # Further out, in segments.
         "l2_segments": 1.0,  # that blocks read, each once
         "memory_segments": 2.0,  # that the kernel reads or writes, and the second cache can't keep

@@ -10,7 +10,7 @@ from pyhalide.lower.gpu.kernels import MOST_SHARED_BYTES
 WARP = 32  # threads
 SEGMENT = 32  # bytes that one transaction moves from global memory
 BANK_BYTES, BANKS = 4, 32
-L2_BYTES = 4 << 20
+CACHE_LINE, L2_BYTES = 128, 4 << 20
 
 MOST_DIMENSIONS, MOST_THREADS_ALONG_Z, MOST_BLOCKS_ALONG_Y = 3, 64, 65535
 

@@ -94,10 +94,12 @@ class GpuSpace:
     def _with_partials(self, first: Move) -> list[Move]:
         """The partial results of an rfactor are placed at once, since its gain is all in them."""
         moves = [first]
-        for kernel in first.kernels[len(first.context) :]:
-            if factoring := kernel.root.stage.factoring:
-                (following,) = self._moves(factoring.partial, [(kernel,)])
-                moves = [_then(moves[0], move) for move in following]
+        stages = (member.stage for kernel in first.kernels for member in kernel.members)
+        for partial in [
+            s.factoring.partial for s in stages if s.factoring and s.node is first.node
+        ]:
+            (following,) = self._moves(partial, [_context(partial, moves[0].kernels)])
+            moves = [_then(moves[0], move) for move in following]
         return moves
 
     def _options(self, node: Node, context: Context, levels: Collection[Level]) -> Iterator[Move]:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pyhalide.autoschedule.gpu.machine import BANK_BYTES, BANKS, SEGMENT, WARP, warps_of
+from pyhalide.autoschedule.gpu.machine import BANK_BYTES, BANKS, CACHE_LINE, SEGMENT, WARP, warps_of
 from pyhalide.autoschedule.gpu.stencils import Vector
 from pyhalide.lower.gpu.grid import MOST_THREADS
 
@@ -27,13 +27,17 @@ _DATA = np.arange(MOST_THREADS) ** 3 % 1_000_003 * 7919 % 65_521  # stands in fo
 
 
 class Traffic(NamedTuple):
-    """Sums over requests, as docs/gpu-checking.md defines them. `cells` are the distinct ones."""
+    """Sums over requests, as docs/gpu-checking.md defines them.
+
+    `cells` and cache `lines` are the distinct ones. Where a line starts is only a guess.
+    """
 
     requests: int = 0
     transactions: int = 0
     least_transactions: int = 0
     lanes: int = 0
     cells: int = 0
+    lines: int = 0
 
 
 class Stride(NamedTuple):
@@ -88,7 +92,8 @@ def _traffic_at(pattern: Pattern, phase: int) -> Traffic:
         least = -(-is_new.sum(axis=1) // banks)
     else:
         taken, least = is_new, -(-is_first.sum(axis=1) * size // SEGMENT)
-    sums = (int(one.sum()) for one in (taken, least, is_active, is_first))
+    lines = _starts_a_run(units // (CACHE_LINE // unit)) & is_active
+    sums = (int(one.sum()) for one in (taken, least, is_active, is_first, lines))
     return Traffic(len(addresses), *sums)
 
 
