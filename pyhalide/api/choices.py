@@ -166,8 +166,13 @@ def strict_float(value: ExprLike) -> Expr:
     That then holds for the whole of a pipeline that uses it.
     """
     node = node_of(value)
-    has_floats = any(part.type.is_float for part in ir.postorder(node))
-    return wrap(arithmetic.intrinsic(ir.Op.STRICT_FLOAT, node) if has_floats else node, value)
+    marked = arithmetic.intrinsic(ir.Op.STRICT_FLOAT, node) if _has_floats(node) else node
+    return wrap(marked, value)
+
+
+@ir.noted
+def _has_floats(node: ir.Expr) -> bool:
+    return node.type.is_float or any(map(_has_floats, node.children))
 
 
 def memoize_tag(result: ExprLike, *args: ExprLike) -> Expr:

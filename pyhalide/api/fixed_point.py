@@ -71,14 +71,16 @@ def _widening(op: Op, a: ir.Expr, b: ir.Expr) -> ir.Expr:
 
 
 def _widening_right(op: Op, a: ir.Expr, b: ir.Expr) -> ir.Expr:
-    operands = f"{describe(a)} and {describe(b)}"
     if not (a.type.is_integer and b.type.is_integer):
-        refuse(f"{op.value} only defined for integer types, but {operands}.", "Use an operator.")
+        refuse(
+            f"{op.value} only defined for integer types, but {describe(a)} and {describe(b)}.",
+            "Use an operator.",
+        )
     if b.type.bits == 64:
         refuse(f"{op.value} of large Expr: {describe(b)}.", "Use an operator.")
     if a.type is not _widened(op, b):
         refuse(
-            f"{op.value} type mismatch: {operands}.",
+            f"{op.value} type mismatch: {describe(a)} and {describe(b)}.",
             "Make the first twice as wide as the second, and signed only if that is.",
         )
     return intrinsic(op, a, b)

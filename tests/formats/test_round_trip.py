@@ -1,5 +1,9 @@
 """What we write, we read back as the same pipeline, and Halide computes the same from it."""
 
+import cProfile
+import pstats
+from functools import reduce
+
 import numpy as np
 import pytest
 
@@ -67,6 +71,34 @@ def test_an_expression_may_be_deeper_than_pythons_stack():
         value = value ^ hl.u8(k % 251)
     f[x] = value
     assert again(f).outputs()[0].value().same_as(f.value())
+
+
+def strict_sum(count):
+    return hl.strict_float(sum(range(count), hl.f32(x)))
+
+
+def widening_sum(count):
+    return reduce(hl.widen_right_add, map(hl.i16, range(count)), x)
+
+
+def chain_of_funcs(count):
+    value = x
+    for _ in range(count // 4):
+        f = hl.Func("f")
+        f[x] = value
+        value = f.compute_root().vectorize(x, 4)[x] + 1
+    return value
+
+
+@pytest.mark.parametrize("formula", [strict_sum, widening_sum, chain_of_funcs])
+def test_ten_times_the_size_takes_about_ten_times_the_work_to_load(formula):
+    def calls(count):
+        data = hl.serialize_pipeline(hl.Pipeline(hl.lambda_func(x, formula(count))))
+        with cProfile.Profile() as profile:
+            hl.deserialize_pipeline(data)
+        return pstats.Stats(profile).total_calls
+
+    assert calls(200) < 12 * calls(20)
 
 
 def test_constants_keep_their_bits():
