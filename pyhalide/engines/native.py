@@ -11,7 +11,6 @@ import hashlib
 import os
 import platform
 import sys
-import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, cached_property
@@ -25,6 +24,7 @@ from pyhalide.engines import cache as disk
 from pyhalide.engines.kernel import C_INTERFACE, Kernel, argument_symbols, slot_format
 from pyhalide.engines.native_compiler import Compiler, find_compiler
 from pyhalide.engines.native_interface import dump_interface, load_interface
+from pyhalide.engines.tools import working_folder
 from pyhalide.errors import RunError
 from pyhalide.graph import Pipeline
 from pyhalide.ir import Allocate, AssertStmt, Has, Program
@@ -118,13 +118,9 @@ def _lower(pipeline: Pipeline) -> Program:
 def _build(
     source: Source, compiler: Compiler, target: Target, relaxed_floats: bool
 ) -> tuple[Kernel, bytes]:
-    try:
-        with tempfile.TemporaryDirectory(prefix="pyhalide-") as folder:
-            path = Path(folder, "pipeline.so")
-            compiler.build(source, path, target, relaxed_floats)
-            return _load(path, source.sites, source.funcs), path.read_bytes()
-    except OSError as error:
-        raise RunError(f"The native engine could not write its working files: {error}.") from None
+    with working_folder() as folder:
+        path = compiler.build(source, folder, target, relaxed_floats)
+        return _load(path, source.sites, source.funcs), path.read_bytes()
 
 
 class _Library(ctypes.CDLL):

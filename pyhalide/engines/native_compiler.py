@@ -3,29 +3,23 @@
 from __future__ import annotations
 
 import os
-import shlex
 import shutil
-import signal
-import subprocess
 import sys
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from pyhalide.engines.tools import Tool, WorkingFolder, split_command
 from pyhalide.errors import RunError
 
 if TYPE_CHECKING:
     from pyhalide.codegen.c.program import Source
     from pyhalide.codegen.c.target import Target
 
-TIMEOUT_SECONDS = 600.0
-_MOST_DIAGNOSTICS = 2000  # characters
 _SMALLEST_SHARE = 10_000  # characters of C
 
 _NEEDS = "The native engine needs gcc or clang, which CC chooses."
+_IF_SLOW = 'Inline or unroll less, or use the engine "vm".'
 _ADVICE = (
     "Install gcc or clang (Debian and Ubuntu: apt install gcc; Fedora: dnf install gcc; macOS: "
     'xcode-select --install), or set CC to one. The engine "vm" needs no compiler.'
@@ -67,72 +61,29 @@ class Compiler(NamedTuple):
         stamps = [(file, os.stat(file).st_size, os.stat(file).st_mtime_ns) for file in files]
         return repr((self.command, stamps))
 
-    def build(self, source: Source, library: Path, target: Target, relaxed_floats: bool) -> None:
-        """Makes the shared library at `library`. Its folder takes the working files."""
-        run = partial(self._run, library.parent)
-        is_clang = "clang" in run([["--version"]])
+    def build(
+        self, source: Source, folder: WorkingFolder, target: Target, relaxed_floats: bool
+    ) -> Path:
+        """Makes a shared library in `folder`."""
+        tool = Tool("C compiler", self.command, _NEEDS, _IF_SLOW)
+        is_clang = "clang" in folder.run(tool, ["--version"])
         # The level comes first, since clang lets it undo an earlier -fno-tree-vectorize.
         flags = [*(_CLANG_FLAGS if is_clang else _GCC_FLAGS), *_FLAGS, *target.flags]
         flags += _RELAXED if relaxed_floats else _STRICT
         inputs = []
         for number, functions in enumerate(_shares(source.functions)):
-            path = library.with_name(f"part{number}.c")
+            path = folder.path / f"part{number}.c"
             path.write_text(source.header + "".join(functions))
             inputs.append(str(path))
         if len(inputs) > 1:
-            run([[*flags, "-c", "-o", f"{path}.o", path] for path in inputs])
+            folder.run(tool, *([*flags, "-c", "-o", f"{path}.o", path] for path in inputs))
             inputs = [f"{path}.o" for path in inputs]
         # Linking the C library takes as long as compiling a small pipeline, and Python has it.
         needs_libc = source.uses_libm or sys.platform != "linux"
         libraries = ["-lm"] if needs_libc else ["-nostdlib", "-lgcc"]
-        run([[*flags, "-shared", "-o", str(library), *inputs, *libraries]])
-        if not library.is_file():
-            raise self._error(f"wrote no library. {_NEEDS}")
-
-    def _run(self, folder: Path, jobs: Sequence[Sequence[str]]) -> str:
-        """Runs once for each list of options, all at the same time, and gives what they print."""
-        deadline, outputs = time.monotonic() + TIMEOUT_SECONDS, []
-        with ExitStack() as stack:
-            for process in [stack.enter_context(self._start(folder, job)) for job in jobs]:
-                try:
-                    outputs.append(process.communicate(timeout=deadline - time.monotonic())[0])
-                except subprocess.TimeoutExpired as expiry:
-                    so_far = (expiry.output or b"").decode(errors="replace")[:_MOST_DIAGNOSTICS]
-                    raise self._error(
-                        f"did not finish in {TIMEOUT_SECONDS:g} seconds. Inline or unroll less, "
-                        f'or use the engine "vm".\n{so_far}'
-                    ) from None
-                if status := process.returncode:
-                    diagnostics = outputs[-1][:_MOST_DIAGNOSTICS]
-                    raise self._error(f"failed with status {status}. {_NEEDS}\n{diagnostics}")
-        return "".join(outputs)
-
-    @contextmanager
-    def _start(self, folder: Path, options: Sequence[str]) -> Iterator[subprocess.Popen[str]]:
-        try:
-            # In a group of its own, so that the programs it starts can be stopped with it.
-            process = subprocess.Popen(
-                [*self.command, *options],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                errors="replace",
-                start_new_session=True,
-                env={**os.environ, "TMPDIR": str(folder)},  # if stopped, it leaves files behind
-            )
-        except OSError as error:
-            raise self._error(f"could not be started: {error}.") from None
-        with process:
-            try:
-                yield process
-            finally:
-                if process.returncode is None:
-                    with suppress(ProcessLookupError):
-                        os.killpg(process.pid, signal.SIGKILL)
-                    process.wait()
-
-    def _error(self, outcome: str) -> RunError:
-        return RunError(f"The C compiler {shlex.join(self.command)} {outcome}".rstrip())
+        library = folder.path / "pipeline.so"
+        options = [*flags, "-shared", "-o", str(library), *inputs, *libraries]
+        return folder.make(tool, options, library, "library")
 
 
 def _shares(functions: Sequence[str]) -> list[list[str]]:
@@ -147,18 +98,15 @@ def _shares(functions: Sequence[str]) -> list[list[str]]:
 
 def find_compiler() -> Compiler:
     """The one that CC names, which may come with options, or else the first on the path."""
-    setting = os.environ.get("CC", "").strip()
-    if not setting:
+    command = split_command("CC")
+    if not command:
         for name in ("cc", "gcc", "clang"):
             if shutil.which(name):
                 return Compiler((name,))
         raise RunError(f"The native engine needs a C compiler, and found none. {_ADVICE}")
-    try:
-        command = tuple(shlex.split(setting))
-    except ValueError as error:
-        raise RunError(f"CC={setting!r} is not a command: {error}.") from None
     if not shutil.which(command[0]):
         raise RunError(
-            f"The native engine needs a C compiler, and CC={setting!r} was not found. {_ADVICE}"
+            f"The native engine needs a C compiler, and CC={os.environ['CC']!r} was not found. "
+            + _ADVICE
         )
     return Compiler(command)

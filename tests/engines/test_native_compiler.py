@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import pyhalide as hl
-from pyhalide.engines import native, native_compiler
+from pyhalide.aot import toolchain
+from pyhalide.engines import native, tools
 
 
 @pytest.fixture
@@ -58,7 +59,7 @@ def test_a_failing_compiler_caches_nothing(realize, pretend_compiler, tmp_path, 
 def test_a_compiler_that_hangs_is_stopped_and_quoted(realize, pretend_compiler, monkeypatch):
     pretend_compiler("#!/bin/sh\necho waiting for a licence >&2; sleep 1000 & wait")
     for seconds in 0.2, 2, 60:  # on a busy machine, it may not have spoken yet
-        monkeypatch.setattr(native_compiler, "TIMEOUT_SECONDS", seconds)
+        monkeypatch.setattr(tools, "TIMEOUT_SECONDS", seconds)
         with pytest.raises(hl.HalideError, match=f"did not finish in {seconds} seconds") as error:
             realize()
         if is_quoted := str(error.value).endswith("\nwaiting for a licence"):
@@ -78,3 +79,20 @@ def test_a_failure_is_not_remembered(compiler, realize, monkeypatch):
         with pytest.raises(hl.HalideError, match="failed with status 1"):
             realize()
     assert realize() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("setting", "words"),
+    [("'", "AR=.* is not a command"), ("true", "wrote no archive"), ("absent", "not be started")],
+)
+def test_a_failing_archiver(monkeypatch, setting, words):
+    monkeypatch.setenv("AR", setting)
+    with pytest.raises(hl.HalideError, match=words):
+        toolchain.archive(b"", "name")
+
+
+def test_a_compiler_for_files_that_hangs_is_stopped(pretend_compiler, monkeypatch):
+    pretend_compiler("#!/bin/sh\nsleep 1000 & wait")
+    monkeypatch.setattr(tools, "TIMEOUT_SECONDS", 0.1)
+    with pytest.raises(hl.HalideError, match=r"did not finish in 0\.1 seconds"):
+        toolchain.compile_for(toolchain.Machine("x86", 64, "linux"), "", "name")

@@ -27,15 +27,15 @@ def run(gain=1):
 
 @pytest.fixture(autouse=True)
 def compiles(cache_folder, monkeypatch):
-    """The library that each has made."""
-    libraries, build = [], Compiler.build
+    """The source of each."""
+    sources, build = [], Compiler.build
 
-    def note(self, source, library, *options):
-        libraries.append(library)
-        build(self, source, library, *options)
+    def note(self, source, *options):
+        sources.append(source)
+        return build(self, source, *options)
 
     monkeypatch.setattr(Compiler, "build", note)
-    return libraries
+    return sources
 
 
 def suffixes(folder):

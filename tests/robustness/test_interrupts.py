@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import time
 
 import psutil
 import pytest
@@ -28,29 +29,66 @@ def test_a_run_on_a_device():
     )
 
 
-def test_a_compile_leaves_no_process_and_no_file(cache_folder, monkeypatch, tmp_path):
-    stuck, record, scratch = tmp_path / "stuck", tmp_path / "record", tmp_path / "scratch"
-    stuck.write_text(
-        f'touch "$TMPDIR/left"; sleep {3 * DEADLINE} &\n'
-        f"echo $$ $! > '{record}.new'; mv '{record}.new' '{record}'; wait"
-    )
-    scratch.mkdir()
-    monkeypatch.setenv("TMPDIR", str(scratch))
-    monkeypatch.setattr("tempfile.tempdir", None)
+class StuckCompiler:
+    """It starts another program, writes a file, and never ends."""
 
+    def __init__(self, folder):
+        self.record, self.scratch, script = folder / "record", folder / "scratch", folder / "stuck"
+        self.scratch.mkdir()
+        script.write_text(
+            f'touch "$TMPDIR/left"; sleep {3 * DEADLINE} &\n'
+            f"echo $$ $! > '{self.record}.new'; mv '{self.record}.new' '{self.record}'; wait"
+        )
+        self.command = f"sh '{script}'"
+
+    def is_gone(self):
+        processes = map(int, self.record.read_text().split())
+        return not any(map(is_alive, processes)) and not any(self.scratch.iterdir())
+
+
+@pytest.fixture
+def stuck(cache_folder, monkeypatch, tmp_path):
+    compiler = StuckCompiler(tmp_path)
+    monkeypatch.setenv("TMPDIR", str(compiler.scratch))
+    monkeypatch.setattr("tempfile.tempdir", None)
+    return compiler
+
+
+def compile_natively():
+    check(slope(1), 1, "native")
+
+
+def compile_an_object():
+    slope(1).compile_to_object(os.devnull, [], "slope")
+
+
+@pytest.mark.parametrize("work", [compile_natively, compile_an_object])
+def test_a_compile_leaves_no_process_and_no_file(work, stuck, cache_folder, monkeypatch):
     def interrupt():
-        func = slope(1)
         with monkeypatch.context() as patch:
-            patch.setenv("CC", f"sh '{stuck}'")
-            seconds_to_stop(lambda: check(func, 1, "native"), record.exists)
-        assert not any(scratch.iterdir()) and not cache_folder.exists()
-        shell, sleeper = map(int, record.read_text().split())
-        assert not psutil.pid_exists(shell)
-        while is_alive(sleeper):
-            os.sched_yield()
-        check(func, 1, "native")
+            patch.setenv("CC", stuck.command)
+            seconds_to_stop(work, stuck.record.exists)
+        assert not any(stuck.scratch.iterdir()) and not cache_folder.exists()
+        wait_until(stuck.is_gone)
+        work()
 
     assert in_forks(interrupt) == [0]
+
+
+def test_nor_does_one_whose_whole_group_is_killed(stuck, monkeypatch):
+    """That is how `fuzz` and `tune` end a candidate that takes too long."""
+    monkeypatch.setenv("CC", stuck.command)
+    with started(f"from {__name__} import *; compile_natively()"):
+        wait_until(stuck.record.exists)
+        assert not stuck.is_gone()
+    wait_until(stuck.is_gone)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + DEADLINE
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 def is_alive(process):
