@@ -65,7 +65,7 @@ def library_of(frozen: Frozen, arguments: Sequence[Argument], name: str, target:
         storage.check_is_on_host(f"Buffer {storage.name}")
     strided = tuple(one.array for one in (*snapshot.inputs, *outputs) if one.takes_any_stride)
     return Library(
-        name=_function_name(checked_name(name) or identifier(outputs[0].name), target),
+        name=_function_name(checked_name(name) or _named_after(outputs[0].name), target),
         pipeline=frozen.pipeline((strided, *options_of(target, to_run=False))),
         parameters=tuple(parameters),
         constants={storage.array: storage.views[0] for storage in own},
@@ -76,6 +76,12 @@ def library_of(frozen: Frozen, arguments: Sequence[Argument], name: str, target:
         has_runtime=not target.has_feature(_F.NoRuntime),
         answers_queries=not target.has_feature(_F.NoBoundsQuery),
     )
+
+
+def _named_after(func: str) -> str:
+    """Two of the names that Funcs get by default are those of types in the C."""
+    name = identifier(func)
+    return f"{name}_" if name in ("f32", "f64") else name
 
 
 def _function_name(name: str, target: Target) -> str:

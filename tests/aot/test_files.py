@@ -161,3 +161,12 @@ def test_main_exits_with_the_cause(tmp_path, monkeypatch, capsys, words, phrase)
     with pytest.raises(SystemExit) as caught:
         main(monkeypatch, tmp_path, words)
     assert caught.value.code and phrase in capsys.readouterr().err and not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["f32", "f64"])
+def test_a_default_name_that_is_also_a_type_gives_way(tmp_path, monkeypatch, name):
+    monkeypatch.setattr("pyhalide.api.context._uses_of_name", {})
+    f = hl.Func(name)
+    f[x] = x
+    f.compile_to_c(tmp_path / "f.c", [])
+    assert f"int {name}_(" in (tmp_path / "f.c").read_text()
