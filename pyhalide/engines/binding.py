@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from pyhalide._fast import runtime
 from pyhalide.codegen.halves import bits_of
@@ -17,7 +16,7 @@ from pyhalide.engines.calls import Caller
 from pyhalide.engines.kernel import Kernel, slot_format
 from pyhalide.errors import RunError
 from pyhalide.graph import Arguments
-from pyhalide.ir import Allocate, Array, AssertStmt, Has, Invoke, Memory, Program, Query, Var
+from pyhalide.ir import Allocate, Array, AssertStmt, Has, Invoke, Program, Query, Var
 
 
 class Binding:
@@ -80,7 +79,7 @@ class Binding:
         return runtime.Repeater(self._launcher, arguments, scalars, places)
 
     def explain(self, failure: runtime.Failure) -> RunError:
-        return _explain(self._kernel, *failure.args)
+        return explain(self._kernel, failure)
 
     def _launch(
         self, arguments: Arguments, is_isolated: bool, profiler: runtime.Profiler | None
@@ -99,22 +98,8 @@ class Binding:
         return self._callers[number](arguments, slots)
 
 
-def call(kernel: Kernel, symbols: Sequence[Var | Memory], values: Mapping[Any, Any]) -> int:
-    """Like `Binding.run`, for a bare statement: each Var has a number, and each Memory an array.
-
-    Nothing is checked, so the arrays must be as large as the statement needs.
-    """
-    slots = b"".join(
-        struct.pack(slot_format(x), values[x].ctypes.data if isinstance(x, Memory) else values[x])
-        for x in symbols
-    )
-    try:
-        return runtime.run(kernel.entry, kernel.code, slots)
-    except runtime.Failure as failure:
-        raise _explain(kernel, *failure.args) from None
-
-
-def _explain(kernel: Kernel, number: int, slots: bytes) -> RunError:
+def explain(kernel: Kernel, failure: runtime.Failure) -> RunError:
+    number, slots = failure.args
     if number < 0:
         return RunError("Out of memory: the engine has no room for its own working storage.")
     site = kernel.sites[number]

@@ -14,9 +14,9 @@ import pytest
 
 from pyhalide import ir
 from pyhalide._fast import runtime
-from pyhalide.engines.binding import call
 from pyhalide.engines.kernel import C_INTERFACE, Kernel
 from pyhalide.errors import RunError
+from tests.engines.bare import call
 
 needs_threads = pytest.mark.skipif(not runtime.has_openmp, reason="built without OpenMP")
 

@@ -13,17 +13,8 @@ from pyhalide.ir import Type
 SMALLEST_REGISTER = 16  # bytes
 
 _AFTER_SSE2 = (
-    *(
-        "vpabs",
-        "vpmov",
-        "vpinsrb",
-        "vpshufb",
-        "vround",
-        "vpackusdw",
-        "vpmulhrsw",
-        "vpmulld",
-        "vpmuldq",
-    ),
+    *("vpabs", "vpmov", "vpinsrb", "vpshufb", "vround", "vpackusdw"),
+    *("vpmulhrsw", "vpmulld", "vpmuldq"),
     *(f"vp{which}{lanes}" for which in ("min", "max") for lanes in ("sb", "uw", "sd", "ud")),
 )
 

@@ -9,11 +9,7 @@ from pyhalide.codegen.c import helpers
 from pyhalide.codegen.c.nodes import Guess, Instruction, Saturate
 from pyhalide.codegen.c.ranges import holds, lane_range
 from pyhalide.codegen.c.registers import Registers, Vector
-from pyhalide.codegen.c.scalars import (
-    OPERATORS,
-    not_lowered,
-    truncated_through,
-)
+from pyhalide.codegen.c.scalars import OPERATORS, not_lowered, truncated_through
 from pyhalide.codegen.c.source import commas, literal, signed, unsigned
 from pyhalide.codegen.types import scalar_name
 from pyhalide.ir import (

@@ -136,12 +136,12 @@ class Device(ABC):
 
 
 def _module(api: str) -> Any:
+    extra = api.lower()
     try:
-        return importlib.import_module(f"{__package__}.{api.lower()}")
+        return importlib.import_module(f"{__package__}.{extra}")
     except ImportError as error:
         raise RunError(
-            f"{api} needs the {api.lower()} extra ({error}). In pyhalide's source folder, run: "
-            f'pip install ".[{api.lower()}]"'
+            f"{api} needs the {extra} extra ({error}): pip install 'pyhalide[{extra}]'"
         ) from None
 
 

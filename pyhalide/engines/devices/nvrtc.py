@@ -10,7 +10,7 @@ from cuda.bindings import nvrtc
 from pyhalide.engines import cache as disk
 from pyhalide.errors import RunError
 
-_REMEDY = 'In pyhalide\'s source folder, run: pip install ".[cuda]"'
+_REMEDY = "It comes with: pip install 'pyhalide[cuda]'"
 
 
 def _call(function: Any, *arguments: Any) -> Any:

@@ -12,7 +12,8 @@ import pytest
 
 from pyhalide import ir
 from pyhalide.codegen.c.target import AVX2, AVX512, BASELINE, Target, runnable_targets
-from pyhalide.engines import binding, native
+from pyhalide.engines import native
+from tests.engines import bare
 
 # Registers of 64 bytes in portable C, which any CPU can run.
 WIDE = Target("wide", 64)
@@ -36,7 +37,7 @@ class Toolchain(NamedTuple):
         program = ir.Program(stmt, params=symbols, relaxed_floats=relaxed)
         with mock.patch.dict(os.environ, CC=self.compiler):
             kernel = native.compile_program(program, self.target)
-        return lambda values: binding.call(kernel, symbols, values)
+        return lambda values: bare.call(kernel, symbols, values)
 
     def run(self, stmt, values, relaxed=False):
         return self.compile(stmt, values, relaxed)(values)
