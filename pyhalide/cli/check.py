@@ -36,7 +36,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="SECONDS",
         type=duration,
         default=300.0,
-        help="how long Halide may take over one run before that is a fault; by default 300",
+        help="how long a fast engine or Halide may take over one run; by default 300",
     )
     parser.add_argument(
         "--reproducer", metavar="PATH", help="if there is a fault, write a script that shows it"

@@ -118,7 +118,7 @@ def _ir(loaded: Loaded, after: str | None) -> str:
     from pyhalide.oracle import lower_to, pass_names
     from pyhalide.views.statements import as_text
 
-    passes = dict.fromkeys(pass_names("native") + pass_names("vm"))
+    passes = dict.fromkeys(pass_names("native") + pass_names("vm") + pass_names("gpu"))
     if after and after not in passes:
         raise UsageError(f"There is no pass called {after}. The passes are {listed(passes)}.")
     program = lower_to(loaded.pipeline, after or pass_names()[-1])

@@ -110,8 +110,7 @@ def _examine(
     if isinstance(candidate, str):
         return Verdict(Result.RULED_OUT, candidate), None
     candidates, keywords = _candidates(plan), checks.keywords()
-    keywords |= {"timeout": plan.timeout} if checks.against else {}
-    keywords["target"] = _target(plan, checks)
+    keywords |= {"timeout": plan.timeout, "target": _target(plan, checks)}
     try:
         pipeline, outputs = candidates.build(candidate)
         sizes = outputs if keeps_size else None

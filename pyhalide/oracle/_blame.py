@@ -13,6 +13,7 @@ from pyhalide import graph, ir
 from pyhalide.errors import HalideError
 from pyhalide.oracle._build import MACHINES, Build, PassCrashed, Probe, apply_pass
 from pyhalide.oracle._cases import Case
+from pyhalide.oracle._child import Hung
 from pyhalide.oracle._graphs import ending_at, is_inlined, scheduled_funcs
 from pyhalide.oracle._report import Blame, Fault
 from pyhalide.oracle._subject import Subject
@@ -24,6 +25,7 @@ from pyhalide.strategies import Schedule
 PATIENCE = 60.0  # seconds to spend on dropping directives
 
 _UNVERIFIED = "The reference was left out, so the cause may lie in any pass before that."
+_NOT_NARROWED = "No Func or directive was looked for, since each step could take as long."
 
 
 def blame_for_algorithm(fault: Fault) -> Fault:
@@ -83,6 +85,8 @@ def blame_for_run(
     subject: Subject, trial: Trial, probe: Probe, fault: Fault, use_reference: bool
 ) -> Fault:
     """`probe` found `fault`. The result may be a truer account of it, from the reference."""
+    if isinstance(fault.cause, Hung):
+        return replace(fault, blame=Blame(fault.func, probe.engine, None, _NOT_NARROWED))
     symptom = fault if probe.engine in MACHINES else None
     if use_reference and probe.passes:
         probe = _earliest(trial, probe)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -28,10 +29,14 @@ GPU = "gpu"  # names the passes that make kernels, as an engine's name does its 
 
 
 class Probe(NamedTuple):
-    """One way to run a pipeline: the program that `passes` make of the first, on `engine`."""
+    """One way to run a pipeline: the program that `passes` make of the first, on `engine`.
+
+    A fast engine is stopped after `timeout` seconds.
+    """
 
     engine: str
     passes: Passes = ()
+    timeout: float = math.inf
 
     @property
     def last_pass(self) -> str:
@@ -54,14 +59,18 @@ def passes_for(engine: str) -> Passes:
     return tuple(others.get(engine, lowering.VECTOR_PASSES))
 
 
+def check_pass_name(name: str) -> None:
+    steps = (step for engine in ("native", "vm", GPU) for step in passes_for(engine))
+    known = dict.fromkeys([FIRST_PASS, *(step.name for step in steps)])
+    if name not in known:
+        raise ValueError(f"There is no pass called {name!r}. The passes are {', '.join(known)}.")
+
+
 def with_own_passes(own: OwnPasses) -> dict[str, Passes]:
     """Each fast engine's passes and a GPU's, with the user's after those that they name."""
-    known = [FIRST_PASS, *(step.name for e in (*FAST_ENGINES[::-1], GPU) for step in passes_for(e))]
     added: dict[str, list[Pass]] = {}
     for name, given in own.items():
-        if name not in known:
-            choices = ", ".join(dict.fromkeys(known))
-            raise ValueError(f"There is no pass called {name!r}. The passes are {choices}.")
+        check_pass_name(name)
         added[name] = [*map(_as_pass, given if isinstance(given, Sequence) else [given])]
     return {
         engine: (

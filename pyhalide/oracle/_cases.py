@@ -11,7 +11,7 @@ from typing import Any
 
 from pyhalide import graph, ir
 from pyhalide.api.cells import bind_cells
-from pyhalide.api.running import Frozen, destinations_in
+from pyhalide.api.running import Frozen, destinations_in, unpacked_request
 from pyhalide.api.storage import Storage
 from pyhalide.engines.bounds import BoundsQuery
 from pyhalide.engines.buffers import isolate
@@ -83,7 +83,7 @@ class Cases:
 
     def __init__(self, subject: Subject, sizes: Any) -> None:
         frozen = self._frozen = subject.frozen
-        self._is_given = sizes is not None
+        self.is_given, sizes = sizes is not None, unpacked_request(sizes)
         self._destinations: Views | None = None
         self._inputs, strided = frozen.bind_inputs(all_needed=False)
         self.unbound = tuple(a for a in frozen.snapshot.pipeline.inputs if a not in self._inputs)
@@ -130,7 +130,7 @@ class Cases:
             goals = [branch.condition for branch in self.branches]
             if self.unset and requests is self._requests[-1]:
                 goals += selects_of(self.pipeline)
-            for known in [wanted] if self._is_given else fitted_to_inputs(wanted, of_bound):
+            for known in [wanted] if self.is_given else fitted_to_inputs(wanted, of_bound):
                 try:
                     plain = self._case(dict(known.requests), known.params, (), query)
                     for case in self._towards(goals, plain, reached, query):
@@ -184,7 +184,7 @@ class Cases:
             return symbol in self.unset and symbol.type is not ir.HANDLE
         array, is_stride = symbol.array, symbol.field == "stride"
         if array in self.pipeline.outputs:
-            return self._destinations is None if is_stride else not self._is_given
+            return self._destinations is None if is_stride else not self.is_given
         return array in self.unbound
 
     def _params(self, turn: int) -> dict[ir.Var, Any]:
@@ -225,7 +225,7 @@ class Cases:
             self._settles(pipeline, arguments, regions, query)
         views = {**self._inputs, **self._blanks(pipeline, arguments, self.unbound)}
         arguments = graph.Arguments(views, {array: regions[array] for array in outputs}, params)
-        return Case(arguments, self._destinations, self._is_given, self.unbound, wishes)
+        return Case(arguments, self._destinations, self.is_given, self.unbound, wishes)
 
     def _blanks(
         self, pipeline: graph.Pipeline, arguments: graph.Arguments, arrays: Sequence[ir.Array]
@@ -263,7 +263,7 @@ class Cases:
     ) -> None:
         for constraint in pipeline.constraints:
             array, part, dimension = constraint.shape.fields
-            is_ours = array in self.unbound or (array in regions and not self._is_given)
+            is_ours = array in self.unbound or (array in regions and not self.is_given)
             if is_ours and part != "stride":
                 sides = {"min": list(regions[array].mins), "extent": list(regions[array].extents)}
                 if part == "extent":

@@ -16,6 +16,8 @@ from pyhalide.oracle._report import Report
 from pyhalide.oracle._reproduce import reproducer
 from pyhalide.oracle._subject import Subject
 
+_USUAL_TIMEOUT = 300.0
+
 
 def check(
     subject: Realizable,
@@ -29,7 +31,7 @@ def check(
     blame: bool = True,
     progress: bool | None = None,
     against: str | None = None,
-    timeout: float = 300.0,
+    timeout: float = _USUAL_TIMEOUT,
 ) -> Report:
     """Says whether a Func or Pipeline, as scheduled, computes what its definitions say.
 
@@ -44,7 +46,8 @@ def check(
     pass. `blame=False` skips the search for a fault's Func, pass and directives.
 
     `against="halide"` also runs each size in the installed Halide, in another process, and reports
-    where that crashes, takes over `timeout` seconds, or differs from the definitions.
+    where that crashes or differs from the definitions. If it, or a fast engine, takes over
+    `timeout` seconds at one size, that is a fault too.
     """
     seen = Subject(subject, target)
     return check_cases(
@@ -72,13 +75,13 @@ def check_cases(
     blame: bool = True,
     progress: bool | None = None,
     against: str | None = None,
-    timeout: float = 300.0,
+    timeout: float = _USUAL_TIMEOUT,
 ) -> Report:
     if against not in (None, "halide"):
         raise ValueError(f'against is "halide" or None, not {against!r}.')
     if not timeout > 0:
         raise ValueError(f"timeout is a positive number of seconds, not {timeout!r}.")
-    report = Report(seen.name)
+    report = Report(seen.name, _are_sizes_given=cases.is_given)
     report.notes += (state.caveat for state in seen.frozen.snapshot.funcs if state.caveat)
     passes = with_own_passes(passes_after or {})
     if not reference:
@@ -95,6 +98,7 @@ def check_cases(
         use_reference=reference,
         is_thorough=thorough or bool(passes_after),
         blames=blame,
+        timeout=timeout,
     )
     try:
         with ExitStack() as stack:
@@ -113,6 +117,7 @@ def check_cases(
         options += ["reference=False"] * (not reference) + ["thorough=True"] * thorough
         options += [] if engines is None else [f"engines={fast}".replace("'", '"')]
         options += ['against="halide"'] * bool(against)
+        options += [f"timeout={timeout:g}"] * (timeout < _USUAL_TIMEOUT)
         found = report.faults[-1].blame
         schedule = found.schedule if found and found.after != "algorithm" else None
         report._reproducer = lambda: reproducer(seen, schedule, checker.failed, options)

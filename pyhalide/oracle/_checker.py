@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_right
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
@@ -44,6 +45,7 @@ class Checker:
     use_reference: bool
     is_thorough: bool
     blames: bool
+    timeout: float
     quick: float = 0.0
     counted: float = -1.0  # the cost of the run whose kernels the report has
     peer: Peer | None = None
@@ -171,7 +173,8 @@ class Checker:
             progress.advance(0 if probe is REFERENCE else cost.reference)
         for engine in self.engines:
             checks.append(engine)
-            if fault := trial.attempt(probe := Probe(engine, self.passes[engine])):
+            timeout = self.timeout if engine in FAST_ENGINES else math.inf
+            if fault := trial.attempt(probe := Probe(engine, self.passes[engine], timeout)):
                 self._record(trial, probe, fault)
                 if self.report.faults[-1].kind != "wrong_value" or not self._is_of(engine):
                     return

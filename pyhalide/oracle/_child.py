@@ -1,4 +1,4 @@
-"""Runs machine code in a forked process, so that a crash is a finding and not the end."""
+"""Runs machine code in a forked process, so that a crash or a hang is a finding and not the end."""
 
 from __future__ import annotations
 
@@ -6,17 +6,24 @@ import faulthandler
 import os
 import pickle
 import resource
+import select
 import signal
 import warnings
 from collections.abc import Callable
 from typing import NoReturn
+
+_LONGEST_WAIT = 1e6  # seconds; the system's timers take little more
 
 
 class Killed(Exception):
     """The process died. The message is the name of the signal."""
 
 
-def run_in_child(work: Callable[[], object]) -> None:
+class Hung(Exception):
+    """The process was stopped. The message says how long it had."""
+
+
+def run_in_child(work: Callable[[], object], seconds: float) -> None:
     """Raises what `work` does. Only its stores to shared memory are kept."""
     reading, writing = os.pipe()
     with open(reading, "rb") as outcome:
@@ -30,6 +37,10 @@ def run_in_child(work: Callable[[], object]) -> None:
                     child = os.fork() or _serve(work, writing)
             finally:
                 signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            watcher = select.poll()
+            watcher.register(outcome, select.POLLIN)
+            if not watcher.poll(1000 * min(seconds, _LONGEST_WAIT)):
+                raise Hung(f"{seconds:g} seconds")
             message = outcome.read()
         except BaseException:
             if child:

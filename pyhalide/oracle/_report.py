@@ -8,6 +8,7 @@ from textwrap import indent
 from typing import Any, NamedTuple
 
 from pyhalide import ir
+from pyhalide.api.context import warn_python
 from pyhalide.errors import HalideError
 from pyhalide.oracle._kernels import lines_of
 from pyhalide.reference import faults
@@ -118,6 +119,7 @@ class Report:
     refused: list[Skipped] = field(default_factory=list)
     kernels: tuple[KernelCounts, ...] = ()
     _counted_at: tuple[int, ...] = ()
+    _are_sizes_given: bool = False
     _is_interrupted: bool = False
     _case: Any = None  # the Case of the faults
     _reproducer: Callable[[], str] | None = None
@@ -138,9 +140,14 @@ class Report:
         return tuple(dict.fromkeys(check for run in self.runs for check in run.checks))
 
     def raise_if_failed(self) -> None:
-        """Raises CheckFailed, an AssertionError that reads as this report, unless it is `ok`."""
+        """Raises CheckFailed, an AssertionError that reads as this report, unless it is `ok`.
+
+        It warns of any size that the caller asked for and that was skipped.
+        """
         if not self.ok:
             raise CheckFailed(self) from next((f.cause for f in self.faults if f.cause), None)
+        for one in self.skipped if self._are_sizes_given else ():
+            warn_python(f"The check of {self.subject} skipped {_show(one)}: {one.reason}")
 
     def reproducer(self) -> str:
         """A script that finds the last fault again, with its data and its fewest directives.
@@ -185,7 +192,11 @@ class Report:
             return "interrupted, with no fault so far."
         if self._lacks_halide:
             return "no fault, but nothing was compared, since Halide refused."
-        return "ok." if self.runs else "nothing was checked, since every size was ruled out."
+        if not self.runs:
+            return "nothing was checked, since every size was ruled out."
+        if self._are_sizes_given and self.skipped:
+            return f"ok, but it skipped {', '.join(dict.fromkeys(map(_show, self.skipped)))}."
+        return "ok."
 
 
 class CheckFailed(HalideError, AssertionError):

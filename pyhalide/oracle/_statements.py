@@ -19,6 +19,7 @@ from pyhalide.oracle._build import (
     FIRST_PASS,
     GPU,
     apply_pass,
+    check_pass_name,
     compile_for,
     passes_for,
 )
@@ -41,11 +42,9 @@ def lower_to(
     """The program for a Func or Pipeline, as it stands after the pass called `name`."""
     seen = Subject(subject, target)
     pipeline = seen.pipeline(seen.frozen.bind_inputs(all_needed=False)[1])
-    for engine in ("native", "vm", GPU):
-        if name in (names := pass_names(engine)):
-            return lower(pipeline, passes_for(engine)[: names.index(name)])
-    choices = ", ".join(dict.fromkeys(pass_names("native") + pass_names("vm") + pass_names(GPU)))
-    raise ValueError(f"There is no pass called {name!r}. The passes are {choices}.")
+    check_pass_name(name)
+    engine = next(engine for engine in ("native", "vm", GPU) if name in pass_names(engine))
+    return lower(pipeline, passes_for(engine)[: pass_names(engine).index(name)])
 
 
 def run(code: ir.Program | ir.Stmt, values: Mapping[Any, Any], engine: str = "reference") -> None:

@@ -17,7 +17,7 @@ from pyhalide.lower.messages import FoldTooSmall, OutsideBuffer
 from pyhalide.oracle._answer import Answer, Results
 from pyhalide.oracle._build import DEVICES, FAST_ENGINES, MACHINES, Build, PassCrashed, Probe
 from pyhalide.oracle._cases import Case, Cases, RuledOut
-from pyhalide.oracle._child import Killed, run_in_child
+from pyhalide.oracle._child import Hung, Killed, run_in_child
 from pyhalide.oracle._device_tolerance import DeviceTolerance
 from pyhalide.oracle._fences import Fenced
 from pyhalide.oracle._noise import SPANS
@@ -126,7 +126,7 @@ class Trial:
             if any(func.extern for func in self.build.pipeline.funcs):
                 run()  # the user's own code may hold threads or devices, which a fork would lose
             else:
-                run_in_child(run)
+                run_in_child(run, probe.timeout)
         else:
             make = _Backwards if probe is BACKWARDS else machine
             running = make(program, arguments, self.is_fresh)
@@ -155,15 +155,15 @@ class Trial:
         except faults.Fault as fault:
             return self._located(fault_of(fault))
         except faults.Refusal as refusal:
-            if _is_of_an_input(refusal.assertion) and self.case.is_given:
+            if is_of_an_input(refusal.assertion) and self.case.is_given:
                 return self._too_small(refusal)
             raise RuledOut(str(refusal)) from None
         return None
 
     def _behind(self, refusal: faults.Refusal, machine: MakeMachine) -> Fault:
         """The fault that an assertion is there to prevent, found by running on without it."""
-        is_of_input = _is_of_an_input(refusal.assertion) and self.case.is_given
-        guards = _is_of_an_input if is_of_input else _is_of_a_fold
+        is_of_input = is_of_an_input(refusal.assertion) and self.case.is_given
+        guards = is_of_an_input if is_of_input else is_of_a_fold
         if guards(refusal.assertion):
             try:
                 self._run(REFERENCE, without(self.build.first, guards), "", machine)
@@ -221,18 +221,20 @@ def crash(pipeline: graph.Pipeline, who: str, error: BaseException) -> Fault:
     explanation = f"{who} fails with {type(error).__name__}: {error}"
     if isinstance(error, Killed):
         explanation = f"{who} kills its process, with {error}."
+    elif isinstance(error, Hung):
+        explanation = f"{who} gives no answer in {error}. If it is only slow, raise the timeout."
     elif not isinstance(error, (RunError, ir.InvalidIR)):
         explanation += f"\nThat is raised in {frame.name}, at {frame.filename}:{frame.lineno}."
     output = pipeline.outputs[0]
     return Fault("crash", output.name, (), output.location, explanation, cause=error)
 
 
-def _is_of_an_input(stmt: ir.Stmt) -> bool:
+def is_of_an_input(stmt: ir.Stmt) -> bool:
     message = stmt.message if isinstance(stmt, ir.AssertStmt) else None
     return isinstance(message, OutsideBuffer) and not message.is_output
 
 
-def _is_of_a_fold(stmt: ir.Stmt) -> bool:
+def is_of_a_fold(stmt: ir.Stmt) -> bool:
     return isinstance(stmt, ir.AssertStmt) and isinstance(stmt.message, FoldTooSmall)
 
 

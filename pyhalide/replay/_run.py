@@ -9,7 +9,6 @@ from typing import Any
 
 from pyhalide import graph, ir
 from pyhalide.errors import RunError
-from pyhalide.lower.messages import FoldTooSmall, OutsideBuffer
 from pyhalide.oracle import Report
 from pyhalide.oracle._build import Build, PassCrashed
 from pyhalide.oracle._cases import Case, Cases, RuledOut
@@ -18,7 +17,7 @@ from pyhalide.oracle._cost import Estimate
 from pyhalide.oracle._inside import needed_regions, with_outputs_copied
 from pyhalide.oracle._sizes import plain_requests
 from pyhalide.oracle._subject import Subject
-from pyhalide.oracle._trial import BOUNDS, Trial, without
+from pyhalide.oracle._trial import BOUNDS, Trial, is_of_a_fold, is_of_an_input, without
 from pyhalide.replay._census import census_of
 from pyhalide.replay._marks import marked
 from pyhalide.replay._nest import rows_of
@@ -83,9 +82,7 @@ class Run:
 
 def _hides_a_fault(stmt: ir.Stmt) -> bool:
     """Without these assertions, a run goes on to the access that they are there to prevent."""
-    message = stmt.message if isinstance(stmt, ir.AssertStmt) else None
-    is_of_input = isinstance(message, OutsideBuffer) and not message.is_output
-    return is_of_input or isinstance(message, FoldTooSmall)
+    return is_of_an_input(stmt) or is_of_a_fold(stmt)
 
 
 class Choices(Cases):
@@ -129,7 +126,7 @@ class Choices(Cases):
     def _one_by_one(self, first: ir.Program) -> Iterator[Case | tuple[graph.Region, RuledOut]]:
         for requests in list(self._requests):
             self._requests = [requests]
-            yield from super().make(first)[: 1 if self._is_given else None]
+            yield from super().make(first)[: 1 if self.is_given else None]
 
     def check(self, case: Case) -> Report:
         """The algorithm and the reference, on that Case alone."""

@@ -234,6 +234,15 @@ def test_an_engine_that_kills_its_process(monkeypatch):
     assert calls(fault) == [("first", "compute_root"), ("first", "parallel")]
 
 
+def test_an_engine_that_hangs_is_stopped_once(monkeypatch):
+    monkeypatch.setattr(Binding, "run", lambda *_: signal.pause())
+    report = hl.check(chain().third, SIZES, engines=["vm"], timeout=0.1)
+    (fault,) = report.faults
+    assert (fault.kind, fault.blame.after, fault.blame.schedule) == ("crash", "vm", None)
+    assert "The vm engine gives no answer in 0.1 seconds." in fault.explanation
+    assert "timeout=0.1" in report.reproducer()
+
+
 def test_ctrl_c_stops_an_engine_that_hangs(monkeypatch, tmp_path):
     def hang(*_):
         (tmp_path / "pid").write_text(str(os.getpid()))

@@ -109,7 +109,16 @@ def test_if_no_size_runs_it_is_not_ok():
     assert (report.ok, report.faults, len(report.skipped)) == (False, [], 2)
     with pytest.raises(CheckFailed, match=r"nothing was checked(.|\n)*do not cover"):
         report.raise_if_failed()
-    assert check(f, [[3], [6]]).ok
+
+
+def test_a_size_that_was_asked_for_is_not_skipped_in_silence():
+    f = hl.Func("f")
+    f[x] = x
+    f.bound(x, 0, 4)
+    report = check(f, ([size] for size in (3, 6)))
+    assert report.ok and str(report).splitlines()[0].endswith(": ok, but it skipped [6].")
+    with pytest.warns(RuntimeWarning, match=r"skipped \[6\]: .*do not cover"):
+        report.raise_if_failed()
     assert not check(f, [0]).ok
 
 
