@@ -6,7 +6,6 @@ The iterations at the edges, on both sides, share one copy of the original body.
 from __future__ import annotations
 
 from collections.abc import Sequence, Set
-from typing import Any
 
 from pyhalide import ir
 from pyhalide.analysis import index
@@ -21,25 +20,35 @@ def partition_loops(program: Stmt) -> Stmt:
     return _partition(program, lane_counters(program))
 
 
-def _partition(stmt: Stmt, lanes: Set[Var], at_edge: bool = False) -> Stmt:
-    """At an edge only loops that hold no producer are cut again, or the copies would multiply."""
+def _partition(
+    stmt: Stmt, lanes: Set[Var], at_edge: bool = False, awkward: Set[Var] = frozenset()
+) -> Stmt:
+    """At an edge only loops that hold no producer are cut again, or the copies would multiply.
+
+    The clamps and guards that are left there depend on the counters in `awkward`.
+    """
     if not (stmt.has & Has.LOOP and stmt.has & Has.CHOICE):
         return stmt
+    if isinstance(stmt, For) and stmt.var in awkward:
+        stmt = _without_gathers(stmt)
     is_kept_whole = at_edge and stmt.has & Has.ALLOCATION
     if isinstance(stmt, For) and not (
         is_kept_whole or stmt.partition is Partition.NEVER or stmt.kind in COPIED
     ):
         interior = Interior(stmt, lanes)
         if interior.pays and interior.limits:
-            return _in_pieces(stmt, interior, lanes)
-    children = [_partition(c, lanes, at_edge) if isinstance(c, Stmt) else c for c in stmt.children]
+            return _in_pieces(stmt, interior, lanes, awkward)
+    children = [
+        _partition(child, lanes, at_edge, awkward) if isinstance(child, Stmt) else child
+        for child in stmt.children
+    ]
     result: Stmt = resimplify(stmt, children)
     return result
 
 
-def _in_pieces(loop: For, interior: Interior, lanes: Set[Var]) -> Stmt:
-    steady = _partition(interior.body, lanes)
-    edge = _partition(_without_lanes(loop.body, interior.awkward), lanes, at_edge=True)
+def _in_pieces(loop: For, interior: Interior, lanes: Set[Var], awkward: Set[Var]) -> Stmt:
+    steady = _partition(interior.body, lanes, False, awkward - interior.awkward)
+    edge = _partition(loop.body, lanes, True, awkward | interior.awkward)
     solutions = [one for limit in interior.limits if (one := solved(limit, loop.var))]
     if loop.kind is LoopKind.SERIAL and len(solutions) == len(interior.limits):
         return _as_loops(loop, solutions, steady, edge)
@@ -75,16 +84,8 @@ def _fresh(stmt: Stmt) -> Stmt:
     return ir.instantiate(stmt, {})
 
 
-def _without_lanes(body: Stmt, counters: Set[Var]) -> Stmt:
+def _without_gathers(loop: For) -> For:
     """At an edge, a plain loop is as fast as gathers are, and far quicker to compile."""
-
-    def roll(node: Any) -> Any:
-        is_awkward = (
-            isinstance(node, For) and node.kind is LoopKind.VECTORIZED and node.var in counters
-        )
-        if is_awkward and not moves_in_runs(node.body, node.var):
-            return node.replace(kind=LoopKind.SERIAL, partition=Partition.NEVER)
-        return node
-
-    rolled: Stmt = ir.rewrite(body, roll, only_where=Has.VECTORIZED_LOOP)
-    return rolled
+    if loop.kind is LoopKind.VECTORIZED and not moves_in_runs(loop.body, loop.var):
+        return loop.replace(kind=LoopKind.SERIAL, partition=Partition.NEVER)
+    return loop

@@ -45,6 +45,15 @@ def test_an_edge_that_would_gather_runs_a_point_at_a_time():
     assert {type(load.index) for load in vector_loads(out.vectorize(x, 8))} == {ir.Ramp}
 
 
+def test_a_partial_tile_keeps_the_vectors_that_are_whole():
+    image, half, out = hl.Buffer(np.arange(200, dtype=np.int16), name="wide"), hl.Func(), hl.Func()
+    half[x] = image[2 * x]
+    out[x] = half[x] + 1
+    out.split(x, xo, xi, 64, hl.TailStrategy.GuardWithIf)
+    half.compute_at(out, xo).vectorize(x, 8, hl.TailStrategy.GuardWithIf)
+    assert dense_loads(out, [99], image.name()) == 96
+
+
 @pytest.mark.parametrize("is_aligned", [False, True])
 def test_each_phase_of_an_upsample_is_a_dense_vector(is_aligned):
     image, out = hl.Buffer(np.arange(64, dtype=np.int16)), hl.Func()
