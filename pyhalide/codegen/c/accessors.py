@@ -78,12 +78,26 @@ def masked_access(unit: Unit, which: str, element: Type, width: int) -> str:
     return unit.define(function, f"OUTLINE {result} {function}({parameters}) {{\n{body}\n}}")
 
 
+def any_lane(unit: Unit, element: Type, width: int) -> str:
+    """Whether the mask for a register of `element` enables a lane."""
+    mask, size = unit.type(signed(element), width), width * element.bytes
+    if unit.target.has_avx512:
+        lanes = _mask_register(element, width)
+    else:
+        lanes = " | ".join(f"(({unit.type(INT64, size // 8)})m)[{w}]" for w in range(size // 8))
+    return inline(unit, f"any_{mask}", "int", f"{mask} m", f"  return ({lanes}) != 0;")
+
+
+def _mask_register(element: Type, width: int) -> str:
+    return f"__builtin_ia32_cvt{X86_INTEGER[element.bytes]}2mask{8 * element.bytes * width}(m)"
+
+
 def _masked_instruction(unit: Unit, is_load: bool, element: Type, width: int) -> str:
     name, ints = unit.type(element, width), unit.type(signed(element), width)
     letter, bits = X86_INTEGER[element.bytes], 8 * element.bytes * width
     if unit.target.has_avx512:
         mode = {1: "qi", 2: "hi", 4: "si", 8: "di"}[element.bytes]
-        mask = f"__builtin_ia32_cvt{letter}2mask{bits}(m)"
+        mask = _mask_register(element, width)
         if is_load:
             load = f"__builtin_ia32_loaddqu{mode}{bits}_mask(p, ({ints}){{0}}, {mask})"
             return f"  return ({name}){load};"

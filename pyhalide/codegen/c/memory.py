@@ -166,6 +166,8 @@ class Access:
         return vectors.build(element, self.lanes, piece)
 
     def _load_masked(self, mask: Vector) -> Vector:
+        if self.stride == 0:
+            return self._load_shared_cell(mask)
         if self.stride not in (1, -1):
             return self._load_in_loop(mask)
         masks = self._mask_pieces(mask if self.stride == 1 else self._reversed(mask))
@@ -176,6 +178,18 @@ class Access:
             lambda _, span: f"{load}({self._dense(span, True)}, {masks[span.start // self.width]})",
         )
         return value if self.stride == 1 else self._reversed(value)
+
+    def _load_shared_cell(self, mask: Vector) -> Vector:
+        """As for a weight in the tail of a convolution. If no lane is on, it may not exist."""
+        masks, test = (
+            self._mask_pieces(mask),
+            accessors.any_lane(self.unit, self.element, self.width),
+        )
+        cell = f"{test}({' | '.join(masks)}) ? *{self._beyond(0)} : 0"
+        cell = self.body.let(scalar_name(self.element), cell)
+        every = self.vectors.broadcast(self.element, self.lanes, cell)
+        kept = "({T})((__typeof__({1})){0} & {1})"
+        return self.vectors.map(self.element, kept, every, every._replace(pieces=masks))
 
     def _load_in_loop(self, mask: Vector | None) -> Vector:
         array, count = self.unit.fresh("lanes"), -(-self.lanes // self.width)

@@ -105,6 +105,10 @@ def test_loads_read_their_lanes_and_stay_inside(toolchain, lane_counts):
             answer = np.zeros(lanes, memory.type.dtype)
             answer[on] = batch.values[memory][cells]
             batch.answers.append((name, out, answer))
+        out, off = batch.memory(ir.FLOAT32, np.ones(lanes)), batch.memory(ir.BOOL, np.zeros(lanes))
+        nowhere, every = ir.Broadcast(batch.param(-(2**31)), lanes), dense(index(0), lanes)
+        batch.stmts.append(ir.Store(out, every, ir.Load(out, nowhere, ir.Load(off, every))))
+        batch.answers.append(("one cell, for no lane", out, np.zeros(lanes)))
     batch.check(toolchain)
 
 
