@@ -7,7 +7,10 @@ from __future__ import annotations
 
 import math
 import random
+import re
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -25,9 +28,24 @@ _SHORTEST, _LONGEST = 3e-4, 3e-3  # seconds for the best schedule. Waking thread
 _WILDNESSES = (0, 0.15, 0.3, 0.3, 0.5, 0.5, 0.7, 0.7, 0.7, 1, 1, 1)  # one for each schedule
 _SERIAL = 0.5  # the share of pipelines that get one thread
 _TRIES = 6  # for each, since a draw may be like another, or hopeless
-_UNLIKE = 0.15  # of a schedule's untrained time, which must be in other terms than any other's
 _HOPELESS = 8  # times the best prediction
 _FEWEST = 4  # schedules that make a pipeline worth timing
+_SPECIALIZE = re.compile(r"^(.*)\.specialize\(.*\)$", re.MULTILINE)
+
+
+class Purpose(NamedTuple):
+    """A batch ends after so many `rounds` of wildnesses, or once it has so many `characters` of C.
+
+    A share of each schedule's untrained time must be in terms `unlike` those of any other.
+    """
+
+    rounds: int
+    characters: float
+    unlike: float
+
+
+FOR_SCORING = Purpose(1, math.inf, 0.15)
+FOR_TRAINING = Purpose(2, 260_000, 0.06)  # a small pipeline's timings come cheaply
 
 
 class Entry(NamedTuple):
@@ -37,8 +55,8 @@ class Entry(NamedTuple):
     build: Build | None
 
 
-def draw_batch(seed: int, model: CostModel, characters: float = math.inf) -> list[Entry]:
-    """It is empty if the pipeline is unsuitable, and ends once it has that much C."""
+def draw_batch(seed: int, model: CostModel, purpose: Purpose) -> list[Entry]:
+    """It is empty if the pipeline is unsuitable."""
     try:
         generated = _scaled(seed, model)
     except Unsuitable:
@@ -46,20 +64,27 @@ def draw_batch(seed: int, model: CostModel, characters: float = math.inf) -> lis
     extents = generated.extents
     if 4 * sum(map(math.prod, extents.values())) > MOST_BYTES:
         return []
-    planner, entries = _planner(generated, seed), []
-    candidates = list(_candidates(planner, model, seed))
-    for candidate in candidates if len(candidates) >= _FEWEST else ():
-        if characters <= 0:
-            break
+    planner, entries, characters = _planner(generated, seed), [], purpose.characters
+    candidates = _candidates(planner, model, seed, purpose)
+    first = list(islice(candidates, _FEWEST))
+    for candidate in chain(first, candidates) if len(first) == _FEWEST else ():
         try:
-            with planner.applied(candidate):
+            with planner.applied(_without_fallbacks(candidate)):
                 if built := build(generated.pipeline, extents):
                     entries.append(Entry(Sample(candidate.source, candidate.featurization), built))
-                characters -= built.characters if built else LONGEST_C
+                characters -= built.characters if built else 2 * LONGEST_C
         except HalideError as error:
             failed = Sample(candidate.source, candidate.featurization, failure=str(error))
             entries.append(Entry(failed, None))
+        if characters <= 0:
+            break
     return entries
+
+
+def _without_fallbacks(candidate: Candidate) -> Candidate:
+    """The sizes are as estimated, so the loops for any others need not be compiled."""
+    source = _SPECIALIZE.sub(r'\g<0>\n\1.specialize_fail("not as estimated")', candidate.source)
+    return replace(candidate, source=source)
 
 
 def _planner(generated: Generated, seed: int) -> Planner:
@@ -74,15 +99,17 @@ def _scaled(seed: int, model: CostModel) -> Generated:
     return generate(seed, wanted / _planner(generate(seed), seed).draw(model, 0, 0).seconds)
 
 
-def _candidates(planner: Planner, model: CostModel, seed: int) -> Iterator[Candidate]:
+def _candidates(
+    planner: Planner, model: CostModel, seed: int, purpose: Purpose
+) -> Iterator[Candidate]:
     """Timing two schedules that look alike to any model would teach it nothing."""
     dice, best = random.Random(f"schedules {seed}"), math.inf
     seen: list[Matrix] = []
-    for wildness in _WILDNESSES:
+    for wildness in _WILDNESSES * purpose.rounds:
         for _ in range(_TRIES):
             candidate = planner.draw(model, dice.getrandbits(32), wildness)
             best, terms = min(best, candidate.seconds), _by_term(candidate.featurization)
-            is_new = all(np.abs(terms - other).sum() > _UNLIKE * terms.sum() for other in seen)
+            is_new = all(np.abs(terms - one).sum() > purpose.unlike * terms.sum() for one in seen)
             if is_new and candidate.seconds <= min(_HOPELESS * best, 4 * _LONGEST):
                 seen.append(terms)
                 yield candidate

@@ -5,7 +5,6 @@ Each file appears in one step, so either phase can be stopped at any moment and 
 
 from __future__ import annotations
 
-import math
 import pickle
 import time
 from collections.abc import Iterable, Sequence
@@ -19,14 +18,13 @@ from pyhalide.autoschedule.model import load_model
 from pyhalide.autoschedule.model.samples import Sample, dump_samples, load_samples
 from pyhalide.engines.native_compiler import find_compiler
 from pyhalide.workers import Child, Crashed, local_workers, write_whole
-from training.drawing import Entry, draw_batch
+from training.drawing import FOR_SCORING, FOR_TRAINING, Entry, draw_batch
 from training.measuring import measure
 
 _COMPILED, _TIMED = ".compiled", ".json"
 _SECONDS_TO_COMPILE, _SECONDS_TO_TIME = 300, 60
 _HEAT = 10  # pipelines
 _TURNS, _TURNS_IF_HELD_OUT = 3, 9  # training averages noise away, and a rank correlation does not
-_CHARACTERS = 300_000  # of C for a pipeline to train on, or a few large ones take most of the time
 _PAUSE = 0.5  # seconds to wait for other processes to finish
 
 
@@ -111,7 +109,7 @@ def _compile(child: Child, folder: Path, seed: int, weights: Path | None) -> Non
 
 
 def _draw(seed: int, weights: Path | None) -> list[Entry]:
-    return draw_batch(seed, _model(weights), math.inf if is_held_out(seed) else _CHARACTERS)
+    return draw_batch(seed, _model(weights), FOR_SCORING if is_held_out(seed) else FOR_TRAINING)
 
 
 @cache
