@@ -15,7 +15,8 @@ class VarOrRVar:
             if isinstance(loop, str):
                 raise TypeError("VarOrRVar(name, is_rvar) must be told which of the two it is.")
             is_rvar = not isinstance(loop, Var)
-        return super().__new__(_OfRVar if is_rvar else _OfVar)
+        kind: type[VarOrRVar] = _OfRVar if is_rvar else _OfVar
+        return super().__new__(kind)
 
     def __init__(self, loop: str | Var | RVar | RDom, is_rvar: bool | None = None) -> None:
         base: type[Var | RVar] = RVar if self.is_rvar else Var
