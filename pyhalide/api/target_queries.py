@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from pyhalide import graph, ir
@@ -13,6 +12,7 @@ from pyhalide.api.enums import Enum
 from pyhalide.api.expr import Expr, wrap
 from pyhalide.api.target import Target, TargetArch, TargetFeature, TargetOS
 from pyhalide.api.types import Type, public_type, value_type
+from pyhalide.graph.parts import expressions_in, rewrite_parts
 from pyhalide.ir import Has, Op
 
 
@@ -62,56 +62,27 @@ def resolve_queries(pipeline: graph.Pipeline, target: Target) -> graph.Pipeline:
 
     If it holds a `strict_float`, all of its floats are strict.
     """
-    roots = _expressions_in(pipeline) if pipeline.relaxed_floats else ()
+    roots = expressions_in(pipeline) if pipeline.relaxed_floats else ()
     nodes = ir.postorder(*roots, enter=_may_ask)
     if any(isinstance(node, ir.Intrinsic) and node.op is Op.STRICT_FLOAT for node in nodes):
         pipeline = dataclasses.replace(pipeline, relaxed_floats=False)
     known = answers_to_queries(pipeline, target)
-    copies: dict[int, Any] = {}  # by identity: what was one object stays one
 
     def resolved(part: Any) -> Any:
-        if isinstance(part, ir.Expr):
-            return ir.transform(part, ir.rebuild, _may_ask, known)
-        if id(part) not in copies:
-            copies[id(part)] = _rebuilt(part, list(map(resolved, _parts(part))))
-        return copies[id(part)]
+        is_expr = isinstance(part, ir.Expr)
+        return ir.transform(part, ir.rebuild, _may_ask, known) if is_expr else part
 
-    return resolved(pipeline) if known else pipeline
+    return rewrite_parts(pipeline, resolved) if known else pipeline
 
 
 def answers_to_queries(part: Any, target: Target) -> dict[ir.Expr, ir.Expr]:
     """For each query in some part of a graph, or a tuple of parts, its constant."""
     return {
         node: ir.const(node.type, _ANSWERS[node.op](target, *node.args))
-        for node in ir.postorder(*_expressions_in(part), enter=_may_ask)
+        for node in ir.postorder(*expressions_in(part), enter=_may_ask)
         if isinstance(node, ir.Intrinsic) and node.op in _ANSWERS
     }
 
 
 def _may_ask(node: ir.Expr) -> int:
     return node.has & Has.COMPOSITE
-
-
-def _field_names(part: Any) -> list[str]:
-    """Those of one of graph's dataclasses. Anything else is a leaf."""
-    is_ours = type(part).__module__.startswith(graph.__name__) and dataclasses.is_dataclass(part)
-    return [field.name for field in dataclasses.fields(part)] if is_ours else []
-
-
-def _parts(part: Any) -> tuple[Any, ...]:
-    return part if isinstance(part, tuple) else tuple(getattr(part, n) for n in _field_names(part))
-
-
-def _rebuilt(part: Any, parts: list[Any]) -> Any:
-    if all(map(operator.is_, parts, _parts(part))):
-        return part
-    if isinstance(part, tuple):
-        return getattr(part, "_make", tuple)(parts)
-    return dataclasses.replace(part, **dict(zip(_field_names(part), parts, strict=True)))
-
-
-def _expressions_in(part: Any) -> Iterator[ir.Expr]:
-    if isinstance(part, ir.Expr):
-        yield part
-    for inner in _parts(part):
-        yield from _expressions_in(inner)

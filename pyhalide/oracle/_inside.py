@@ -15,7 +15,6 @@ import numpy as np
 from pyhalide import graph, ir
 from pyhalide.api.buffer import Buffer, buffer_over
 from pyhalide.api.func import Func
-from pyhalide.api.parameters import ImageParam
 from pyhalide.api.realizing import Realizable
 from pyhalide.api.running import destinations_in
 from pyhalide.engines.outputs import new_output
@@ -28,6 +27,7 @@ from pyhalide.oracle._cost import Estimate, Progress
 from pyhalide.oracle._fences import Fenced
 from pyhalide.oracle._graphs import is_inlined, scheduled_funcs
 from pyhalide.oracle._kernels import lines_of
+from pyhalide.oracle._names import Names, distinct_names, name_among
 from pyhalide.oracle._quiet import Muted
 from pyhalide.oracle._subject import Subject
 from pyhalide.oracle._trial import Trial, only_trial
@@ -48,11 +48,16 @@ def values_of(
     gives a value to put there.
     """
     seen = Subject(within)
-    frozen, pipeline, name = seen.frozen, seen.pipeline(()), _name_of(func)
-    array = next((f.array for f in pipeline.funcs if f.name == name), None)
-    if array is None:
-        names = ", ".join(f.name for f in pipeline.funcs)
-        raise ValueError(f"{name} is not one of this pipeline's Funcs, which are {names}.")
+    frozen, pipeline = seen.frozen, seen.pipeline(())
+    names = distinct_names(frozen.snapshot.pipeline)
+    arrays = {names.get(array, array.name): array for array in pipeline.func_of}
+    name = name_among(names, func)
+    if name is None or name not in arrays:
+        raise ValueError(
+            f"{func if isinstance(func, str) else func.name()} is not one of this pipeline's "
+            f"Funcs, which are {', '.join(arrays)}."
+        )
+    array = arrays[name]
     if (storages := destinations_in(sizes)) is not None:
         _, arguments = frozen.bind(storages, None)
     else:
@@ -79,12 +84,6 @@ def values_of(
     return tuple(buffers) if buffers[1:] else buffers[0]
 
 
-def _name_of(func: Func | ImageParam | Buffer | str) -> str:
-    if not isinstance(func, (Func, ImageParam, Buffer, str)):
-        raise TypeError(f"Expected a Func or its name, not {type(func).__name__}.")
-    return func if isinstance(func, str) else func.name()
-
-
 @dataclass(frozen=True)
 class Counts:
     """The work done on one Func or input. What does not apply to it is None.
@@ -106,11 +105,15 @@ class Work(Mapping[Any, Counts]):
     `kernels` has the counts of any GPU kernels.
     """
 
-    def __init__(self, rows: dict[str, Counts], kernels: tuple[KernelCounts, ...] = ()) -> None:
-        self._rows, self.kernels = rows, kernels
+    def __init__(
+        self, rows: dict[str, Counts], names: Names, kernels: tuple[KernelCounts, ...]
+    ) -> None:
+        self._rows, self._names, self.kernels = rows, names, kernels
 
     def __getitem__(self, func: Any) -> Counts:
-        return self._rows[_name_of(func)]
+        if (name := name_among(self._names, func)) is None:
+            raise KeyError(func)
+        return self._rows[name]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._rows)
@@ -142,19 +145,21 @@ def count_work(subject: Realizable, sizes: Any = (), *, progress: bool | None = 
     pipeline, build = cases.pipeline, Build(with_stages_marked(cases.pipeline))
     trial = only_trial(cases, build, "count_work")
     cost = Estimate(pipeline, build.first, trial.arguments)
+    names = distinct_names(seen.frozen.snapshot.pipeline)
     counts: dict[str, Counter[str]] = {
         key: Counter() for key in ("computed", "loads", "stores", "peak_bytes")
     }
     with closing(Progress(f"count_work of {seen.name}", cost.reference, 0, progress)) as bar:
-        _count(trial, bar.machine(cost), counts)
-    needed = {name: math.prod(box.extents) for name, box in needed_regions(trial).items()}
-    rows = {a.name: Counts(None, None, counts["loads"][a.name], 0, 0) for a in pipeline.inputs}
+        _count(trial, bar.machine(cost), names, counts)
+    needed = {array: math.prod(box.extents) for array, box in needed_regions(trial).items()}
+    rows = {names[a]: Counts(None, None, counts["loads"][names[a]], 0, 0) for a in pipeline.inputs}
     for func in scheduled_funcs(pipeline):
-        row: dict[str, Any] = {key: counter[func.name] for key, counter in counts.items()}
+        name = names.get(func.array, func.name)
+        row: dict[str, Any] = {key: counter[name] for key, counter in counts.items()}
         if is_inlined(pipeline, func):
             row["computed"] = None
-        rows[func.name] = Counts(needed.get(func.name, 0), **row)
-    return Work(rows, count_kernels(trial))
+        rows[name] = Counts(needed.get(func.array, 0), **row)
+    return Work(rows, names, count_kernels(trial))
 
 
 def count_kernels(trial: Trial) -> tuple[KernelCounts, ...]:
@@ -166,10 +171,10 @@ def count_kernels(trial: Trial) -> tuple[KernelCounts, ...]:
     return machine.kernels()
 
 
-def needed_regions(trial: Trial) -> dict[str, graph.Region]:
-    """For each Func's name, the box around the points that the algorithm reads."""
-    needed = {a.name: region_of(tables[0].box) for a, tables in trial.answer.needed.items()}
-    return needed | {a.name: box for a, box in trial.case.arguments.requests.items()}
+def needed_regions(trial: Trial) -> dict[ir.Array, graph.Region]:
+    """For each Func, the box around the points that the algorithm reads."""
+    needed = {a: region_of(tables[0].box) for a, tables in trial.answer.needed.items()}
+    return {**needed, **trial.case.arguments.requests}
 
 
 @dataclass(frozen=True)
@@ -203,7 +208,10 @@ def with_outputs_copied(arguments: graph.Arguments) -> graph.Arguments:
     return graph.Arguments({**arguments.views, **outputs}, arguments.requests, arguments.params)
 
 
-def _count(trial: Trial, base: Any, counts: dict[str, Counter[str]]) -> None:
+def _count(trial: Trial, base: Any, names: Names, counts: dict[str, Counter[str]]) -> None:
+    def count(what: str, array: ir.Array, amount: int) -> None:
+        counts[what][names.get(array, array.name)] += amount
+
     class Counting(base):  # type: ignore[misc]
         is_counting = True
 
@@ -214,20 +222,25 @@ def _count(trial: Trial, base: Any, counts: dict[str, Counter[str]]) -> None:
             self.is_counting = True
             match stmt:
                 case ir.Provide(array, location=OfStage(number=0)):
-                    counts["computed"][array.name] += 1
+                    count("computed", array, 1)
                 case ir.Invoke(Compute(array), (*_, ir.Crop(extents=extents))):
-                    counts["computed"][array.name] += math.prod(self.values(*extents))
+                    count("computed", array, math.prod(self.values(*extents)))
                 case ir.Realize(array, slots=slots):
                     room = self.reserved.get(array) or self.values(*slots)
                     size = math.prod(room) * sum(type_.bytes for type_ in array.types)
                     counts["peak_bytes"][array.name] = max(counts["peak_bytes"][array.name], size)
 
         def read(self, storage: Storage, address: Any, mask: Any) -> Any:
-            counts["loads"][storage.name] += bool(mask and self.is_counting)
+            counts["loads"][owners.get(storage, storage.name)] += bool(mask and self.is_counting)
             return super().read(storage, address, mask)
 
         def write(self, storage: Storage, address: Any, value: Any, mask: Any) -> None:
-            counts["stores"][storage.name] += bool(mask)
+            counts["stores"][owners.get(storage, storage.name)] += bool(mask)
             super().write(storage, address, value, mask)
 
-    Counting(trial.build.first, with_outputs_copied(trial.arguments), trial.is_fresh).run_to_end()
+    program = trial.build.first
+    machine = Counting(program, with_outputs_copied(trial.arguments), trial.is_fresh)
+    owners = {
+        machine.storage[one.array, one.component]: names[one.array] for one in program.buffers
+    }
+    machine.run_to_end()

@@ -15,6 +15,7 @@ from pyhalide.api.running import Frozen
 from pyhalide.api.state import FuncState
 from pyhalide.api.target import Target, options_of
 from pyhalide.formats.origin import origins
+from pyhalide.oracle._names import with_distinct_names
 from pyhalide.source import Script
 from pyhalide.strategies import Schedule
 from pyhalide.strategies._live import History, Unscheduled
@@ -42,7 +43,8 @@ class Subject:
         return self._variant(self.frozen, strided)
 
     def _variant(self, frozen: Frozen, strided: tuple[ir.Array, ...]) -> graph.Pipeline:
-        return replace(frozen.pipeline((strided, *options_of(self.target))), is_profiled=False)
+        pipeline = frozen.pipeline((strided, *options_of(self.target)))
+        return with_distinct_names(replace(pipeline, is_profiled=False))
 
     def schedule(self, *, with_refused: bool = False) -> Schedule:
         with self._undone(self._states()):

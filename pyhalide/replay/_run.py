@@ -76,7 +76,7 @@ class Run:
         cost = Estimate(self.pipeline, self._program, self.arguments)
         if not self.abridged or cost.algorithm < _LONGEST_ALGORITHM:
             with suppress(RunError):
-                return needed_regions(self._trial)
+                return {array.name: box for array, box in needed_regions(self._trial).items()}
         return {}
 
 

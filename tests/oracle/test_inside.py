@@ -7,6 +7,7 @@ import pyhalide as hl
 from pyhalide.oracle import Counts
 from pyhalide.reference.faults import Fault
 from tests.oracle.pipelines import image, x, xi, y
+from tests.replay.pipelines import data_of
 
 
 def blur():
@@ -80,3 +81,52 @@ def test_counts_of_an_update_and_an_input():
     work = hl.count_work(f, [3])
     assert dict(work) == {"data": Counts(None, None, 15, 0, 0), f.name(): Counts(3, 3, 15, 18, 0)}
     assert str(work).splitlines()[-1].split()[1:] == ["3", "3", "1.00", "15", "18", "0"]
+
+
+def namesakes():
+    """An input and two Funcs with one name, as `hl.Func()` and `hl.Func("f0")` can have."""
+    first, out = hl.Func(), hl.Func("out")
+    second, data = hl.Func(first.name()), hl.ImageParam(hl.Int(32), 1, first.name())
+    data.set(np.arange(6, dtype=np.int32))
+    first[x] = data[x] + data[x + 1]
+    second[x, y] = first[x] * 10 + first[x + 1]
+    out[x] = second[x, 0]
+    first.compute_root()
+    second.compute_at(out, x)
+    return data, first, second, out
+
+
+def test_funcs_that_share_a_name_keep_their_own_values():
+    _, first, second, out = namesakes()
+    assert np.asarray(hl.values_of(first, out, [4])).tolist() == [1, 3, 5, 7, 9]
+    assert np.asarray(hl.values_of(second, out, [4])).tolist() == [[13, 35, 57, 79]]
+    stranger = hl.deserialize_pipeline(hl.serialize_pipeline(out)).outputs()[0]
+    with pytest.raises(ValueError, match="is not one of this pipeline's Funcs"):
+        hl.values_of(stranger, out, [4])
+
+
+def test_funcs_that_share_a_name_keep_their_own_counts():
+    data, first, second, out = namesakes()
+    work = hl.count_work(out, [4])
+    assert len(work) == 4
+    assert work[data] == Counts(None, None, 10, 0, 0)
+    assert work[first] == Counts(5, 5, 8, 5, 20)
+    assert work[second] == Counts(4, 4, 4, 4, 4)
+
+
+def test_outputs_that_share_a_name_keep_their_own_counts():
+    a = hl.Func()
+    b = hl.Func(a.name())
+    a[x], b[x] = x, 0
+    b[x] += x
+    work = hl.count_work(hl.Pipeline([a, b]), [3])
+    assert (work[a], work[b]) == (Counts(3, 3, 0, 3, 0), Counts(3, 3, 3, 6, 0))
+
+
+def test_funcs_that_share_a_name_are_checked_and_shown_apart():
+    *_, out = namesakes()
+    assert hl.check(out, [4], engines=["vm"]).ok
+    funcs = data_of(hl.visualize(out, [4]))["funcs"]
+    assert [(one["role"], one["computed"]) for one in funcs] == [
+        ("input", None), ("stored", 5), ("stored", 4), ("output", 4),
+    ]  # fmt: skip
