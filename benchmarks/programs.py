@@ -34,9 +34,9 @@ def programs(funcs: range) -> Iterator[Program]:
     for seed in itertools.count():
         program = draw_program(Recorded(seed), Scope(approximate_math=False, portable=True))
         if program.definitions.count("hl.Func(") in funcs:
-            boxes = program.build().input_boxes()
+            boxes = program.build()._input_boxes()
             roomy = {name: tuple((a - 32, n + 64) for a, n in box) for name, box in boxes.items()}
-            yield program.with_input_boxes(roomy)
+            yield program._with_input_boxes(roomy)
 
 
 def timed(module: str, program: Program) -> Timed | None:

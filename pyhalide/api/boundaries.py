@@ -23,6 +23,11 @@ from pyhalide.ir import INT32
 __all__ = ["constant_exterior", "mirror_image", "mirror_interior", "repeat_edge", "repeat_image"]
 
 
+def __dir__() -> list[str]:
+    """Users see this module as `hl.BoundaryConditions`, without what it imports."""
+    return __all__
+
+
 def _resolve(name: str, f: Any, bounds: Ranges | None) -> tuple[Any, list[Var], dict[int, Range]]:
     """The source, its Vars, and the range of each dimension that has one."""
     source = as_buffer(f)

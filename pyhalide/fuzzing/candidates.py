@@ -43,27 +43,23 @@ class Programs:
         )
 
     def draw(self, choices: Choices) -> Program:
-        return replace(draw_program(choices, self._scope), unbound=())
+        return replace(draw_program(choices, self._scope), _unbound=())
 
     def build(self, program: Program) -> tuple[Pipeline, Any]:
         """The pipeline, and the sizes or Buffers to check it at."""
         _forget_names()
-        variables = program.build().variables
-        return variables["pipeline"], variables[_outputs_in(program)]
+        instance = program.build()
+        return instance.pipeline, instance.sizes
 
     def source(self, program: Program) -> tuple[str, str]:
         """Source that defines `pipeline`, and the text of those sizes or Buffers."""
         all_but_realize, _, _ = str(program).rstrip().rpartition("\n")
-        return all_but_realize, _outputs_in(program)
+        return all_but_realize, "outputs" if program._supplies_buffers else "sizes"
 
 
 def _forget_names() -> None:
     """Or a script would say f$527, after all the Funcs that this process has made."""
     context._uses_of_name.clear()
-
-
-def _outputs_in(program: Program) -> str:
-    return "outputs" if program.supplies_buffers else "sizes"
 
 
 class Schedules:

@@ -45,8 +45,8 @@ class Peer:
     def _variants(self) -> Iterator[Schedule]:
         """Each of the refused directives, among all of the accepted ones."""
         directives = self._schedule.directives
-        for refused in dict.fromkeys(each for each in directives if each.is_refused):
-            yield Schedule(tuple(d for d in directives if not d.is_refused or d is refused))
+        for refused in dict.fromkeys(each for each in directives if each._is_refused):
+            yield Schedule(tuple(d for d in directives if not d._is_refused or d is refused))
 
     def examine(self, trial: Trial, checks: list[str]) -> None:
         """Adds any fault or refusal to the report."""
@@ -115,7 +115,7 @@ class Peer:
 
     @property
     def _accepted(self) -> Schedule:
-        return Schedule(tuple(each for each in self._schedule.directives if not each.is_refused))
+        return Schedule(tuple(each for each in self._schedule.directives if not each._is_refused))
 
     def _attempt(
         self, offer: Offer, trial: Trial, answer: Answer, *, is_given: bool = False

@@ -113,7 +113,7 @@ class Script:
 
     def _write_funcs(self) -> None:
         names, lines, directives = self.names, self._spell.lines, self._schedule.directives
-        loops = {symbol.name for each in directives for symbol in each.symbols()}
+        loops = {symbol.name for each in directives for symbol in each._symbols()}
         self._definer = Definer(names, self._spell, loops)
         arrays = {variable: key for key, variable in names.of.items()}
         self._made.update(self._copies)

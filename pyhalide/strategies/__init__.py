@@ -7,13 +7,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from pyhalide.strategies._program import Program
+from pyhalide.strategies._program import Instance, Program
 from pyhalide.strategies._schedule import Directive, Schedule
 
 if TYPE_CHECKING:
     from pyhalide.strategies._hypothesis import buffers, pipelines, schedules
 
-__all__ = ["Directive", "Program", "Schedule", "buffers", "pipelines", "schedules"]
+__all__ = ["Directive", "Instance", "Program", "Schedule", "buffers", "pipelines", "schedules"]
 
 
 def __getattr__(name: str) -> Any:

@@ -42,16 +42,16 @@ def schedule_program(choices: Choices, program: Program, settings: Draft) -> Sch
     for func in snapshot.funcs:  # a Var that was made up gets another name in the next build
         if any(re.fullmatch(r"v\d+", var.name) for var in func.args):
             del names[func.array]
-    names |= {variables[image.name]._image.array: image.name for image in program.unbound}
+    names |= {variables[image.name]._image.array: image.name for image in program._unbound}
     model = Model(snapshot, names)
-    if program.supplies_buffers:
-        for array, output in zip(snapshot.outputs, program.outputs, strict=True):
+    if program._supplies_buffers:
+        for array, output in zip(snapshot.outputs, program._outputs, strict=True):
             model.func_of[array].region = output.region
-    sizes = max((output.region.extents for output in program.outputs), key=len)
+    sizes = max((output.region.extents for output in program._outputs), key=len)
     params = {param.var: param.var.name for param in snapshot.params}
-    outputs = {a: o.name for a, o in zip(snapshot.outputs, program.outputs, strict=True)}
+    outputs = {a: o.name for a, o in zip(snapshot.outputs, program._outputs, strict=True)}
     draft = settings.begun(conditions_for(snapshot, model, Describer(outputs | params, snapshot)))
-    draft.params = {name: value for name, value in program.int_params if value > 0}
+    draft.params = {name: value for name, value in program._int_params if value > 0}
     if max(sizes, default=0) > _LARGE_SIZE:
         draft.factors = _LARGE_FACTORS
     return draw_schedule(choices, model, draft, sizes)

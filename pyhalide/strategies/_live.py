@@ -91,7 +91,7 @@ class History:
         if is_refused:
             with suppress(TypeError, ValueError, KeyError):  # no Schedule can say it
                 directive = self._directive(entry, array)
-                return directive and replace(directive, is_refused=True)
+                return directive and replace(directive, _is_refused=True)
             return None
         if (directive := self._directive(entry, array)) is None:
             return None

@@ -80,24 +80,20 @@ class Output(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Program:
-    """Definitions, a schedule, inputs and output sizes. `str` gives the script.
-
-    If `supplies_buffers`, it realizes into buffers that are exactly as large as the outputs, and
-    otherwise by their size. `unbound` lists the inputs that get just the size that it needs.
-    """
+    """Definitions, a schedule, inputs and output sizes. `str` gives the script."""
 
     definitions: str
-    outputs: tuple[Output, ...]
-    supplies_buffers: bool = False
-    unbound: tuple[Image, ...] = ()
-    int_params: tuple[tuple[str, int], ...] = ()  # the int32 Params that it sets, for schedules
+    _outputs: tuple[Output, ...]
+    _supplies_buffers: bool = False  # exactly as large as the outputs; or else it gives sizes
+    _unbound: tuple[Image, ...] = ()  # the inputs that get just the size that it needs
+    _int_params: tuple[tuple[str, int], ...] = ()  # the int32 Params that it sets, for schedules
     schedule: Schedule = field(default_factory=Schedule)
 
     def __str__(self) -> str:
         body = "\n\n".join(filter(None, [self._algorithm(), str(self.schedule), self._binding()]))
         helpers = [text for name, text in _HELPERS.items() if name in body]
-        realize = f"pipeline.realize({'outputs' if self.supplies_buffers else 'sizes'})"
-        ending = f"{realize}" if self.supplies_buffers else f"outputs = {realize}"
+        realize = f"pipeline.realize({'outputs' if self._supplies_buffers else 'sizes'})"
+        ending = f"{realize}" if self._supplies_buffers else f"outputs = {realize}"
         imports = "import numpy as np\n\n" * bool(helpers) + "import pyhalide as hl\n"
         return "\n\n".join([imports, *helpers, f"{body}\n{ending}\n"])
 
@@ -108,20 +104,21 @@ class Program:
         printer.text(str(self))
 
     def with_schedule(self, schedule: Schedule) -> Program:
+        """The same program under another schedule."""
         return replace(self, schedule=schedule)
 
-    def with_sizes(self, sizes: Sequence[int]) -> Program:
+    def _with_sizes(self, sizes: Sequence[int]) -> Program:
         """The same program with other output extents. It must not be one that supplies buffers."""
-        if self.supplies_buffers:
+        if self._supplies_buffers:
             raise ValueError(
                 "The schedule of a program that supplies buffers relies on their size."
             )
         region = Region((0,) * len(sizes), tuple(sizes))
-        return replace(self, outputs=tuple(each._replace(region=region) for each in self.outputs))
+        return replace(self, _outputs=tuple(each._replace(region=region) for each in self._outputs))
 
-    def with_input_boxes(self, boxes: Mapping[str, Box]) -> Program:
+    def _with_input_boxes(self, boxes: Mapping[str, Box]) -> Program:
         """The same program with its unbound inputs fixed to these (min, extent) pairs."""
-        return replace(self, unbound=tuple(i._replace(box=boxes[i.name]) for i in self.unbound))
+        return replace(self, _unbound=tuple(i._replace(box=boxes[i.name]) for i in self._unbound))
 
     def define(self, hl: ModuleType = pyhalide) -> dict[str, Any]:
         """Runs the definitions alone, and returns the script's variables, such as `pipeline`."""
@@ -137,26 +134,26 @@ class Program:
         return Instance(self, variables)
 
     def _algorithm(self) -> str:
-        names = ", ".join(output.name for output in self.outputs)
+        names = ", ".join(output.name for output in self._outputs)
         return f"{self.definitions}\npipeline = hl.Pipeline([{names}])"
 
     def _buffers(self) -> str:
         images = (
             Image(name, type_, seed=7).filled(zip(*region, strict=True))
-            for name, types, region in self.outputs
+            for name, types, region in self._outputs
             for type_ in types
         )
         return f"[{', '.join(images)}]"
 
     def _binding(self) -> str:
-        sizes = f"sizes = {list(self.outputs[0].region.extents)}"
-        lines = [f"outputs = {self._buffers()}" if self.supplies_buffers else sizes]
-        if any(image.box is None for image in self.unbound):
+        sizes = f"sizes = {list(self._outputs[0].region.extents)}"
+        lines = [f"outputs = {self._buffers()}" if self._supplies_buffers else sizes]
+        if any(image.box is None for image in self._unbound):
             # Halide takes sizes here only if there is one output.
-            by_size = "sizes" if len(self.outputs) == 1 else self._buffers()
-            target = "outputs" if self.supplies_buffers else by_size
+            by_size = "sizes" if len(self._outputs) == 1 else self._buffers()
+            target = "outputs" if self._supplies_buffers else by_size
             lines.append(f"pipeline.infer_input_bounds({target})")
-        lines += [line for image in self.unbound for line in image.bound(image.box)]
+        lines += [line for image in self._unbound for line in image.bound(image.box)]
         return "\n".join(lines)
 
 
@@ -169,24 +166,30 @@ class Instance:
 
     @property
     def pipeline(self) -> Any:
+        """It has the schedule, and its inputs are bound."""
         return self.variables["pipeline"]
 
-    def resized(self, sizes: Sequence[int]) -> Instance:
+    @property
+    def sizes(self) -> Any:
+        """What to pass to `realize` or `check`: a list of extents, or of output Buffers."""
+        return self.variables["outputs" if self.program._supplies_buffers else "sizes"]
+
+    def _resized(self, sizes: Sequence[int]) -> Instance:
         """Binds the same pipeline for other output extents, with no need to compile it again."""
-        program = self.program.with_sizes(sizes)
-        for image in program.unbound:
+        program = self.program._with_sizes(sizes)
+        for image in program._unbound:
             self.variables[image.name].reset()
         execute(program._binding(), self.variables)
         return Instance(program, self.variables)
 
-    def input_boxes(self) -> dict[str, Box]:
+    def _input_boxes(self) -> dict[str, Box]:
         """The sizes that the unbound inputs were given."""
-        box_of, images = self.variables["box_of"], self.program.unbound
+        box_of, images = self.variables["box_of"], self.program._unbound
         return {i.name: tuple(box_of(self.variables[i.name].get())) for i in images}
 
     def run(self, *args: Any, **options: Any) -> list[NDArray[Any]]:
         """Each component of each output, computed afresh. The arguments go to `realize`."""
-        if self.program.supplies_buffers:
+        if self.program._supplies_buffers:
             execute(f"outputs = {self.program._buffers()}", self.variables)
             buffers = self.variables["outputs"]
             self.pipeline.realize(buffers, *args, **options)

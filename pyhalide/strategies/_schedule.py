@@ -43,8 +43,8 @@ Argument = int | Symbol | Code | tuple["Argument", ...]
 class Directive:
     """One call: `result = func.update(update).method(*args)`, less the parts that are None.
 
-    `func` is the variable of a Func, or of the Stage that `specialize` returned. A call that
-    `is_refused` has no effect here, but Halide may accept it.
+    `func` is the variable of a Func, or of the Stage that `specialize` returned. The items of
+    `args` can be compared and passed on, but what they hold is private.
     """
 
     func: str
@@ -52,15 +52,15 @@ class Directive:
     method: str
     args: tuple[Argument, ...] = ()
     result: str | None = None
-    is_refused: bool = False
+    _is_refused: bool = False  # it has no effect here, but Halide may accept it
 
-    def symbols(self) -> list[Symbol]:
+    def _symbols(self) -> list[Symbol]:
         """The Vars, RVars and Funcs among its arguments."""
         return [argument for argument in _flatten(self.args) if isinstance(argument, Symbol)]
 
-    def funcs(self) -> set[str]:
+    def _funcs(self) -> set[str]:
         """The Func that it is called on, and those that it names."""
-        return {self.func, *(symbol.name for symbol in self.symbols() if symbol.kind == "Func")}
+        return {self.func, *(symbol.name for symbol in self._symbols() if symbol.kind == "Func")}
 
 
 @dataclass(frozen=True, repr=False)
@@ -92,7 +92,7 @@ class Schedule:
         plain = _live.Unscheduled(pipeline)
         variables = plain.variables
         made = {each.result for each in self.directives}
-        named = {name for each in self.directives for name in each.funcs()}
+        named = {name for each in self.directives for name in each._funcs()}
         if missing := sorted(named - made - variables.keys() - plain.copies.keys()):
             raise ValueError(f"The schedule names {missing}, but the pipeline has {[*variables]}.")
         with _live.restored_on_error(pipeline):
@@ -104,7 +104,7 @@ class Schedule:
 
     def _lines(self) -> tuple[list[str], list[str]]:
         """Those that make its Vars, and those that make its calls."""
-        symbols = dict.fromkeys(s for each in self.directives for s in each.symbols())
+        symbols = dict.fromkeys(s for each in self.directives for s in each._symbols())
         taken, variables, declarations = self._variables(), {}, []
         for symbol in symbols:
             if symbol.kind != "Func" and symbol.name != "__outermost":
@@ -116,7 +116,7 @@ class Schedule:
 
     def _variables(self) -> set[str]:
         """All but those of its Vars."""
-        found = {name for each in self.directives for name in (*each.funcs(), each.result or "")}
+        found = {name for each in self.directives for name in (*each._funcs(), each.result or "")}
         lines = (line for each in self.directives for code in _codes(each) for line in code.lines)
         return {*found, *self._params(), *(line.partition(" ")[0] for line in lines)}
 
@@ -132,7 +132,7 @@ class Schedule:
         lost: set[str | None] = set()
         kept = []
         for at, each in enumerate(self.directives):
-            if at == index or each.funcs() & lost:
+            if at == index or each._funcs() & lost:
                 lost.add(each.result)
             else:
                 kept.append(each)
@@ -164,7 +164,7 @@ def lines_of(directive: Directive, variable_of: Callable[[Symbol], str]) -> list
     stage = "" if directive.update is None else f".update({directive.update})"
     args = ", ".join(map(show, directive.args))
     call = [f"{result}{directive.func}{stage}.{directive.method}({args})"]
-    if directive.is_refused:
+    if directive._is_refused:
         call = [
             "try:",
             f"    {call[0]}",

@@ -135,3 +135,28 @@ def test_everything_public_has_types_that_an_editor_can_find():
             names = {*inspect.signature(value).parameters, "return"} - {"self", "cls"}
             untyped += [f"{path}: {name}" for name in names - value.__annotations__.keys()]
     assert untyped == []
+
+
+# Each is a promise. What a tuple inherits is Python's.
+OUR_OWN = {
+    "oracle.Blame": "after caveat func schedule",
+    "oracle.Counts": "computed loads needed peak_bytes stores",
+    "oracle.Fault": "blame cause coordinates explanation func kind location",
+    "oracle.Report": """branches checks faults kernels left_out notes ok raise_if_failed refused
+        reproducer runs skipped subject tolerance""",
+    "oracle.Run": "checks mins sizes",
+    "oracle.Skipped": "mins reason sizes",
+    "strategies.Directive": "args func method result update",
+    "strategies.Instance": "pipeline program run sizes variables",
+    "strategies.Program": "build define definitions schedule with_schedule",
+    "strategies.Schedule": "apply directives of reset without",
+    "BoundaryConditions": "constant_exterior mirror_image mirror_interior repeat_edge repeat_image",
+    "Tuple": "",
+}
+
+
+@pytest.mark.parametrize("path", OUR_OWN)
+def test_nothing_is_public_by_accident(path):
+    value = lookup(hl, path)
+    fields = (name for name in getattr(value, "__dataclass_fields__", ()) if name[0] != "_")
+    assert sorted({*surface.public(value), *fields} - {*dir(tuple)}) == OUR_OWN[path].split()

@@ -50,7 +50,7 @@ def program_for(seed):
 
 
 def sizes_of(instance):
-    return instance.variables["outputs" if instance.program.supplies_buffers else "sizes"]
+    return instance.sizes
 
 
 def estimate_large(instance, dice):
@@ -91,10 +91,10 @@ def nest_of(pipeline):
 def examine(seed, engines=("vm",), schedules=USUAL):
     """What was reached, as words to count. It raises Failed, with a script that shows why."""
     program = program_for(seed)
-    reached = Counter({"several outputs": len(program.outputs) > 1, "native": "native" in engines})
+    reached = Counter({"several outputs": len(program._outputs) > 1, "native": "native" in engines})
     reached["RDoms"] += "RDom" in program.definitions
     reached["one-element outputs"] += any(
-        max(o.region.extents, default=1) == 1 for o in program.outputs
+        max(o.region.extents, default=1) == 1 for o in program._outputs
     )
     for name in schedules:
         instance, source, dice = program.build(), "", random.Random(f"{name} {seed}")

@@ -23,7 +23,7 @@ def test_a_schedule_that_needs_larger_buffers_is_noticed(monkeypatch):
     monkeypatch.setattr(Script, "__str__", lambda self: text(self).replace("GuardWithIf", "Auto"))
     with pytest.raises(campaign.Failed, match="Auto"):
         for seed in SEEDS:
-            if campaign.program_for(seed).supplies_buffers:
+            if campaign.program_for(seed)._supplies_buffers:
                 campaign.examine(seed)
 
 

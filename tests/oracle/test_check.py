@@ -168,7 +168,7 @@ def test_garbage_in_a_table_look_up_a_predicate_and_a_scatter_is_no_fault():
 def test_no_fault_in_a_generated_program(seed):
     program = draw_program(Recorded(seed), Scope())
     instance = program.build()
-    outputs = instance.variables["outputs" if program.supplies_buffers else "sizes"]
+    outputs = instance.sizes
     check(instance.pipeline, outputs).raise_if_failed()
 
 

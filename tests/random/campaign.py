@@ -149,7 +149,7 @@ class Campaign:
         trials = 0 if "no answer" in failure.kind else 100 if is_compiled else 400
         program = shrink(recording, partial(replayed, draw), fails, trials)
         failure = (trials and self._examine(check, program)[1]) or failure
-        program = program.with_sizes(failure.sizes) if failure.sizes else program
+        program = program._with_sizes(failure.sizes) if failure.sizes else program
         report = str(failure)
         if trials and check in ("reference", *FAST):
             outcome, first = self._examine("passes", program)

@@ -52,7 +52,7 @@ def answers_of(program, other_sizes=()):
     """The algorithm's outputs by size, for those who check one program many times."""
     instance = program.build()
     answers = {None: answer_of(instance)}
-    return answers | {size: answer_of(instance.resized(size)) for size in other_sizes}
+    return answers | {size: answer_of(instance._resized(size)) for size in other_sizes}
 
 
 def answer_of(instance):
@@ -63,15 +63,15 @@ def answer_of(instance):
     try:
         return instance.run(engine="algorithm")
     except Fault as fault:
-        if fault.kind != "out_of_bounds" or all(image.box for image in instance.program.unbound):
+        if fault.kind != "out_of_bounds" or all(image.box for image in instance.program._unbound):
             raise
     module = instance.variables["hl"]
-    margin = 24 + 3 * max(instance.program.outputs[0].region.extents, default=0)
+    margin = 24 + 3 * max(instance.program._outputs[0].region.extents, default=0)
     boxes = {
         name: tuple((first - margin, extent + 2 * margin) for first, extent in box)
-        for name, box in instance.input_boxes().items()
+        for name, box in instance._input_boxes().items()
     }
-    return instance.program.with_input_boxes(boxes).build(module).run(engine="algorithm")
+    return instance.program._with_input_boxes(boxes).build(module).run(engine="algorithm")
 
 
 def passes_keep_the_result(program):
@@ -105,7 +105,7 @@ def _check(program, runs, other_sizes=(), answers=None):
     for sizes in (None, *other_sizes):
         where = "building"
         try:
-            instance = instance.resized(sizes) if instance else program.build()
+            instance = instance._resized(sizes) if instance else program.build()
             where = "algorithm"
             expected = answers[sizes] if answers else answer_of(instance)
             where = "lowering"
@@ -161,7 +161,7 @@ def _without_each_pass(instance):
 
 def _inputs(instance):
     """The snapshot, and Arguments that lack only the outputs' buffers."""
-    outputs = instance.variables["outputs" if instance.program.supplies_buffers else "sizes"]
+    outputs = instance.sizes
     snapshot, arguments = internals.bound(instance.pipeline, outputs)
     views = {array: arguments.views[array] for array in snapshot.inputs}
     return snapshot, replace(arguments, views=views)
@@ -170,7 +170,7 @@ def _inputs(instance):
 def _run(instance, snapshot, inputs, lowered):
     evict_memoized()
     validate(lowered)
-    is_exact = instance.program.supplies_buffers
+    is_exact = instance.program._supplies_buffers
     touched = {} if is_exact else BoundsQuery(lowered, snapshot.outputs)(inputs)
     outputs = {a: new_output(snapshot, a, touched.get(a), inputs) for a in snapshot.outputs}
     run_program(lowered, replace(inputs, views={**inputs.views, **outputs}))

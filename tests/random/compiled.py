@@ -123,7 +123,7 @@ class Case:
     def __init__(self, program):
         self.is_runnable = False
         for _ in range(_MOST_ROUNDS):
-            self.program = program = replace(program, supplies_buffers=True)
+            self.program = program = replace(program, _supplies_buffers=True)
             instance = program.build()
             self.arguments, outputs = (
                 instance.pipeline.infer_arguments(),
@@ -134,9 +134,9 @@ class Case:
             asked = [_query_like(v) if isinstance(v, hl.Buffer) else v for v in values]
             instance.pipeline.compile_to_callable(self.arguments, engine="algorithm")(*asked)
             grown = self._grown(asked[len(self.inputs) :])
-            if grown == program.outputs:
+            if grown == program._outputs:
                 break
-            program = replace(program, outputs=grown)
+            program = replace(program, _outputs=grown)
         else:
             return
         self.given = b"".join(map(_packed, [*self.arguments, *[None] * len(outputs)], values))
@@ -151,7 +151,7 @@ class Case:
 
     def _grown(self, queries):
         grown = []
-        for output in self.program.outputs:
+        for output in self.program._outputs:
             sides = zip(*output.region, *queries[0]._storage.region, strict=True)
             ends = [(min(a, b), max(a + m, b + n)) if n else (a, a + m) for a, m, b, n in sides]
             region = Region(tuple(a for a, _ in ends), tuple(b - a for a, b in ends))
@@ -165,7 +165,7 @@ class Case:
         definitions = re.sub(r"\(smear,(.*), reads=smeared", r'("smear",\1', program.definitions)
         directives = tuple(d for d in program.schedule.directives if d.method != "memoize")
         schedule = replace(program.schedule, directives=directives)
-        twin = replace(program, definitions=definitions, schedule=schedule, unbound=()).build()
+        twin = replace(program, definitions=definitions, schedule=schedule, _unbound=()).build()
         arguments = twin.pipeline.infer_arguments()
         for argument, value in zip(arguments, self.inputs, strict=True):
             if isinstance(value, hl.Buffer) and value._storage.is_strided:

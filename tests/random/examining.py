@@ -12,8 +12,8 @@ PATIENCE = {"reference": 1, "passes": 4, "optional": 4, "vm": 2, "native": 4, "o
 
 def other_sizes(program, engine):
     """A fast engine takes far longer to compile than to run, so it gets several sizes."""
-    sizes = program.outputs[0].region.extents
-    if program.supplies_buffers or not sizes or engine == "reference":
+    sizes = program._outputs[0].region.extents
+    if program._supplies_buffers or not sizes or engine == "reference":
         return []
     steps = ((1, -2, 3), (-3, 1, 1), (10, 7, 2), (24, 0, 0))
     return [tuple(max(a + b, 1) for a, b in zip(sizes, step, strict=False)) for step in steps]
@@ -47,8 +47,8 @@ def examine(program, check, answers=None):
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         if check not in FAST:
             return "too slow", None
-        if not program.supplies_buffers:
-            program = program.with_sizes([min(n, 5) for n in program.outputs[0].region.extents])
+        if not program._supplies_buffers:
+            program = program._with_sizes([min(n, 5) for n in program._outputs[0].region.extents])
         failure = checks.engines_agree(program, [check])
     return "failed" if failure else "agreed", failure
 

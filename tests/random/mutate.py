@@ -14,7 +14,7 @@ def draw_mutant(choices, scope):
     program = draw_program(choices, scope)
     # Reordering a float sum is legal and changes its bits.
     has_floats = any(word in program.definitions for word in ("f32", "f64", "Float", '"f"', '"d"'))
-    directives, outputs = program.schedule.directives, {each.name for each in program.outputs}
+    directives, outputs = program.schedule.directives, {each.name for each in program._outputs}
     # A bound that is too small would shrink the inferred inputs, which the algorithm needs whole.
     for number in range(3):
         part = choices.part(f"mutation{number}")
@@ -23,7 +23,7 @@ def draw_mutant(choices, scope):
                 edited: weight
                 for each in directives
                 if not (
-                    each.method.startswith("bound") and (program.unbound or each.func in outputs)
+                    each.method.startswith("bound") and (program._unbound or each.func in outputs)
                 )
                 for edited, weight in _edits(each, directives, has_floats)
             }
@@ -42,7 +42,7 @@ def _edits(old, directives, has_floats):
 
     args, method = old.args, old.method
     numbers = [at for at, argument in enumerate(args) if isinstance(argument, int)]
-    loops = [symbol for symbol in old.symbols() if symbol.kind != "Func"]
+    loops = [symbol for symbol in old._symbols() if symbol.kind != "Func"]
     if method in ("split", "tile", "vectorize", "unroll", "parallel") and numbers:
         for tail in TAILS:
             yield with_args(*args[: numbers[-1] + 1], tail), 2

@@ -46,12 +46,12 @@ def compare_with_halide(halide, program, call=lambda function, *args: function(*
         outcome = "agreed within tolerance"
     elif _HAS_FLOATS.search(program.definitions) and agrees(program, True):
         return "was wrong: about casts or a Tuple", None
-    elif agrees(plain, True) or agrees(plain.with_input_boxes(boxes), True):  # inferring can crash
+    elif agrees(plain, True) or agrees(plain._with_input_boxes(boxes), True):  # inferring can crash
         return "was wrong: under its schedule", None
     else:
         return "failed", Failure("Halide", "other values", f"ours: {ours}\nHalide's: {theirs}")
     # An input that is large enough for Halide must be large enough here.
-    if boxes and (failure := call(engines_agree, program.with_input_boxes(boxes), ["vm"])):
+    if boxes and (failure := call(engines_agree, program._with_input_boxes(boxes), ["vm"])):
         return outcome, failure._replace(where=f"{failure.where} on Halide's input sizes")
     return outcome, None
 
@@ -62,7 +62,7 @@ def run_algorithm(program):
 
 def is_within_tolerance(program, theirs):
     instance = program.build()
-    outputs = instance.variables["outputs" if program.supplies_buffers else "sizes"]
+    outputs = instance.sizes
     return are_close(instance.pipeline, outputs, theirs)
 
 
@@ -109,7 +109,7 @@ def run_on_halide(program, is_careful=False):
         program = replace(program, definitions=definitions)
     try:
         instance = _built(program, _Careful(halide) if is_careful else halide)
-        return instance.run(), instance.input_boxes()
+        return instance.run(), instance._input_boxes()
     except (halide.HalideError, ValueError, RuntimeError) as error:
         if place := re.search(r"Internal error at \S*?(\w+\.\w+:\d+)", str(error), re.I):
             return None, f"had an internal error: {place[1]}"

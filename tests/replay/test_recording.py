@@ -180,7 +180,7 @@ def agrees_with_count_work(program):
     """Marks change no access, and merging lanes and tasks puts no load before its store."""
     instance = program.build()
     pipeline = instance.pipeline
-    outputs = instance.variables["outputs" if program.supplies_buffers else "sizes"]
+    outputs = instance.sizes
     work, shown = hl.count_work(pipeline, outputs), Shown(pipeline, outputs)
     assert shown.view.report.ok and not shown.data["notices"], program
     values = shown.data["values"]

@@ -18,16 +18,12 @@ from tests.source.trips import executed, nest_of, outputs_of
 x, y = hl.Var("x"), hl.Var("y")
 
 
-def request_of(instance):
-    return instance.variables["outputs" if instance.program.supplies_buffers else "sizes"]
-
-
 @settings(max_examples=12)
 @given(pipelines(scheduled=True, max_funcs=4))
 def test_generated_programs_keep_their_loop_nest_and_their_bits(program):
     instance = program.build()
     assume(not any(func.extern for func in frozen(instance.pipeline).funcs))
-    source = as_python(instance.pipeline, request_of(instance))
+    source = as_python(instance.pipeline, instance.sizes)
     assert nest_of(executed(as_python(instance.pipeline))["pipeline"]) == nest_of(instance.pipeline)
     assert trips.same_bits(outputs_of(source), instance.run(engine="algorithm"))
 
@@ -35,7 +31,7 @@ def test_generated_programs_keep_their_loop_nest_and_their_bits(program):
 def test_halide_computes_the_same_from_the_source_of_generated_programs(child):
     for program in trips.numbered(range(3)):
         instance = program.build()
-        source = as_python(instance.pipeline, request_of(instance), module="halide")
+        source = as_python(instance.pipeline, instance.sizes, module="halide")
         assert trips.same_values(instance.run(engine="algorithm"), child.call(outputs_of, source))
 
 

@@ -115,10 +115,10 @@ def _score(bug, buggy, case, engine, failure, victims):
 def _suspects(case, failure):
     """The programs to give to `check`, until it finds a fault. A crash does not say its sizes."""
     for sizes in case.answers if "exit status" in failure.kind else [failure.sizes]:
-        program = case.program.with_sizes(sizes) if sizes else case.program
+        program = case.program._with_sizes(sizes) if sizes else case.program
         with redirect_stdout(None):
-            boxes = program.build().input_boxes()
+            boxes = program.build()._input_boxes()
         # A user's inputs are not sized by the lowering that has the bug, but it may lie just there.
-        yield program.with_input_boxes(boxes)
+        yield program._with_input_boxes(boxes)
         if boxes:
             yield program

@@ -50,7 +50,7 @@ def diagnose(program, victim, reference):
     VICTIMS.only = victim
     _blame.PATIENCE = 0  # the fewest directives are not scored, and are slow to find
     instance = program.build()
-    outputs = instance.variables["outputs" if program.supplies_buffers else "sizes"]
+    outputs = instance.sizes
     try:
         report = hl.check(instance.pipeline, outputs, reference=reference, progress=False)
     except hl.HalideError as error:  # what lowering refuses, check raises
