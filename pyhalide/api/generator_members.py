@@ -18,6 +18,7 @@ from pyhalide.api.expr import number_of
 from pyhalide.api.func import Func
 from pyhalide.api.parameters import ImageParam, ImageSource, Param
 from pyhalide.api.types import VALUE_TYPES, Bool, Float, Int, Type, public_type
+from pyhalide.errors import DefinitionError
 
 T = TypeVar("T", bool, int, float, str, Type)
 TypeLike = Type | type[bool] | type[int] | type[float]
@@ -73,11 +74,15 @@ def _parsed_type(given: object) -> Type:
     return _TYPES_BY_NAME[given.strip()]
 
 
+class _NotANumber(DefinitionError, ValueError):
+    """Halide raises a ValueError."""
+
+
 def _parsed_number(kind: type[int] | type[float], name: str, given: Any) -> Any:
     try:
         return kind(given)
     except ValueError as error:
-        raise ValueError(f"GeneratorParam {name}: {error}") from None
+        raise _NotANumber(f"GeneratorParam {name}: {error}") from None
 
 
 class GeneratorParam(Generic[T]):

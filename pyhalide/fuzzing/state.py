@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
@@ -101,6 +102,8 @@ class State:
         done = state.next_seed - first_seed + len(state.ahead)
         if (state.tried, state.counts[Result.FAILED]) != (done, failing):
             raise ValueError("its counts do not match its seeds")
+        if not 0 <= state.seconds < math.inf:
+            raise ValueError(f"it has run for {state.seconds} seconds")
         return state
 
 

@@ -69,7 +69,7 @@ class Folder:
         if not isinstance(saved, dict) or saved.pop("format", None) != self.format:
             raise self.refusal(f"is not the state of {self.format}")
         if (version := saved.pop("version", None)) != self.version:
-            raise self.refusal(f"is of version {version}, and this pyhalide reads {self.version}")
+            raise self.refusal(f"is of version {version!r}, and this pyhalide reads {self.version}")
         identity = saved.pop("identity", None)
         if not isinstance(identity, dict):
             raise self.refusal("is damaged: it has no identity")

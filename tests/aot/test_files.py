@@ -152,6 +152,7 @@ def test_main_writes_a_pipeline_file(tmp_path, monkeypatch):
         ("-g aot_scaler target=host,host", "only one target"),
         ("-g aot_scaler target=toaster", "Did not understand Halide target"),
         ("-g aot_scaler target=host factor", "not of the form NAME=VALUE"),
+        ("-g aot_scaler target=host factor=two", "GeneratorParam factor: invalid literal"),
         ("-g aot_scaler target=host size=3", "no GeneratorParam(s) named"),
         ("-g aot_scaler target=host -e bitcode", "-e has no output 'bitcode'"),
         ("-g aot_scaler target=host -o nowhere", "nowhere is not a folder"),

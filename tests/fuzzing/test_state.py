@@ -47,6 +47,8 @@ def test_version_1_is_resumed(version_1, command, mishaps):
         ({"ahead": []}, "do not match its seeds"),
         ({"failures": [1]}, "is damaged"),
         ({"next_seed": float("inf")}, "is damaged"),
+        ({"seconds": float("nan")}, "has run for nan seconds"),
+        ({"version": "1"}, "is of version '1', and"),
         ('{"format": "pyh', "is damaged"),
         ("[]", "is not the state of"),
     ],

@@ -26,7 +26,7 @@ def parsed(data: bytes, kind: str, version: int, formula: Formula) -> Iterator[d
     if not isinstance(saved, dict) or saved.get("format") != wanted["format"]:
         raise ValueError(f"It is damaged, or is no file of pyhalide's {kind}.")
     if (found := saved.get("version")) != version:
-        raise ValueError(f"It is of version {found}, and this pyhalide reads {version}.")
+        raise ValueError(f"It is of version {found!r}, and this pyhalide reads {version}.")
     if any(saved.get(key) != wanted[key] for key in ("formula", "features")):
         raise ValueError(f"It is for other features than those of this pyhalide's {formula.name}.")
     try:
