@@ -14,7 +14,6 @@ from pyhalide.cli.main import make_parser
 from tests.docs.pages import PAGES, ROOT, anchors_of, blocks_of, links_of
 
 RUNNABLE = [p for p in PAGES if {"python", "console"} & {b.language for b in blocks_of(p)}]
-HAVE_FRAGMENTS = {"engines"}
 NEEDS = {'against="halide"': "halide", "host-opencl": "pyopencl"}
 
 
@@ -27,7 +26,7 @@ def follow(page):
     return subprocess.run(command, capture_output=True, text=True, cwd=ROOT)
 
 
-@each([page for page in RUNNABLE if page.stem not in HAVE_FRAGMENTS])
+@each(RUNNABLE)
 def test_the_code_runs_and_prints_what_is_shown(page):
     code = "".join(block.text for block in blocks_of(page) if block.language == "python")
     for module in (module for words, module in NEEDS.items() if words in code):
