@@ -63,7 +63,9 @@ def pyhalide_engine(request: pytest.FixtureRequest) -> str:
 
 
 def _engine_of(item: pytest.Item) -> str | None:
-    return item.callspec.params.get(_FIXTURE) if hasattr(item, "callspec") else None
+    """A test that is left with no engine has a placeholder of pytest's, and is skipped."""
+    engine = item.callspec.params.get(_FIXTURE) if hasattr(item, "callspec") else None
+    return engine if isinstance(engine, str) else None
 
 
 @pytest.hookimpl(hookwrapper=True)

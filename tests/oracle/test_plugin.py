@@ -29,6 +29,10 @@ def test_marked(request):
 def test_fixture(pyhalide_engine):
     assert os.environ["PYHALIDE_ENGINE"] == pyhalide_engine
 
+@pytest.mark.each_engine("reference")
+def test_left_with_no_engine():
+    assert False
+
 def test_plain():
     assert "PYHALIDE_ENGINE" not in os.environ
 
@@ -57,7 +61,7 @@ def run_pytest(folder, text, *options):
 
 def test_tests_run_on_each_engine_and_mismatches_are_explained(tmp_path):
     output = run_pytest(tmp_path, SUITE, "--pyhalide-engines=algorithm,vm", "--strict-markers")
-    assert "2 failed, 5 passed" in output
+    assert "2 failed, 5 passed, 1 skipped in" in output  # and no warning
     assert "test_marked[algorithm] PASSED" in output and "test_fixture[vm] PASSED" in output
     assert "result[2, 1] is 12, not 99" in output
     assert "result[1, 0] is 1, not 77" in output and "result[2, 0]" not in output
