@@ -6,6 +6,8 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from pyhalide import ir
 from pyhalide.api import arithmetic
 from pyhalide.api.context import refuse
@@ -75,7 +77,7 @@ class PendingUpdate(Operand):
 
 def _accumulating(apply: Callable[[Any, Any], Any], start: int) -> Callable[[FuncRef, Any], Expr]:
     def method(self: FuncRef, other: Any) -> Any:
-        if not isinstance(other, Operand) and number_of(other) is None:
+        if not isinstance(other, (Operand, np.ndarray)) and number_of(other) is None:
             return NotImplemented
         if self._func.cells is None:
             return PendingUpdate(self, apply, other, start)

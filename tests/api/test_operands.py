@@ -39,3 +39,9 @@ def test_a_directive_remembers_the_items_of_an_iterator():
     Schedule.reset(f)
     schedule.apply(f)
     assert [dim.var for dim in f.get_schedule().dims()][:2] == ["y", "x"]
+
+
+def test_a_read_of_a_func_meets_an_array_from_either_side():
+    f, weights = hl.lambda_func(x, x + 1), np.array([2, 3])
+    assert all(a.same_as(f[x] * w) for a, w in zip(f[x] * weights, (2, 3), strict=True))
+    assert all(a.same_as(w - f[x]) for a, w in zip(weights - f[x], (2, 3), strict=True))
