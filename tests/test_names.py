@@ -212,6 +212,14 @@ class TestPages:
         assert (page.tags.count("script"), page.tags.count("img")) == (1, 0)
         assert [name for name in NAMES if name not in page.text] == []
 
+    @pytest.mark.parametrize("name", PATHS)
+    def test_a_listing_that_is_named_after_one_stays_in_the_folder(self, name):
+        f = hl.Func(name)
+        f[()] = 1
+        f.compile_to_conceptual_stmt("", [])
+        (written,) = os.listdir()
+        assert re.fullmatch(r"\w+\.conceptual\.stmt", written)
+
     def test_a_replay_has_them_as_data(self, chain):
         view = hl.visualize(chain.out, [1])
         assert Page(view.html).tags == Page(hl.visualize(Chain("a").out, [1]).html).tags

@@ -124,11 +124,11 @@ def _write_statement(
     target: Target | None,
     is_conceptual: bool,
 ) -> None:
+    from pyhalide.aot.names import identifier
+
     is_html = expect(StmtOutputFormat, fmt) is StmtOutputFormat.HTML
-    text, name = (
-        statement(runner, arguments, target, is_html, is_conceptual),
-        runner.outputs[0].name,
-    )
+    text = statement(runner, arguments, target, is_html, is_conceptual)
+    name = identifier(runner.outputs[0].name)
     path = Path(filename or f"{name}{'.conceptual' * is_conceptual}.stmt{'.html' * is_html}")
     try:
         path.write_text(text, encoding="utf-8")
