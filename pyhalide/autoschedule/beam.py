@@ -20,7 +20,7 @@ from pyhalide.autoschedule.settings import Settings
 PASSES = 5
 _UNAPPROVED = 10  # added to the factor on the cost of a state that the last pass did not approve
 _APPROVED_WITHIN = 1.2
-_TOLERABLE = 4  # a random move may make a schedule this many times slower
+TOLERABLE = 4  # a random move may make a schedule this many times slower
 
 
 class Move(Protocol):
@@ -205,7 +205,7 @@ def wander(space: Space[F, M], dice: random.Random, wildness: float) -> list[Sta
             return []
         move = moves[0]
         if dice.random() < wildness:
-            most = _TOLERABLE * (state.seconds + move.seconds) - state.seconds
+            most = TOLERABLE * (state.seconds + move.seconds) - state.seconds
             kinds: dict[int, list[M]] = {}
             for one in moves:
                 if one is move or one.seconds <= most:

@@ -25,7 +25,7 @@ _LEAST_POINTS = 2048  # in a stage, for any form to be worth a look
 _LEAST_TERMS = 16  # for each cell of the result
 
 
-class _Cuts(NamedTuple):
+class Cuts(NamedTuple):
     """An axis to cut into pieces of some length, and one to deal out to so many lanes."""
 
     pieces: tuple[int, int] | None
@@ -56,7 +56,7 @@ class Factorer:
             if any(kind in cuts for cuts in options.values())
         ]
 
-    def _options(self, stage: Stage, nest: Nest) -> dict[tuple[bool, bool], _Cuts]:
+    def _options(self, stage: Stage, nest: Nest) -> dict[tuple[bool, bool], Cuts]:
         """By whether they have pieces, and lanes."""
         node, cells = stage.node, math.prod(stage.node.extents)
         is_large = stage.points >= max(_LEAST_POINTS, _LEAST_TERMS * cells)
@@ -70,18 +70,18 @@ class Factorer:
         options = {}
         scatters = not stage.writes.axes.isdisjoint(stage.ordered)
         if not scatters and stage.free:
-            options[False, False] = _Cuts(None, None)
+            options[False, False] = Cuts(None, None)
         # Once an RVar is split, a predicate on it may no longer narrow what is read.
         if nest.accesses.limits:
             return options
         lanes = self._lanes(stage) if reduction.is_commutative and not scatters else None
         candidates = stage.ordered if reduction.is_commutative else stage.ordered[-1:]
         if lanes:
-            options[False, True] = _Cuts(None, lanes)
+            options[False, True] = Cuts(None, lanes)
         if pieces := self._pieces(stage, candidates, None):
-            options[True, False] = _Cuts(pieces, None)
+            options[True, False] = Cuts(pieces, None)
         if lanes and (pieces := self._pieces(stage, candidates, lanes)):
-            options[True, True] = _Cuts(pieces, lanes)
+            options[True, True] = Cuts(pieces, lanes)
         return options
 
     def _lanes(self, stage: Stage) -> tuple[int, int] | None:
@@ -101,7 +101,7 @@ class Factorer:
         length = step * math.ceil(stage.extents[axis] / (self.pieces * step))
         return (axis, length) if length < stage.extents[axis] else None
 
-    def _merge(self, stage: Stage, cuts: _Cuts, coordinates: Coordinates) -> Stage:
+    def _merge(self, stage: Stage, cuts: Cuts, coordinates: Coordinates) -> Stage:
         """The stage that takes the place of an update, with the new Func that it reads."""
         node, rank = stage.node, len(stage.node.region)
         axes, added = list(stage.axes), list[tuple[str, Axis]]()

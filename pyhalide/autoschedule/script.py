@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from pyhalide import graph, ir
 from pyhalide.api.state import FuncState
-from pyhalide.autoschedule.names import stem
+from pyhalide.autoschedule.names import Names, stem
 from pyhalide.autoschedule.nodes import Node, Stage
 from pyhalide.strategies._schedule import identifier
 
@@ -66,6 +66,23 @@ class Script:
         """With a guard, any size is right and no buffer has to be larger."""
         outer = self.loop(name, is_rvar)
         return f"split({outer}, {outer}, {self.loop(inner, is_rvar)}, {factor}, guard)"
+
+    def fuse(
+        self, loops: Sequence[tuple[str, bool]], names: Names, name: str
+    ) -> tuple[str, list[str]]:
+        """One loop, and the calls that make it of `loops`: innermost first, and which are RVars."""
+        (fused, is_rvar), calls = loops[0], []
+        for outer, is_outer_rvar in loops[1:]:
+            is_rvar |= is_outer_rvar
+            inner, fused = fused, self.loop(names.fresh("r" * is_rvar + name), is_rvar)
+            calls.append(f"fuse({inner}, {outer}, {fused})")
+        return fused, calls
+
+    def storage(self, node: Node, layout: Sequence[int], alignment: int) -> list[str]:
+        """The calls for a `layout`, from the innermost, with rows rounded up to `alignment`."""
+        variables = [self.loop(node.stages[0].axes[dimension].name, False) for dimension in layout]
+        calls = [f"reorder_storage({', '.join(variables)})"] if layout and layout[0] else []
+        return [*calls, f"align_storage({variables[0]}, {alignment})"] if alignment > 1 else calls
 
     def condition(self, name: str, facts: Sequence[str]) -> str:
         """A variable for all of `facts`. They may ask about RVars that rfactor will take away."""

@@ -40,7 +40,9 @@ def write_schedule(
             calls += [f"store_at({level(store)})"] if store and store is not site else []
             calls.append(f"compute_at({level(site)})" if site else "compute_root()")
         script.func(node)
-        calls += _storage(script, first, machine) if node.layout is None else []
+        if node.layout is None:
+            layout, width, *_ = first.kernel.home
+            calls += script.storage(node, layout, row_alignment(node, width, machine))
         for nest in funcs[node]:
             stage = nest.stage
             if stage.factoring:
@@ -50,15 +52,6 @@ def write_schedule(
             is_forgotten = stage.number and not (calls or stage.factoring)
             script.chain(script.stage(stage), ["unscheduled()"] if is_forgotten else calls)
             calls = []
-
-
-def _storage(script: Script, nest: Nest, machine: Machine) -> list[str]:
-    node, (layout, width, *_) = nest.stage.node, nest.kernel.home
-    variables = [script.loop(nest.stage.axes[dimension].name, False) for dimension in layout]
-    calls = [f"reorder_storage({', '.join(variables)})"] if layout and layout[0] else []
-    if (lanes := row_alignment(node, width, machine)) > 1:
-        calls.append(f"align_storage({variables[0]}, {lanes})")
-    return calls
 
 
 def _is_constant(nest: Nest, axis: int) -> bool:
@@ -160,12 +153,7 @@ class _Loops:
         return outer
 
     def _run_in_parallel(self, loops: list[tuple[str, bool]]) -> None:
-        innermost, is_rvar = loops[-1]
-        fused = innermost
-        for outer, is_outer_rvar in reversed(loops[:-1]):
-            is_rvar |= is_outer_rvar
-            task = self._script.loop(self._names.fresh("rtask" if is_rvar else "task"), is_rvar)
-            self.calls.append(f"fuse({fused}, {outer}, {task})")
-            fused = task
-        self.calls.append(f"parallel({fused})")
+        innermost, _ = loops[-1]
+        fused, calls = self._script.fuse(loops[::-1], self._names, "task")
+        self.calls += *calls, f"parallel({fused})"
         self.sites = {tile: fused if at == innermost else at for tile, at in self.sites.items()}

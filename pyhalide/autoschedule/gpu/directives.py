@@ -73,18 +73,14 @@ class _Writer:
         return f"compute_at({self._script.func(host.node)}, {site})"
 
     def _placing(self, member: Member, home: Home) -> list[str]:
-        (level, *_, host, _), axes = member.placement, member.stage.axes
-        variables = [self._script.loop(axes[dimension].name, False) for dimension in home.layout]
+        (level, *_, host, _), stage, script = member.placement, member.stage, self._script
         calls = [self._at(host, level) if host else "compute_root()"]
         if home.memory in _MEMORY_TYPES:
             calls.append(f"store_in(hl.MemoryType.{_MEMORY_TYPES[home.memory]})")
-        if home.layout and home.layout[0]:
-            calls.append(f"reorder_storage({', '.join(variables)})")
-        if home.alignment > 1:
-            calls.append(f"align_storage({variables[0]}, {home.alignment})")
-        if home.memory is Memory.SHARED:
-            pairs = zip(variables, home.layout, strict=True)
-            calls += (f"bound_storage({var}, {home.slots[d]})" for var, d in pairs)
+        calls += script.storage(stage.node, home.layout, home.alignment)
+        for dimension in home.layout if home.memory is Memory.SHARED else ():
+            variable = script.loop(stage.axes[dimension].name, False)
+            calls.append(f"bound_storage({variable}, {home.slots[dimension]})")
         return calls
 
 
@@ -131,7 +127,9 @@ class _Loops:
         if max(math.prod(counts[1:kept]), math.prod(counts[kept:])) > MOST_BLOCKS_ALONG_Y:
             kept = 0
         if blocks[kept + 1 :]:
-            blocks = [*blocks[:kept], self._fused(blocks[kept:], axes[kept:])]
+            rest = [*zip(blocks, map(self._is_rvar, axes), strict=True)][kept:]
+            fused, calls = self._script.fuse(rest, self._names, "block")
+            blocks, self._calls = [*blocks[:kept], fused], self._calls + calls
         self.block = blocks[0]
         return [*self._calls, f"gpu_blocks({', '.join(blocks)})"]
 
@@ -163,12 +161,3 @@ class _Loops:
         self._calls.append(self._script.split(graph.OUTERMOST.name, inner, 1, False))
         self._as_written.append(self._script.loop(inner, False))
         return self._as_written[-1]
-
-    def _fused(self, loops: Sequence[str], axes: Sequence[int]) -> str:
-        fused, is_rvar = loops[0], self._is_rvar(axes[0])
-        for outer, axis in zip(loops[1:], axes[1:], strict=True):
-            is_rvar |= self._is_rvar(axis)
-            name = self._script.loop(self._names.fresh("rblock" if is_rvar else "block"), is_rvar)
-            self._calls.append(f"fuse({fused}, {outer}, {name})")
-            fused = name
-        return fused

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from pyhalide.autoschedule.gpu.machine import BANK_BYTES, SEGMENT
 from pyhalide.autoschedule.gpu.stencils import Demand
+from pyhalide.autoschedule.layouts import layout_with
 from pyhalide.autoschedule.nodes import Node, Tile, extents_of
 from pyhalide.autoschedule.survey import Box
 
@@ -67,10 +68,6 @@ def inner_home(memory: Memory, slots: Tile, innermost: int = 0) -> Home:
     for dimension in layout:
         strides[dimension], stride = stride, stride * slots[dimension]
     return Home(memory, layout, slots, tuple(strides))
-
-
-def layout_with(rank: int, innermost: int) -> tuple[int, ...]:
-    return tuple(sorted(range(rank), key=lambda dimension: dimension != innermost))
 
 
 def _narrowest(node: Node) -> int:

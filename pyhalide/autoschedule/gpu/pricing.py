@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from pyhalide.autoschedule.beam import TOLERABLE
 from pyhalide.autoschedule.costs import CostModel, Ledger, Work
 from pyhalide.autoschedule.dag import Dag
 from pyhalide.autoschedule.gpu.facts import Facts
@@ -24,7 +25,6 @@ from pyhalide.autoschedule.settings import Settings
 _STARTS = 2  # probes that a descent sets out from
 _LEAST_GAIN = 0.995  # of a step of it
 _LONGEST_STROLL = 6
-_TOLERABLE = 4  # a random tiling may be this many times slower
 
 
 class Catalog:
@@ -98,7 +98,7 @@ class Pricer:
 
     def stroll(self, kernel: Kernel, dice: random.Random) -> Tiled:
         """Some random steps from a random probe."""
-        most = _TOLERABLE * self.seconds(kernel)
+        most = TOLERABLE * self.seconds(kernel)
         here = dice.choice([tiled for tiled in self._probed[kernel] if tiled.seconds <= most])
         for _ in range(dice.randint(1, _LONGEST_STROLL)):
             if options := self._neighbours(here):

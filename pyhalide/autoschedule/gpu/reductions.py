@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from pyhalide.autoschedule.coordinates import Coordinates
-from pyhalide.autoschedule.factoring import Factorer, _Cuts
+from pyhalide.autoschedule.factoring import Cuts, Factorer
 from pyhalide.autoschedule.nodes import Form, Node, Stage
 from pyhalide.lower.plan import Production
 
@@ -42,7 +42,7 @@ class GpuFactorer(Factorer):
         if not (merge.factoring and merge.factoring.preserved[1:]):
             return merge
         pieces = [axis.name for axis in merge.axes].index(merge.factoring.preserved[0][0])
-        second = self._merge(merge, _Cuts((pieces, 1), None), coordinates)
+        second = self._merge(merge, Cuts((pieces, 1), None), coordinates)
         assert second.factoring is not None
         second.factoring.partial.stages[1].factoring = merge.factoring
         return second

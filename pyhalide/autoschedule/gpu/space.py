@@ -12,18 +12,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pyhalide.autoschedule.beam import PASSES
-from pyhalide.autoschedule.gpu.kernels import (
-    Kernel,
-    Level,
-    Member,
-    Placement,
-    is_seen_by_an_extern,
-    region_for,
-)
+from pyhalide.autoschedule.gpu.kernels import Kernel, Level, Member, Placement, region_for
 from pyhalide.autoschedule.gpu.pricing import Catalog, Pricer
+from pyhalide.autoschedule.layouts import LARGEST_ALLOCATION, innermost_dimensions
 from pyhalide.autoschedule.nodes import Node, Stage
 
-_LARGEST_ALLOCATION = (1 << 31) - 1
 _LEAST_WIDTH = 8  # of a dimension, for it to be worth storing innermost
 _TOLL = 1.003  # on a kernel's time for each stage, so that one which gains nothing is inlined
 
@@ -109,7 +102,7 @@ class GpuSpace:
         if can_inline and node.can_inline and Level.INLINE in levels:
             kernels = self._kernels.inlining(node, context)
             yield Move(node, Level.INLINE, _outline(Level.INLINE), context, kernels)
-            if node.bytes > _LARGEST_ALLOCATION:
+            if node.bytes > LARGEST_ALLOCATION:
                 levels = [level for level in levels if level is not Level.ROOT]
         if Level.ROOT in levels:
             yield from self._at_root(node, context)
@@ -169,18 +162,8 @@ def _then(first: Move, second: Move) -> Move:
 
 
 def _innermost_dimensions(node: Node, readers: Iterable[Member]) -> list[int]:
-    """Those that the lanes of a warp may well run along, as it is read or as it is computed."""
-    if node.layout is not None or not node.region or is_seen_by_an_extern(node):
-        return [0]
-    wanted = [0]
+    read_along: list[int] = []
     for member in readers:
         axes = [axis for axis in member.parallel if member.stage.extents[axis] >= _LEAST_WIDTH]
-        wanted += member.body.reads[node].dimensions_along(axes[0]) if axes else []
-    for stage in node.stages:
-        for source, edge in stage.reads.items():
-            if source is not node and source.region:
-                axes = [axis for axis, _ in edge.reaches[(source.layout or (0,))[0]].slopes]
-                wanted += (d for axis in axes if (d := stage.axes[axis].dimension) is not None)
-    if 0 in node.rigid or node.extents[0] < _LEAST_WIDTH:
-        wanted += [d for d in range(1, len(node.region)) if d not in node.rigid][:1]
-    return [d for d in dict.fromkeys(wanted) if d == 0 or node.extents[d] >= _LEAST_WIDTH]
+        read_along += member.body.reads[node].dimensions_along(axes[0]) if axes else []
+    return innermost_dimensions(node, read_along, _LEAST_WIDTH, _LEAST_WIDTH)
