@@ -55,6 +55,8 @@ class Tilings:
         probes = [self._filled({}, 256), self._filled({}, 64)]
         if self._may_subtile:
             probes += self._filled(rows, 128), self._filled(dict([*short.items()][:1]), 256)
+            if self._shares:  # else the margins would always take a second round, with few lanes
+                probes.append(self._filled(rows, 256)._replace(inner_serial=4, grows=True))
             if any(member.stage.ordered for member in members):
                 probes.append(self._filled(dict(zip(long, (2, 8), strict=False)), 128))
                 probes.append(self._filled(dict.fromkeys(long[2:3], 4) | rows, 128))

@@ -10,6 +10,7 @@ from pyhalide.autoschedule.gpu import pricing
 from pyhalide.autoschedule.gpu.formula import FORMULA
 from pyhalide.autoschedule.planner import Planner
 from pyhalide.autoschedule.settings import settings_for
+from pyhalide.strategies import Schedule
 from tests.autoschedule import pipelines
 from tests.autoschedule.campaign import nest_of
 from tests.autoschedule.gpu.test_gpu_schedules import schedule
@@ -45,11 +46,30 @@ def test_halides_way_gives_source_that_makes_the_schedule_again():
         ({"partial_schedule_path": "nest.txt"}, "can't be read"),
         ({"active_warp_limit": 0}, "at least 1"),
         ({"num_passes": 1.5}, "whole number"),
+        ({"weights_path": __file__}, "weights in .*test_parameters.py: It is damaged"),
     ],
 )
-def test_a_bad_parameter_is_named(parameters, message):
+def test_a_bad_parameter_is_named_and_leaves_the_pipeline_unscheduled(parameters, message):
     with pytest.raises(hl.HalideError, match=message):
-        chain().autoschedule(target=TARGET, **parameters)
+        (pipeline := chain()).autoschedule(target=TARGET, **parameters)
+    assert Schedule.of(pipeline) == Schedule()
+
+
+def test_a_size_that_nothing_gives_is_named():
+    with pytest.raises(hl.HalideError, match=r'Output "ramp.*" has no estimate'):
+        (ramp := func("ramp", x, x)).autoschedule(target=TARGET)
+    assert Schedule.of(ramp) == Schedule()
+
+
+def test_the_tightest_limits_still_leave_a_schedule():
+    limits = ("shared_memory_sm_limit_kb", "active_block_limit", "active_warp_limit")
+    nothing = {"shared_memory_limit_kb": 0, "stack_factor": 0, "random_dropout": 0}
+    _, kernels = schedule(pipelines.histogram(), **dict.fromkeys(limits, 1), **nothing)
+    assert kernels and all(k["threads_per_block"] <= 32 and not k["shared_bytes"] for k in kernels)
+
+
+def test_stencils_whose_margins_need_a_larger_block_share_a_kernel():
+    assert len(schedule(chain(2), beam_size=4)[1]) == 1
 
 
 @pytest.mark.parametrize(
@@ -93,15 +113,23 @@ def test_local_memory_is_limited(factor, is_local):
     assert ("MemoryType.Stack" in text) == is_local
 
 
-def test_sampling_freezing_and_a_deadline_cost_fewer_kernels(monkeypatch):
+def test_freezing_leaves_only_the_costliest_funcs_free_to_join_a_kernel():
+    def joined(**parameters):
+        source, _ = schedule(chain(2), search_space_options="0101", beam_size=1, **parameters)
+        return source.count("GPUShared")
+
+    assert 0 < joined(freeze_inline_compute_root=1) <= math.log2(4) < joined()
+
+
+def test_sampling_and_a_deadline_cost_fewer_tilings(monkeypatch):
     def effort(deadline=math.inf, **parameters):
         rows, row_of = [], pricing.row_of
         with monkeypatch.context() as patch:
             patch.setattr(pricing, "row_of", lambda *given: rows.append(1) or row_of(*given))
-            planner = Planner(chain(3), TARGET, settings_for("Anderson2021", parameters))
+            planner = Planner(chain(1), TARGET, settings_for("Anderson2021", parameters))
             return planner.best(FORMULA, deadline=deadline)[0].seconds, len(rows)
 
     seconds, rows = effort(beam_size=4)
-    for quicker in ({"randomize_tilings": 1}, {"freeze_inline_compute_root": 1}, {"deadline": 0}):
+    for quicker in ({"randomize_tilings": 1}, {"deadline": 0}):
         found, fewer = effort(beam_size=4, **quicker)
         assert fewer < rows and found < 3 * seconds
