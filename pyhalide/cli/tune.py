@@ -82,8 +82,8 @@ def run(options: Namespace) -> Outcome:
     params = usual_params(target, {"parallelism": options.threads})
     settings = settings_for(params.name, params.extra)
     usable_engine("vm" if options.scheduler or settings.for_gpu else "native")
-    if settings.for_gpu and not options.scheduler:
-        _check_device()
+    if settings.for_gpu:
+        _check_device(is_here=not options.scheduler)
     try:
         weights = load_weights(backend_for(settings).formula, options.weights)
     except ScheduleError as error:
@@ -111,12 +111,15 @@ def run(options: Namespace) -> Outcome:
         raise UsageError(str(error)) from None
 
 
-def _check_device() -> None:
+def _check_device(is_here: bool) -> None:
+    """It opens none, since a device may serve only one process at a time."""
     from pyhalide.api.target import device_of, options_of
-    from pyhalide.engines.devices import devices_of
-    from pyhalide.errors import RunError
+    from pyhalide.engines.devices.device import chosen_number
+    from pyhalide.errors import HalideError
 
     try:
-        devices_of(device_of(options_of(None).target))
-    except RunError as error:
+        api = device_of(options_of(None).target)
+        if is_here:
+            chosen_number(api)
+    except HalideError as error:
         raise UsageError(str(error)) from None

@@ -160,12 +160,13 @@ def device_for(api: str) -> Device:
     if api not in _opened:
         with _opening.here():
             if api not in _opened:
-                _opened[api] = _module(api).open_device(_chosen(api))
+                _opened[api] = _module(api).open_device(chosen_number(api))
     _opened[api].check_process()
     return _opened[api]
 
 
-def _chosen(api: str) -> int:
+def chosen_number(api: str) -> int:
+    """That of the device which would be opened, among `devices_of(api)`."""
     names, choice = devices_of(api), os.environ.get("HL_GPU_DEVICE") or "0"
     if choice not in map(str, range(len(names))):
         listed = ", ".join(f"{number} ({name})" for number, name in enumerate(names))

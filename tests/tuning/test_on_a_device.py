@@ -1,5 +1,6 @@
 """`pyhalide tune` with a GPU in the target."""
 
+import re
 import runpy
 from pathlib import Path
 
@@ -16,7 +17,6 @@ from pyhalide.tuning.plan import Plan
 from pyhalide.tuning.subject import Subject
 from tests.autoschedule.gpu.workloads import TARGET
 from tests.autoschedule.pipelines import func, x, y
-from tests.tuning.conftest import command, own_machine, script  # noqa: F401
 
 
 @pytest.fixture(autouse=True)
@@ -31,7 +31,7 @@ def ramp():
     return hl.Pipeline(func("ramp", (x, y), x + 3 * y))
 
 
-def test_it_times_kernels_and_trains_the_gpus_model(command, script):  # noqa: F811
+def test_it_times_kernels_and_trains_the_gpus_model(command, script):
     script("""
         ramp = hl.Func("ramp")
         ramp[x, y] = x + 3 * y
@@ -47,6 +47,19 @@ def test_it_times_kernels_and_trains_the_gpus_model(command, script):  # noqa: F
     assert ".gpu_blocks(" in ramp().autoschedule([64, 8], weights_path=weights).schedule_source
     with pytest.raises(hl.HalideError, match="other features"):
         ramp().autoschedule([64, 8], hl.Target("host"), weights_path=weights)
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "words"),
+    [("HL_GPU_DEVICE", "99", "HL_GPU_DEVICE"), ("HL_JIT_TARGET", "host-metal", "(?i)metal")],
+)
+def test_no_device_is_refused_before_any_folder_is_made(
+    command, script, monkeypatch, variable, value, words
+):
+    script('ramp = hl.Func("ramp"); ramp[x] = x')
+    monkeypatch.setenv(variable, value)
+    assert re.search(words, command("tune p.py:ramp --size 64").refusal)
+    assert not [*Path().glob("tune-*")]
 
 
 def test_copies_are_no_part_of_a_timing(monkeypatch):
