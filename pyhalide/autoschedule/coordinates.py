@@ -23,6 +23,7 @@ from pyhalide.analysis.values import Contents, ValueBounds
 from pyhalide.autoschedule.estimates import Estimates
 from pyhalide.autoschedule.survey import Box, Span
 from pyhalide.lower.footprints import base_of
+from pyhalide.lower.runs import steps_by_one
 
 _ARITHMETIC = (ir.Sum, ir.Mul, ir.Div, ir.Mod, ir.Extremum)
 
@@ -36,7 +37,7 @@ class Base:
     """A coordinate less its constant offset.
 
     `slopes` has its gain per step of each axis that it follows, away from any clamp. Along its
-    other `axes` it jumps about.
+    other `axes` it jumps about. Along the `uneven` ones it has a slope, but its steps differ.
     """
 
     def __init__(self, expr: ir.Expr, table: Coordinates) -> None:
@@ -47,6 +48,13 @@ class Base:
             axis: float(slope)
             for axis, motion in motions.items()
             if motion.is_steady(expr) and (slope := motion.typical_slope(expr))
+        }
+        quotients = ir.find(expr, ir.Div)
+        self.uneven = {
+            axis
+            for axis in self.slopes
+            if any(axis_var(axis) in quotient.vars for quotient in quotients)
+            if not steps_by_one(expr, axis_var(axis))
         }
         self.is_clamped = bool(expr.has & ir.Has.CHOICE)
         self.has_data = bool(expr.has & ir.Has.CALL)
@@ -132,6 +140,11 @@ class Coordinates:
         ends = (min(max(self._estimates.number(end), ir.INT32.min), ir.INT32.max) for end in values)
         self._ranges[array] = Interval.between(*ends)
         return ir.Cast(ir.INDEX, ir.Call(array, along))
+
+
+def wraps(coordinate: ir.Expr) -> bool:
+    """Whether it mirrors or repeats beyond an edge, so that any tile may need all of its source."""
+    return any(index.is_likely(one.condition) for one in ir.find(coordinate, ir.Select))
 
 
 def _operands(node: Any) -> tuple[ir.Expr, ...]:

@@ -69,6 +69,10 @@ class Work:
         self.rows, self.markups = rows, markups
         self.ledger: Ledger | None = None
 
+    @property
+    def row(self) -> Sequence[float]:
+        return self.rows[self.best]
+
 
 class Ledger:
     """Gathers Work, so that the model is asked about many rows at once."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pyhalide import ir
 from pyhalide.analysis import index
 from pyhalide.analysis.intervals import Interval
-from pyhalide.autoschedule.coordinates import Coordinates
+from pyhalide.autoschedule.coordinates import Coordinates, wraps
 from pyhalide.autoschedule.estimates import Estimates
 from pyhalide.autoschedule.factoring import Factorer
 from pyhalide.autoschedule.nodes import Axis, Form, Node, Stage
@@ -109,6 +109,10 @@ class _Builder:
         sites = {array: [call.coordinates for call in calls] for array, calls in body.calls.items()}
         if body.func.extern:  # it may read anywhere in what is needed of its arguments
             sites = {array: [(index.ZERO,) * array.dimensions] for array in sites}
+        for array, some in sites.items():
+            self.nodes[array].rigid |= {
+                d for site in some for d, at in enumerate(site) if wraps(at)
+            }
         stored = [store.args for store in body.stores]
         every = [*stored, *(site for some in sites.values() for site in some)]
         converted = self.coordinates.convert(every, domain, nest.accesses.contents)
@@ -144,7 +148,7 @@ class _Builder:
         """Puts a Func between an input and its readers. Inlined, it is as if it were not there."""
         rank = image.array.dimensions
         array = ir.Array(f"{image.array.name}_im", image.array.types, rank)
-        node = Node(array, image.region, can_inline=True, copied=image.array)
+        node = Node(array, image.region, image.rigid, can_inline=True, copied=image.array)
         axes = tuple(Axis(f"_{d}", span, d) for d, span in enumerate(image.region))
         same = [self.coordinates.identity(rank)]
         stage = Stage(node, 0, axes, Operations(), {image: image.edge(same)}, node.edge(same))

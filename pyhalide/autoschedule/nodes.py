@@ -110,6 +110,11 @@ class Reach(NamedTuple):
                 return self.whole
         return min(cells, self.whole)
 
+    def distinct(self, tile: Sequence[int]) -> float:
+        """The same, less the cells that a long step passes over."""
+        steps = [tile[axis] for axis in (*self.jumps, *(axis for axis, _ in self.slopes))]
+        return min(self.over(tile), self.least * math.prod(steps))
+
 
 def _reach(spread: dict[Base, Span], whole: int) -> Reach:
     slopes: dict[int, float] = {}

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from pyhalide import ir
 from pyhalide.analysis.coordinates import is_coordinate
+from pyhalide.codegen.c.guesses import has_series
 from pyhalide.ir.expansions import expand_all
 from pyhalide.ir.ops import LIBM_OPS
 
@@ -28,6 +29,7 @@ class Operations(NamedTuple):
     division_bytes: float = 0
     integer_divisions: float = 0
     library_calls: float = 0
+    series: float = 0  # those of the calls that a CPU can work out in vectors
     on_indices: float = 0
     on_floats: float = 0
 
@@ -59,6 +61,7 @@ def operations_in(roots: Iterable[ir.Expr]) -> Operations:
         kind, count = _kind(node)
         counts[kind] += count
         counts["on_floats"] += count * node.type.is_float
+        counts["series"] += has_series(node)
         if kind in _BYTES_OF:
             width = max(_bytes(one) for one in (node, *node.children))
             counts[_BYTES_OF[kind]] += count * width

@@ -14,10 +14,10 @@ def moves_in_runs(root: Node, lane: Var) -> bool:
     """
     nodes = ir.postorder(root, enter=lambda node: isinstance(node, Stmt) or node.has & Has.LOAD)
     places = (node.index for node in nodes if isinstance(node, ir.Load | ir.Store))
-    return all(at.has & Has.LOAD or _steps_by_one(at, lane) for at in places)
+    return all(at.has & Has.LOAD or steps_by_one(at, lane) for at in places)
 
 
-def _steps_by_one(at: Expr, lane: Var) -> bool:
+def steps_by_one(at: Expr, lane: Var) -> bool:
     """True of the lane itself, and of what shifts, reverses, clamps or divides it."""
     while lane in at.vars and at is not lane:
         match at:

@@ -8,6 +8,9 @@ import pytest
 import pyhalide as hl
 from pyhalide.autoschedule.costs import Featurization, Formula
 from pyhalide.autoschedule.cpu.formula import FORMULA
+from pyhalide.autoschedule.cpu.homes import buffer_home
+from pyhalide.autoschedule.cpu.laps import Lap
+from pyhalide.autoschedule.cpu.traffic import traffic_of
 from pyhalide.autoschedule.planner import Planner
 from pyhalide.autoschedule.settings import Settings
 from tests.autoschedule.pipelines import AVX2, best, estimated, func, image, x, y
@@ -34,7 +37,7 @@ def test_instructions_are_counted_by_their_kind():
 
 
 def test_the_points_of_random_schedules_are_those_that_a_run_computes():
-    first = func("first", (x, y), hl.sin(x + y))
+    first = func("first", (x, y), hl.tan(x + y))
     second = func("second", (x, y), first[x, y - 1] + first[x, y + 1])
     pipeline = estimated(func("out", (x, y), second[x, y] + second[x, y + 1]), 16, 32)
     planner, seen = Planner(pipeline, AVX2, Settings(parallelism=1)), set()
@@ -46,6 +49,36 @@ def test_the_points_of_random_schedules_are_those_that_a_run_computes():
             seen.add(computed)
             assert totals(candidate)["library_calls"] == pytest.approx(computed, rel=0.15)
     assert len(seen) > 1
+
+
+def test_a_sine_is_no_library_call_in_a_vector():
+    value = hl.sin(x + y) + hl.tan(x + y)
+    counts = totals(best(estimated(func("out", (x, y), value), 1024, 64), parallelism=1))
+    assert counts["library_calls"] == 1024 * 64 and counts["vector_series"] == 2 * 1024 * 64 / 8
+
+
+def test_a_walk_down_columns_is_harder_to_foresee_than_one_along_rows():
+    (node,) = Planner(estimated(func("out", (x, y), x + y), 3000, 8192))._backend._catalog.dag.funcs
+    (stage,), rows = node.stages, buffer_home(node).rows
+
+    def far(lap):
+        return traffic_of(stage.writes, rows, stage, (8, 1), (0, 1), (200, 1), lap).far
+
+    total = 15 * 8192
+    along, down = far(Lap((3000, 1), 15, total)), far(Lap((200, 8192), 8192, total))
+    assert along.bytes == pytest.approx(800) == down.bytes
+    assert along.cold + along.crowded < 8 and down.cold == pytest.approx(800)
+
+
+def test_what_a_mirror_reads_is_not_computed_in_tiles_of_its_reader():
+    """Bounds inference would give each tile most of it."""
+    costly = func("costly", (x, y), hl.tan(image(hl.Float(32), 64, 64)[x, y]))
+    mirrored = hl.BoundaryConditions.mirror_image(costly, [(0, 64), (0, 64)])
+    pipeline = estimated(func("out", (x, y), mirrored[x - 1, y] + mirrored[x, y + 1]), 64, 64)
+    planner = Planner(pipeline, AVX2, Settings(parallelism=1))
+    sources = [planner.draw(FORMULA, seed, wildness=1).source for seed in range(16)]
+    assert any("costly.compute_root" in source for source in sources)
+    assert not any("costly.compute_at(out" in source for source in sources)
 
 
 def test_version_1_is_read_and_written():

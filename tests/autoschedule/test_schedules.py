@@ -133,7 +133,7 @@ def test_the_totals_of_a_short_axis_get_vectors_that_need_no_mask():
     features = best(pipeline, target, disable_rfactor=True).featurization
     busiest = features.rows[np.argmax(features.weights * features.rows[:, 0])]
     row = dict(zip(features.formula.features, busiest, strict=True))
-    assert row["masked_tails"] == row["dense_stores"] == 0 and row["lanes"] == 8
+    assert row["masked_vectors"] == row["dense_stores"] == 0 and row["lanes"] == 8
 
 
 def costly(value):

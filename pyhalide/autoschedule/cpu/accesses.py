@@ -16,7 +16,8 @@ class Moves(NamedTuple):
 
     Of the `dense` ones, those at another offset than the first are `unaligned`.
     `clamped` counts the registers that are cut at the ends of a row. Unless all the accesses are
-    `in_runs`, a last vector that is not full runs a point at a time.
+    `in_runs`, a last vector that is not full runs a point at a time. Narrow lanes whose steps are
+    `uneven` are picked one by one.
     """
 
     dense: float = 0
@@ -27,13 +28,14 @@ class Moves(NamedTuple):
     scalar: float = 0
     clamped: float = 0
     in_runs: bool = True
+    uneven: float = 0
 
 
 def moves_of(edge: Edge, home: Strides | None, axis: int, lanes: int, machine: Machine) -> Moves:
     """With the lanes along `axis`. A Func that has no home yet may get whichever suits."""
     types = edge.node.array.types
     registers = sum(max(1.0, lanes * t.bytes / machine.register_bytes) for t in types)
-    dense = unaligned = shuffled = scattered = by_data = scalar = clamped = 0.0
+    dense = unaligned = shuffled = scattered = by_data = scalar = clamped = uneven = 0.0
     in_runs, first = True, None
     for access in edge.accesses:
         bases = [base for base, _ in access if axis in base.axes]
@@ -49,14 +51,18 @@ def moves_of(edge: Edge, home: Strides | None, axis: int, lanes: int, machine: M
             continue
         along = next(coordinate for coordinate in access if axis in coordinate[0].axes)
         first = first or along
-        if stride == 1:
+        if axis in bases[0].uneven:
+            uneven += lanes * len(types) * (types[0].bytes < 4)
+            shuffled += registers
+            in_runs = False
+        elif stride == 1:
             dense += registers
             unaligned += registers * (along != first)
         else:
             shuffled += registers * max(1, (1 + abs(stride)) / 2)
         clamped += registers * bases[0].is_clamped
         in_runs &= abs(stride) <= 1
-    return Moves(dense, unaligned, shuffled, scattered, by_data, scalar, clamped, in_runs)
+    return Moves(dense, unaligned, shuffled, scattered, by_data, scalar, clamped, in_runs, uneven)
 
 
 def _stride(access: Access, home: Strides | None, axis: int) -> float | None:

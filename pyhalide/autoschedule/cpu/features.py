@@ -1,278 +1,161 @@
-"""The row of features for one visit. formula.py says what each is."""
+"""The row of features for one Walk. formula.py says what each is."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from functools import cache, partial
+from functools import cache
 
-from pyhalide.autoschedule.bodies import Body, sharing
-from pyhalide.autoschedule.cpu.accesses import Moves, moves_of
-from pyhalide.autoschedule.cpu.arrangements import Arrangement
-from pyhalide.autoschedule.cpu.formula import FORMULA
-from pyhalide.autoschedule.cpu.homes import Home
-from pyhalide.autoschedule.cpu.machine import L1_BYTES, L1_WAYS, L2_BYTES, Machine
+from pyhalide.autoschedule.cpu.formula import Row, blank_row
+from pyhalide.autoschedule.cpu.instructions import count_instructions
+from pyhalide.autoschedule.cpu.machine import L1_BYTES, L2_BYTES, PAGE
 from pyhalide.autoschedule.cpu.traffic import share_beyond, traffic_of
-from pyhalide.autoschedule.nodes import Edge, Node, Tile
+from pyhalide.autoschedule.cpu.walks import Walk
+from pyhalide.autoschedule.nodes import Edge
 
-Homes = Mapping[Node, Home | None]
-
-_BLANK = dict.fromkeys(FORMULA.features, 0.0)
-_READ = ("l2_bytes_read", "l3_bytes_read", "memory_bytes_read")
-_WRITTEN = ("l2_bytes_written", "l3_bytes_written", "memory_bytes_written")
-_INSTRUCTIONS = (
-    *("vector_operations", "vector_multiplies", "vector_conversions", "scalar_operations"),
-    *("dense_loads", "shuffled_loads", "gathered_lanes", "strided_lanes", "scalar_loads"),
-    *("dense_stores", "scattered_lanes", "scalar_stores"),
-)
 _ADDRESS_REGISTERS = 8
 _LARGE_BODY = 150  # instructions
 _SHORT_LOOP, _SHORT_BODY = 8, 200  # lowering unrolls constant loops up to about these
-_BYTES_AN_INSTRUCTION = 5  # that memory delivers in the time of one
-# Cycles from one step of a reduction to the next. A scatter meets its last cell only at times.
-_IN_REGISTERS, _THROUGH_MEMORY, _IN_A_SCATTER = 4, 9, 3
-_LOOKAHEAD = 32  # steps: the processor overlaps reductions that are shorter than this
-
-
-def row_of(**features: float) -> list[float]:
-    return list({**_BLANK, **features}.values())
+_LOOKAHEAD, _A_CYCLE = 100, 3  # instructions that a processor has in view, and that it finishes
+_STORES_IN_FLIGHT = 1024  # bytes
 
 
 class Featurizer:
-    """Remembers what it finds for each Edge, since most visits differ in one producer alone."""
+    def __init__(self) -> None:
+        self._traffic = cache(traffic_of)
 
-    def __init__(self, machine: Machine) -> None:
-        self.machine, self.traffic = machine, cache(traffic_of)
-        self._moves = cache(partial(moves_of, machine=machine))
+    def row(self, walk: Walk) -> list[float]:
+        row = blank_row()
+        count_instructions(walk, row)
+        addresses = sum([_addresses(walk, edge) for edge in (*walk.loads, *walk.stores)])
+        _count_limits(walk, row, addresses)
+        _count_stalls(walk, row)
+        _count_loops(walk, row, addresses)
+        for edge in walk.body.reads.values():
+            # A reduction's stores bring in what it reads of itself.
+            if not (edge.node is walk.stage.node and walk.stage.ordered):
+                self._count_bytes(walk, row, edge, "read")
+        self._count_bytes(walk, row, walk.stage.writes, "written")
+        _note_traits(walk, row)
+        return list(row.values())
 
-    def moves(self, edge: Edge, homes: Homes, axis: int, lanes: int) -> Moves:
-        home = homes[edge.node]
-        return self._moves(edge, home and (home.layout, home.pitch), axis, lanes)
-
-    def is_smooth(self, body: Body, homes: Homes, axis: int, lanes: int) -> bool:
-        edges = (body.stage.writes, *body.reads.values())
-        return not any(self.moves(edge, homes, axis, lanes).scattered for edge in edges)
-
-    def row(
-        self, body: Body, homes: Homes, order: tuple[int, ...], tile: Tile, how: Arrangement
-    ) -> list[float]:
-        return list(_Tally(self, body, homes, order, tile, how).row.values())
-
-
-class _Tally:
-    def __init__(
-        self,
-        featurizer: Featurizer,
-        body: Body,
-        homes: Homes,
-        order: tuple[int, ...],
-        tile: Tile,
-        how: Arrangement,
-    ) -> None:
-        self.featurizer, self.machine, self.row = featurizer, featurizer.machine, _BLANK.copy()
-        self.body, self.homes, self.tile, self.how = body, homes, tile, how
-        self.stage = stage = body.stage
-        home = homes[stage.node]
-        assert home is not None
-        self.home, self.loops = home, how.loops(stage, order)
-        self.copies = [how.copies(axis) for axis in range(len(tile))]
-        self.trips = [-(-extent // size) for extent, size in zip(tile, how.block, strict=True)]
-        self.blocks, self.unrolled = math.prod(self.trips), how.unrolled
-        self.terms = math.prod([tile[axis] for axis in stage.ordered])
-        self.operations = body.operations
-        if self.unrolled > 1:
-            self.operations = body.operations_for_each(self.copies)
-        # What is held in registers is neither loaded nor stored.
-        self.is_held = self._is_held()
-        self.loads = [e for e in body.reads.values() if not (self.is_held and e.node is stage.node)]
-        self.stores = [] if self.is_held else [stage.writes]
-
-        steps = self.blocks * self.unrolled
-        if how.vector is None:
-            self._count_scalars(steps)
-        else:
-            self._count_vectors(how.vector, steps)
-        self.instructions = sum([self.row[name] for name in _INSTRUCTIONS])
-        self._count_limits()
-        self._count_loops()
-        self._count_traffic()
-        self._note_traits()
-
-    def _is_held(self) -> bool:
-        how, stage = self.how, self.stage
-        if not 0 < self.home.cells <= math.prod([how.block[axis] for axis in stage.free]):
-            return False
-        if how.vector is None:
-            return True
-        return self.featurizer.moves(stage.writes, self.homes, how.vector, how.lanes).dense > 0
-
-    def _count_scalars(self, points: float) -> None:
-        row, operations = self.row, self.operations
-        divisions = operations.divisions + operations.integer_divisions
-        others = operations.simple + operations.multiplies + operations.conversions
-        row["scalar_operations"] += points * others
-        row["scalar_divisions"] += points * divisions
-        row["library_calls"] += points * operations.library_calls
-        row["index_operations"] += points * operations.on_indices
-        for name, edges in (("scalar_loads", self.loads), ("scalar_stores", self.stores)):
-            for edge in edges:
-                cells = len(edge.accesses) * len(edge.node.array.types)
-                row[name] += points * cells / sharing(self.copies, edge.axes)
-
-    def _count_vectors(self, axis: int, steps: float) -> None:
-        row, tile, lanes = self.row, self.tile, self.how.lanes
-        read, written = (
-            [self.featurizer.moves(edge, self.homes, axis, lanes) for edge in edges]
-            for edges in (self.loads, self.stores)
-        )
-        rows, rest = math.prod(tile) / tile[axis], tile[axis] % lanes
-        if rest and all(moves.in_runs for moves in (*read, *written)):
-            row["masked_tails"] = rows * sum([m.dense + m.shuffled for m in (*read, *written)])
-            row["masked_lanes"] = rows * sum([moves.scattered for moves in (*read, *written)])
-        elif rest:
-            steps -= rows
-            row["tail_points"] = rows * rest
-            self._count_scalars(rows * rest)
-        row["tail_percent"] = 100 * (rest > 0) / -(-tile[axis] // lanes)
-        self._count_vector_arithmetic(steps)
-
-        # Of the rows that it runs over, only those at the ends of the whole have an edge.
-        ends = rows * min(2 * tile[axis] / self.stage.extents[axis], -(-tile[axis] // lanes))
-        for edge, moves in zip(self.loads, read, strict=True):
-            times = steps / sharing(self.copies, edge.axes) if self.unrolled > 1 else steps
-            row["dense_loads"] += times * moves.dense
-            row["unaligned_loads"] += times * moves.unaligned
-            row["shuffled_loads"] += times * moves.shuffled
-            row["gathered_lanes"] += times * moves.by_data
-            row["strided_lanes"] += times * (moves.scattered - moves.by_data)
-            row["scalar_loads"] += times * moves.scalar
-            row["edge_loads"] += ends * moves.clamped
-        for moves in written:
-            row["dense_stores"] = steps * moves.dense
-            row["scattered_lanes"] = steps * (moves.scattered + moves.scalar)
-            if moves.shuffled and self._interleaves():
-                row["shuffled_stores"] = steps * self._registers_a_vector()
-            elif moves.shuffled:
-                row["scattered_lanes"] += steps * lanes
-
-    def _count_vector_arithmetic(self, steps: float) -> None:
-        row, operations, lanes = self.row, self.operations, self.how.lanes
-        for name, count, size in (
-            ("vector_operations", operations.simple, operations.simple_bytes),
-            ("vector_multiplies", operations.multiplies, operations.multiply_bytes),
-            ("vector_conversions", operations.conversions, operations.conversion_bytes),
-            ("vector_divisions", operations.divisions, operations.division_bytes),
-        ):
-            row[name] = steps * max(count, size * lanes / self.machine.register_bytes)
-        row["scalar_divisions"] += steps * lanes * operations.integer_divisions
-        row["library_calls"] += steps * lanes * operations.library_calls
-        row["index_operations"] += steps * operations.on_indices
-
-    def _registers_a_vector(self) -> float:
-        return max(self.how.lanes * self.stage.node.cell_bytes / self.machine.register_bytes, 1)
-
-    def _interleaves(self) -> bool:
-        """Whether the copies of a strided store fill each other's gaps, and so are merged."""
-        along = (axis for axis, _ in self.stage.writes.reaches[self.home.layout[0]].slopes)
-        return any(self.how.block[axis] >= self.home.pitch > 0 for axis in along)
-
-    def _count_limits(self) -> None:
-        row, how, steps = self.row, self.how, self.blocks * self.unrolled
-        each = self.instructions / steps
-        row["large_body_operations"] = self.instructions * max(1 - _LARGE_BODY / (each + 1), 0)
-        addresses = sum(map(self._addresses, (*self.loads, *self.stores)))
-        row["spilled_addresses"] = self.blocks * max(addresses - _ADDRESS_REGISTERS, 0)
-        for edge in dict.fromkeys((*self.loads, *self.stores)):
-            self._count_conflicts(edge)
-        if self.is_held:
-            held = self.unrolled * self._registers_a_vector()
-            row["spills"] = self.blocks * max(held - self.machine.registers * 0.8, 0)
-        if self.terms > 1 and self.stage.node in self.body.reads:
-            independent = math.prod([self.copies[axis] for axis in self.stage.free])
-            independent *= self.trips[self.loops[0]] if how.sweeps else 1
-            waits = steps / independent * self.terms / (self.terms + _LOOKAHEAD)
-            stalls = waits * max(self._latency() - independent * each / 2, 0)
-            row["stalls" if self.is_held else "memory_stalls"] = stalls
-            if not (self.is_held or how.sweeps):
-                row["accumulations"] = steps * self._registers_a_vector()
-
-    def _addresses(self, edge: Edge) -> float:
-        """The rows that a block touches. Each needs a register, unless the strides are known."""
-        home = self.homes[edge.node]
-        if home and home.is_fixed:
-            return 0
-        innermost, rows = home.layout[0] if home and home.layout else 0, 1.0
-        for dimension, reach in enumerate(edge.reaches):
-            rows *= 1 if dimension == innermost else reach.over(self.copies)
-        return min(rows, len(edge.accesses) * self.unrolled)
-
-    def _count_conflicts(self, edge: Edge) -> None:
-        """Rows that are a large power of two apart share a set of the first cache."""
-        home = self.homes[edge.node]
-        if not home or home.cells:
-            return
-        crowd = 1.0
-        for dimension in home.layout[1:]:
-            crowd *= max(edge.reaches[dimension].over(self.how.block) / home.sets[dimension], 1)
-        if crowd > 1:
-            touches = self.blocks * self.unrolled * len(edge.accesses)
-            name = "aliased_stores" if edge is self.stage.writes else "aliased_loads"
-            self.row[name] += touches * (1 - 1 / crowd)
-            self.row["evictions"] += touches * self.how.lanes * max(1 - L1_WAYS / crowd, 0)
-
-    def _latency(self) -> int:
-        if self.stage.writes.has_data:
-            return _IN_A_SCATTER
-        return _IN_REGISTERS if self.is_held else _THROUGH_MEMORY
-
-    def _count_loops(self) -> None:
-        row, size, rolled = self.row, self.instructions / self.blocks, list[int]()
-        for axis in self.loops:
-            trips = self.trips[axis]
-            is_short = self.stage.axes[axis].is_constant and trips <= _SHORT_LOOP
-            if not rolled and is_short and size * trips <= _SHORT_BODY:
-                size *= trips
-            elif trips > 1:
-                rolled.append(trips)
-        row["iterations"], row["innermost_iterations"] = math.prod(rolled), (*rolled, 1)[0]
-        if rolled:
-            # A loop with edges has to find its interior first.
-            row["loop_starts"] = math.prod(rolled[1:]) * (2 if row["edge_loads"] else 1)
-            row["visits"] = 1
-
-    def _count_traffic(self) -> None:
-        row, stage = self.row, self.stage
-        for edge in self.body.reads.values():
-            if not (edge.node is stage.node and stage.ordered):  # its stores bring those in
-                self._count_bytes(edge, _READ)
-        self._count_bytes(stage.writes, _WRITTEN)
-        far = sum([row[name] for name in (*_READ[1:], *_WRITTEN[1:])])
-        row["exposed_bytes"] = far and far**2 / (far + _BYTES_AN_INSTRUCTION * self.instructions)
-
-    def _count_bytes(self, edge: Edge, names: tuple[str, str, str]) -> None:
-        row, home = self.row, self.homes[edge.node]
+    def _count_bytes(self, walk: Walk, row: Row, edge: Edge, way: str) -> None:
+        home = walk.homes[edge.node]
         if not (home and (beyond_l1 := share_beyond(home.size, L1_BYTES))):
             return
         beyond_l2 = share_beyond(home.size, L2_BYTES)
-        beyond_l3 = min(share_beyond(home.size, self.machine.l3_bytes), beyond_l2)
-        traffic = self.featurizer.traffic(
-            edge, (home.layout, home.width), self.stage, self.how.block, self.loops, self.tile
+        beyond_l3 = min(share_beyond(home.size, walk.machine.l3_bytes), beyond_l2)
+        footprint, near, far = self._traffic(
+            edge, home.rows, walk.stage, walk.how.block, walk.loops, walk.tile, walk.lap
         )
-        row[names[0]] += traffic.near_bytes * beyond_l1
-        row[names[1]] += traffic.far_bytes * (beyond_l2 - beyond_l3)
-        row[names[2]] += traffic.far_bytes * beyond_l3
-        row["l2_runs"] += traffic.near_runs * beyond_l1
-        row["far_runs"] += traffic.far_runs * beyond_l2
-        row["footprint_bytes"] += traffic.footprint
+        row[f"l2_bytes_{way}"] += near.bytes * beyond_l1
+        row["l2_runs"] += near.runs * beyond_l1
+        row["l2_conflicts"] += near.conflicts * beyond_l1
+        row["footprint_bytes"] += footprint
+        row["largest_bytes"] = max(row["largest_bytes"], 2**home.size)
+        if not beyond_l2:
+            return
+        # A prefetcher follows a short step from row to row, but not one to another page.
+        leaps = min(home.width * edge.node.cell_bytes / PAGE, 1) ** 2
+        row[f"l3_bytes_{way}"] += far.bytes * (beyond_l2 - beyond_l3)
+        row[f"memory_bytes_{way}"] += far.bytes * beyond_l3
+        row[f"cold_bytes_{way}"] += far.cold * beyond_l2 * leaps
+        row[f"crowded_bytes_{way}"] += far.crowded * beyond_l2 * leaps
+        row["memory_unforeseen_bytes"] += (far.cold + far.crowded) * beyond_l3 * leaps
+        row["far_runs"] += (far.runs + far.pieces) * beyond_l2
+        row["far_leaps"] += (far.runs + far.pieces) * beyond_l2 * leaps
+        row["far_conflicts"] += far.conflicts * beyond_l2
+        row["far_bytes"] += far.bytes * beyond_l2
 
-    def _note_traits(self) -> None:
-        row, body = self.row, self.body
-        row["operations_per_point"], row["loads_per_point"] = body.operations.total, body.loads
-        row["inlined_calls_per_point"], row["arrays_read"] = body.calls, len(body.reads)
-        row["float_percent"] = 100 * body.operations.on_floats / max(body.operations.total, 1)
-        row["bytes_per_point"] = self.stage.node.cell_bytes
-        row["lanes"], row["unrolled_copies"] = self.how.lanes, self.unrolled
-        row["is_update"], row["sweeps"] = self.stage.number > 0, self.how.sweeps
-        row["writes_output"] = self.stage.node.layout is not None
-        row["storage_bytes"] = 2**self.home.size
-        row["points"], row["reduction_points"] = math.prod(self.tile), self.terms
+
+def _addresses(walk: Walk, edge: Edge) -> float:
+    """The rows that a block touches. Each needs a register, unless the strides are known."""
+    home = walk.homes[edge.node]
+    if home and home.is_fixed:
+        return 0
+    innermost, rows = home.layout[0] if home and home.layout else 0, 1.0
+    for dimension, reach in enumerate(edge.reaches):
+        rows *= 1 if dimension == innermost else reach.distinct(walk.copies)
+    return min(rows, len(edge.accesses) * walk.unrolled)
+
+
+def _count_limits(walk: Walk, row: Row, addresses: float) -> None:
+    each = row["instructions"] / walk.steps
+    row["large_body_operations"] = row["instructions"] * max(1 - _LARGE_BODY / (each + 1), 0)
+    row["spilled_addresses"] = walk.blocks * max(addresses - _ADDRESS_REGISTERS, 0)
+    if walk.is_held:
+        held = walk.unrolled * walk.registers_a_vector
+        row["spills"] = walk.blocks * max(held - walk.machine.registers * 0.8, 0)
+    elif not walk.home.cells:
+        # Rows that are a large power of two apart share a set of the first cache.
+        crowd, writes = 1.0, walk.stage.writes
+        for d in walk.home.layout[1:]:
+            crowd *= max(writes.reaches[d].distinct(walk.how.block) / walk.home.sets[d], 1)
+        row["aliased_stores"] = walk.steps * len(writes.accesses) * (1 - 1 / crowd)
+    if walk.unrolled > 1:
+        sides = zip(walk.tile, walk.how.block, walk.trips, strict=True)
+        cut = 1 - math.prod([whole // size / trips for whole, size, trips in sides if whole > size])
+        cut += walk.lap.partial if walk.blocks <= walk.terms else 0
+        row["guarded_copies"] = walk.steps * min(cut, 1)
+
+
+def _count_stalls(walk: Walk, row: Row) -> None:
+    for edge in walk.loads:
+        row["forwarding_stalls"] += _forwarding_stalls(walk, edge)
+    if not walk.is_recurrent:
+        return
+    how, stage, each = walk.how, walk.stage, row["instructions"] / walk.steps
+    independent = math.prod([walk.copies[axis] for axis in stage.free])
+    independent *= walk.trips[walk.loops[0]] if how.sweeps else 1
+    waits, busy = walk.steps / independent, independent * each / _A_CYCLE
+    overlapping = 1 + _LOOKAHEAD / (walk.terms * independent * (each + 1))  # short reductions
+    cycles = 4 if stage.node.array.types[0].is_float else 2
+    if stage.writes.has_data:
+        row["scatter_steps"] = waits
+    elif walk.is_scan or how.sweeps:
+        row["memory_stalls"] = waits * max((5 + 2 * cycles) / overlapping - busy, 0)
+    else:
+        row["stalls"] = waits * max(cycles / overlapping - busy, 0)
+    if not (walk.is_held or how.sweeps):
+        row["accumulations"] = walk.steps * walk.registers_a_vector
+
+
+def _forwarding_stalls(walk: Walk, edge: Edge) -> float:
+    """A load that does not match one store has to wait until those are in the cache."""
+    home, node = walk.homes[edge.node], edge.node
+    if not home or home.cells or 2**home.size >= L1_BYTES or node.layout or node is walk.stage.node:
+        return 0
+    moves = walk.moves(edge)
+    if not (moves.unaligned or moves.shuffled or (moves.dense and home.width % walk.how.lanes)):
+        return 0
+    size = math.prod([reach.over(walk.tile) for reach in edge.reaches]) * node.cell_bytes
+    return 1 / (1 + size / _STORES_IN_FLIGHT)
+
+
+def _count_loops(walk: Walk, row: Row, addresses: float) -> None:
+    size, rolled = row["instructions"] / walk.blocks, list[int]()
+    for axis in walk.loops:
+        trips = walk.trips[axis]
+        is_short = walk.stage.axes[axis].is_constant and trips <= _SHORT_LOOP
+        if not rolled and is_short and size * trips <= _SHORT_BODY:
+            size *= trips
+        elif trips > 1:
+            rolled.append(trips)
+    row["iterations"], row["innermost_iterations"] = math.prod(rolled), (*rolled, 1)[0]
+    if rolled:
+        # A loop with edges has to find its interior first.
+        row["loop_starts"] = math.prod(rolled[1:]) * (2 if row["edge_loads"] else 1)
+        row["row_addresses"] = row["loop_starts"] * addresses
+        row["visits"] = 1
+
+
+def _note_traits(walk: Walk, row: Row) -> None:
+    body, stage = walk.body, walk.stage
+    row["operations_per_point"], row["loads_per_point"] = body.operations.total, body.loads
+    row["inlined_calls_per_point"], row["arrays_read"] = body.calls, len(body.reads)
+    row["float_percent"] = 100 * body.operations.on_floats / max(body.operations.total, 1)
+    row["bytes_per_point"] = stage.node.cell_bytes
+    row["lanes"], row["unrolled_copies"] = walk.how.lanes, walk.unrolled
+    row["is_update"], row["sweeps"] = stage.number > 0, walk.how.sweeps
+    row["writes_output"] = stage.node.layout is not None
+    row["storage_bytes"] = 2**walk.home.size
+    row["points"], row["reduction_points"] = math.prod(walk.tile), walk.terms

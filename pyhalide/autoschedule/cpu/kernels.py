@@ -1,6 +1,6 @@
 """A Kernel is a Body together with the homes of what it reads and writes.
 
-That and a tile decide the features of a visit, which are worked out once for each pair.
+That, a tile and a lap decide the features of a visit, which are worked out once for each.
 """
 
 from __future__ import annotations
@@ -18,9 +18,11 @@ from pyhalide.autoschedule.cpu.arrangements import (
     variations,
     vectorizations,
 )
-from pyhalide.autoschedule.cpu.features import Featurizer, Homes
+from pyhalide.autoschedule.cpu.features import Featurizer
 from pyhalide.autoschedule.cpu.homes import Home, buffer_home
+from pyhalide.autoschedule.cpu.laps import Lap
 from pyhalide.autoschedule.cpu.machine import Machine
+from pyhalide.autoschedule.cpu.walks import Homes, Walk, Walker
 from pyhalide.autoschedule.nodes import Node, Stage, Tile
 
 _UNROLLING, _A_COPY, _MOST_MARKUP = 1.02, 0.002, 2
@@ -44,7 +46,7 @@ class Kernel:
         self.body, self.stage, self.homes = body, body.stage, homes
         self.order, self.lanes = order, lanes
         self.pending = frozenset(node for node, home in homes.items() if home is None)
-        self.visits: dict[Tile, Visit] = {}
+        self.visits: dict[tuple[Tile, Lap], Visit] = {}
         self.successors: dict[tuple[Node, Home | None], Kernel] = {}
 
     @property
@@ -59,7 +61,7 @@ class Kernels:
 
     def __init__(self, machine: Machine, work: float, memoizes: bool) -> None:
         self._machine, self._work, self._memoizes = machine, work, memoizes
-        self._featurizer = Featurizer(machine)
+        self._walker, self._featurizer = Walker(machine), Featurizer()
         self._bodies: dict[Stage, Body] = {}
         self._starts: dict[tuple[Stage, Home], Kernel] = {}
 
@@ -87,25 +89,26 @@ class Kernels:
         homes = {node: known.get(node) or buffer_home(node) for node in nodes}
         return Kernel(body, homes, order, natural_lanes(body, self._machine))
 
-    def visit(self, kernel: Kernel, tile: Tile, ledger: Ledger) -> Visit:
+    def visit(self, kernel: Kernel, tile: Tile, lap: Lap, ledger: Ledger) -> Visit:
         """It has a time once `ledger` is settled."""
-        visit = kernel.visits.get(tile)
+        visit = kernel.visits.get((tile, lap))
         if visit is None or not self._memoizes:
-            visit = kernel.visits.setdefault(tile, Visit(()))
-            self._featurize(kernel, tile, visit)
+            visit = kernel.visits.setdefault((tile, lap), Visit(()))
+            self._featurize(kernel, tile, lap, visit)
         if visit.ledger is not ledger:
             ledger.enter(visit)
         return visit
 
-    def _featurize(self, kernel: Kernel, tile: Tile, visit: Visit) -> None:
-        body, homes, order, featurizer = kernel.body, kernel.homes, kernel.order, self._featurizer
+    def _featurize(self, kernel: Kernel, tile: Tile, lap: Lap, visit: Visit) -> None:
+        body, homes, order, walker = kernel.body, kernel.homes, kernel.order, self._walker
         has_totals = any(node.is_reduction and home and home.cells for node, home in homes.items())
-        is_smooth = partial(featurizer.is_smooth, body, homes)
+        is_smooth = partial(walker.is_smooth, body, homes)
         vectors = vectorizations(body, order, tile, kernel.lanes, is_smooth)
         # Totals stay in registers only if every access to them is unrolled.
         whole = unrolled_whole(vectors, body, tile, self._machine) if has_totals else []
         visit.options = whole or variations(vectors, body, order, tile, self._machine)
-        visit.rows = [featurizer.row(body, homes, order, tile, one) for one in visit.options]
+        walks = (Walk(walker, body, homes, order, tile, lap, one) for one in visit.options)
+        visit.rows = list(map(self._featurizer.row, walks))
         # Unrolled code takes long to compile, so it must gain something for the whole pipeline.
         share = min(body.stage.points * body.size / self._work, 1)
         markups = (_UNROLLING + one.unrolled * _A_COPY / share for one in visit.options)

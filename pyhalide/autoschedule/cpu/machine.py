@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pyhalide.api.target import Target, TargetArch
 from pyhalide.api.types import Float
 
-CACHE_LINE = 64
-L1_WAYS, L1_SETS = 8, 64
+CACHE_LINE, PAGE = 64, 4096
+L1_SETS = 64
 L1_BYTES, L2_BYTES = 32 << 10, 768 << 10
 
 

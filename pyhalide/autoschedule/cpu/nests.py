@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from pyhalide.autoschedule.cpu.arrangements import Arrangement
 from pyhalide.autoschedule.cpu.kernels import Kernel, Visit
+from pyhalide.autoschedule.cpu.laps import Lap
 from pyhalide.autoschedule.cpu.machine import Machine
 from pyhalide.autoschedule.nodes import Node, Stage, Tile
 from pyhalide.autoschedule.sites import Site
@@ -30,6 +31,7 @@ class Placement(NamedTuple):
     store: Site | None
     extents: Tile
     times: float
+    lap: Lap
     bytes: int = 0
     allocations: float = 0  # on the heap
 
@@ -51,6 +53,7 @@ class Nest(NamedTuple):
     placement: Placement
     extents: Tile
     tiling: Tiling
+    lap: Lap
     visit: Visit
     repeats: float
 

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable
 
 from pyhalide.autoschedule.cpu.homes import Home, allocated_home
+from pyhalide.autoschedule.cpu.laps import Lap, lap_of
 from pyhalide.autoschedule.cpu.machine import Machine
 from pyhalide.autoschedule.cpu.nests import Nest, Placement, is_small, tiles_in
 from pyhalide.autoschedule.cpu.tilings import Level
@@ -19,8 +20,8 @@ _LEAST_WIDTH = 4
 
 def at_root(node: Node) -> Placement:
     if node.layout is not None:
-        return Placement(None, None, node.extents, 1)
-    return Placement(None, None, node.extents, 1, node.bytes, 1)
+        return Placement(None, None, node.extents, 1, Lap(node.extents))
+    return Placement(None, None, node.extents, 1, Lap(node.extents), node.bytes, 1)
 
 
 def inside(
@@ -31,11 +32,13 @@ def inside(
     extents = site.extents(node)
     count = host.placement.times * tiles_in(stage, host.extents, level.tile, machine)
     size = math.prod(extents) * node.cell_bytes
+    lap = lap_of(stage, host.kernel.order, host.extents, level.tiling.tiles, level.tile, count)
+    lap = lap._replace(extents=sites[stage, lap.extents].extents(node))
     if level.strip is None:
         if size >= node.bytes:
             return None
         is_on_stack = size <= _LARGEST_ON_THE_STACK and _is_constant(node, host, level, machine)
-        return Placement(site, site, extents, count, size, 0 if is_on_stack else count)
+        return Placement(site, site, extents, count, lap, size, 0 if is_on_stack else count)
     store = sites[stage, level.strip]
     whole = store.extents(node)
     moving = [d for d, extent in enumerate(extents) if whole[d] != extent]
@@ -49,7 +52,7 @@ def inside(
     fold = min(1 << (extents[d] - 1).bit_length(), whole[d])
     fresh = (*extents[:d], step, *extents[d + 1 :])
     size = size // extents[d] * fold
-    return Placement(site, store, fresh, strips * whole[d] / step, size, strips)
+    return Placement(site, store, fresh, strips * whole[d] / step, lap, size, strips)
 
 
 def is_wasteful(node: Node, placement: Placement) -> bool:

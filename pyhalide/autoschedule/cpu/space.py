@@ -19,6 +19,7 @@ from pyhalide.autoschedule.cpu import placements
 from pyhalide.autoschedule.cpu.formula import FORMULA
 from pyhalide.autoschedule.cpu.homes import Home, buffer_home, row_alignment
 from pyhalide.autoschedule.cpu.kernels import Kernel, Kernels
+from pyhalide.autoschedule.cpu.laps import lap_of
 from pyhalide.autoschedule.cpu.machine import Machine
 from pyhalide.autoschedule.cpu.nests import Block, Nest, Placement, Tiling, tiles_in
 from pyhalide.autoschedule.cpu.outlines import INLINED, Outline, inner_outline, root_outline
@@ -234,8 +235,8 @@ class CpuSpace:
             if tiling and nest is host:
                 changed[position] = self._nest(kernel, nest.placement, tiling)
             elif kernel is not nest.kernel:
-                visit = self._kernels.visit(kernel, nest.tile, self._ledger)
-                changed[position] = Nest(kernel, *nest[1:4], visit, nest.repeats)
+                visit = self._kernels.visit(kernel, nest.tile, nest.lap, self._ledger)
+                changed[position] = Nest(kernel, *nest[1:5], visit, nest.repeats)
         return tuple(changed)
 
     def _nests(self, stages: Sequence[Stage], placement: Placement, home: Home) -> Nests:
@@ -243,19 +244,16 @@ class CpuSpace:
         return tuple([self._nest(kernel, placement, Tiling()) for kernel in kernels])
 
     def _nest(self, kernel: Kernel, placement: Placement, tiling: Tiling) -> Nest:
-        extents = kernel.stage.extents_for(placement.extents)
-        tile, repeats = extents, placement.times
+        stage, repeats, lap = kernel.stage, placement.times, placement.lap
+        tile = extents = stage.extents_for(placement.extents)
         if tiling.tiles:
             tile = tiling.tiles[-1]
-            repeats *= tiles_in(kernel.stage, extents, tile, self._machine)
-        return Nest(
-            kernel,
-            placement,
-            extents,
-            tiling,
-            self._kernels.visit(kernel, tile, self._ledger),
-            repeats,
-        )
+            repeats *= tiles_in(stage, extents, tile, self._machine)
+            lap = lap_of(stage, kernel.order, extents, tiling.tiles, tile, repeats)
+        else:
+            lap = lap._replace(extents=stage.extents_for(lap.extents))
+        visit = self._kernels.visit(kernel, tile, lap, self._ledger)
+        return Nest(kernel, placement, extents, tiling, lap, visit, repeats)
 
 
 def _rank(stage: Stage) -> tuple[int, int]:

@@ -25,8 +25,12 @@ _ATAN = [(-1) ** n / (2 * n + 1) for n in range(17)]
 _EXPM1 = [1 / math.factorial(n + 1) for n in range(12)]
 
 
+def has_series(node: Expr) -> bool:
+    return isinstance(node, ir.Intrinsic) and node.type.element is FLOAT32 and node.op in _FUNCTIONS
+
+
 def guessed(node: ir.Intrinsic) -> Expr:
-    if node.type.element is not FLOAT32 or node.op not in _FUNCTIONS:
+    if not has_series(node):
         return node
     value = _FUNCTIONS[node.op](*(cast(FLOAT64, arg) for arg in node.args))
     low, high = (cast(FLOAT32, Mul(value, _like(value, 1 + by))) for by in (-_MARGIN, _MARGIN))
