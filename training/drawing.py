@@ -22,6 +22,7 @@ from pyhalide.autoschedule.planner import Candidate, Planner
 from pyhalide.autoschedule.settings import Settings
 from pyhalide.errors import HalideError
 from training.builds import LONGEST_C, MOST_BYTES, Build, build
+from training.evaluation import FEWEST
 from training.pipelines import Generated, Unsuitable, generate
 
 _SHORTEST, _LONGEST = 3e-4, 3e-3  # seconds for the best schedule. Waking threads swamps less.
@@ -29,23 +30,24 @@ _WILDNESSES = (0, 0.15, 0.3, 0.3, 0.5, 0.5, 0.7, 0.7, 0.7, 1, 1, 1)  # one for e
 _SERIAL = 0.5  # the share of pipelines that get one thread
 _TRIES = 6  # for each, since a draw may be like another, or hopeless
 _HOPELESS = 8  # times the best prediction
-_FEWEST = 4  # schedules that make a pipeline worth timing
 _SPECIALIZE = re.compile(r"^(.*)\.specialize\(.*\)$", re.MULTILINE)
 
 
 class Purpose(NamedTuple):
     """A batch ends after so many `rounds` of wildnesses, or once it has so many `characters` of C.
 
-    A share of each schedule's untrained time must be in terms `unlike` those of any other.
+    A share of each schedule's untrained time must be in terms `unlike` those of any other. A
+    pipeline that has not the `fewest` such schedules is left out.
     """
 
     rounds: int
     characters: float
     unlike: float
+    fewest: int
 
 
-FOR_SCORING = Purpose(1, math.inf, 0.15)
-FOR_TRAINING = Purpose(2, 260_000, 0.06)  # a small pipeline's timings come cheaply
+FOR_SCORING = Purpose(1, math.inf, 0.15, FEWEST)
+FOR_TRAINING = Purpose(2, 260_000, 0.06, 2)  # a small pipeline's timings come cheaply
 
 
 class Entry(NamedTuple):
@@ -66,8 +68,8 @@ def draw_batch(seed: int, model: CostModel, purpose: Purpose) -> list[Entry]:
         return []
     planner, entries, characters = _planner(generated, seed), [], purpose.characters
     candidates = _candidates(planner, model, seed, purpose)
-    first = list(islice(candidates, _FEWEST))
-    for candidate in chain(first, candidates) if len(first) == _FEWEST else ():
+    first = list(islice(candidates, purpose.fewest))
+    for candidate in chain(first, candidates) if len(first) == purpose.fewest else ():
         try:
             with planner.applied(_without_fallbacks(candidate)):
                 if built := build(generated.pipeline, extents):

@@ -1,5 +1,6 @@
 """The random pipelines, the two phases of collection, and the scores."""
 
+import math
 from contextlib import suppress
 from dataclasses import replace
 
@@ -64,7 +65,8 @@ def test_collection_resumes_and_times_only_on_a_quiet_machine(tmp_path, monkeypa
         drawing, "generate", lambda seed, scale=1: drawn.append(seed) or generate(18, scale)
     )
     monkeypatch.setattr(drawing, "_WILDNESSES", (0, 1))
-    monkeypatch.setattr(drawing, "_FEWEST", 1)
+    for purpose in ("FOR_SCORING", "FOR_TRAINING"):
+        monkeypatch.setattr(shards, purpose, drawing.Purpose(1, math.inf, 0.15, 1))
     for _ in range(2):
         steps.main(["compile", str(tmp_path), "--pipelines=1", "--jobs=1"])
     with pytest.raises(SystemExit, match=str(steps.UNFINISHED)):
