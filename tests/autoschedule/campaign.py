@@ -36,9 +36,14 @@ class Failed(Exception):
     pass
 
 
+def has_large_buffers(seed):
+    return seed % 5 == 0
+
+
 def program_for(seed):
     """With the least schedule that runs, which is none unless an extern stage is given a Func."""
-    program = draw_definitions(Recorded(seed), Scope(large=seed % 5 == 0), is_chain=seed % 7 == 0)
+    scope = Scope(large=has_large_buffers(seed))
+    program = draw_definitions(Recorded(seed), scope, is_chain=seed % 7 == 0)
     variables = program.define()
     externs = [func.extern for func in internals.frozen(variables["pipeline"]).funcs if func.extern]
     given = [
@@ -105,12 +110,13 @@ def examine(seed, engines=("vm",), schedules=USUAL):
         target, parallelism = hl.Target(dice.choice(TARGETS)), dice.choice((1, 2, 16))
         if name.startswith("gpu"):
             target = target.with_feature(hl.TargetFeature.OpenCL)
+        # The reference takes a GPU's threads one at a time, which for large buffers is minutes.
+        on_reference = not (target.has_gpu_feature() and has_large_buffers(seed))
+        how = {"engines": engines, "reference": on_reference, "blame": False, "progress": False}
         try:
             given = None if is_large else sizes
             source = SCHEDULES[name](instance, given, target, parallelism, dice)
-            report = hl.check(
-                instance.pipeline, sizes, engines=engines, blame=False, progress=False
-            )
+            report = hl.check(instance.pipeline, sizes, **how)
             if not report.ok and not is_sound(program):
                 return Counter({"unsound unscheduled": 1})
             report.raise_if_failed()
