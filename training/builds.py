@@ -72,7 +72,7 @@ def _arguments(inputs: list[ir.Array], output: ir.Array, extents: Extents) -> gr
     views, start = {}, 0
     for array in (output, *inputs):
         dtype, shape = array.types[0].dtype, extents[array.name]
-        arena = _arena("output" if array is output else "float" if dtype.kind == "f" else "integer")
+        arena = _arena(None if array is output else dtype)
         data = np.ndarray(shape, dtype, arena, start, order="F")
         views[array] = (graph.View(data, (0,) * len(shape)),)
         start += 0 if array is output else math.ceil(data.nbytes / _ALIGNMENT) * _ALIGNMENT
@@ -81,12 +81,13 @@ def _arguments(inputs: list[ir.Array], output: ir.Array, extents: Extents) -> gr
 
 
 @cache
-def _arena(kind: str) -> NDArray[Any]:
-    """Every pipeline uses the same noise, so that a timing waits for no buffer to be filled."""
-    dice, blocks = np.random.default_rng(0), MOST_BYTES // _BLOCK + 1
-    noise = (
-        dice.random(_BLOCK // 4, np.float32).tobytes() if kind == "float" else dice.bytes(_BLOCK)
-    )
-    arena = np.asarray(hl.Buffer(hl.UInt(8), [_BLOCK, blocks]))
-    arena[...] = np.frombuffer(noise, np.uint8)
+def _arena(dtype: np.dtype[Any] | None) -> NDArray[Any]:
+    """Every input of a type has the same noise, so that a timing waits for no buffer to be filled.
+
+    Floats run from 0 to 1, and integers over a byte, as the pipelines take them to.
+    """
+    arena = np.asarray(hl.Buffer(hl.UInt(8), [_BLOCK, MOST_BYTES // _BLOCK + 1]))
+    if dtype is not None:
+        noise = np.random.default_rng(0).random(_BLOCK // dtype.itemsize)
+        arena[...] = (noise if dtype.kind == "f" else 256 * noise).astype(dtype).view(np.uint8)
     return arena.reshape(-1)

@@ -156,6 +156,7 @@ def _note_traits(walk: Walk, row: Row) -> None:
     row["bytes_per_point"] = stage.node.cell_bytes
     row["lanes"], row["unrolled_copies"] = walk.how.lanes, walk.unrolled
     row["is_update"], row["sweeps"] = stage.number > 0, walk.how.sweeps
+    row["is_scan"], row["is_held"] = walk.is_scan, walk.is_held
     row["writes_output"] = stage.node.layout is not None
     row["storage_bytes"] = 2**walk.home.size
     row["points"], row["reduction_points"] = math.prod(walk.tile), walk.terms

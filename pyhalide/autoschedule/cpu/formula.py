@@ -58,6 +58,7 @@ FORMULA = Formula(
         "masked_vectors": 1.0,  # last vectors that are not full
         "masked_accesses": 1.0,  # their loads and stores
         "masked_lanes": 0.5,  # that they gather or scatter
+        "masked_clamps": 0.3,  # lanes that they load one by one, under a boundary condition
         "tail_points": 0.5,  # of a last vector that runs a point at a time
         # Memory, by the level that the bytes come from or go to.
         "l2_bytes_read": 0.005,
@@ -105,6 +106,8 @@ FORMULA = Formula(
         "largest_bytes",  # the same, for the largest array that it touches
         "tail_percent",  # of its vectors
         "is_update",
+        "is_scan",
+        "is_held",  # in registers
         "sweeps",  # whole rows, inside its reduction
         "writes_output",
     ),

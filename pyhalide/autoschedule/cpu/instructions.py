@@ -62,6 +62,7 @@ def _count_tails(walk: Walk, row: Row, operations: Operations, axis: int) -> flo
         row["masked_vectors"] = tails
         row["masked_accesses"] = tails * sum([moves.dense + moves.scalar for moves in every])
         row["masked_lanes"] = tails * sum([m.scattered + m.shuffled * lanes for m in every])
+        row["masked_clamps"] = tails * lanes * sum([moves.clamped for moves in every])
         return 0
     row["tail_points"] = tails * rest
     _count_scalars(walk, row, operations, tails * rest)

@@ -19,7 +19,7 @@ from pyhalide.autoschedule.model.samples import Sample
 from pyhalide.autoschedule.model.schedules import schedule_descent
 from pyhalide.autoschedule.model.weights import Weights
 
-_GROUPS = 8  # in a batch
+_GROUPS = 16  # in a batch
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Group(NamedTuple):
         """Fast schedules matter most, since those are what a search has to tell apart."""
         features = [one.featurization for one in samples if one.seconds]
         nanoseconds = np.array([one.seconds * 1e9 for one in samples if one.seconds], np.float32)
-        speeds = 1 / nanoseconds
+        speeds = nanoseconds**-0.5
         return Group(
             np.concatenate([one.rows for one in features], dtype=np.float32),
             np.concatenate([one.weights for one in features], dtype=np.float32),
@@ -124,11 +124,12 @@ def _owners(lengths: Any) -> NDArray[np.int32]:
 
 
 def _batches(groups: Sequence[Group], seed: int) -> Iterator[list[Group]]:
-    dice = np.random.default_rng(seed)
+    """A group with more schedules has more to teach, and so comes up more often."""
+    dice, size = np.random.default_rng(seed), min(len(groups), _GROUPS)
+    shares = np.sqrt([max(len(group.lengths) - 1, 0.3) for group in groups])
     while True:
-        order = dice.permutation(len(groups))
-        for part in np.array_split(order, math.ceil(len(order) / _GROUPS)):
-            yield [groups[number] for number in part]
+        chosen = dice.choice(len(groups), size, replace=False, p=shares / shares.sum())
+        yield [groups[number] for number in chosen]
 
 
 @cache
