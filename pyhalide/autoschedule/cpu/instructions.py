@@ -50,15 +50,17 @@ def _count_scalars(walk: Walk, row: Row, operations: Operations, points: float) 
 def _count_tails(walk: Walk, row: Row, operations: Operations, axis: int) -> float:
     """Of the vectors that are not full, it gives how many run a point at a time."""
     tile, lanes = walk.tile, walk.how.lanes
-    share, rest = 1.0, tile[axis] % lanes
+    every = [walk.moves(edge) for edge in (*walk.loads, *walk.stores)]
+    in_runs = all(moves.in_runs for moves in every)
+    unit = lanes if in_runs else walk.how.block[axis]  # then all of a last block goes without lanes
+    share, rest = 1.0, tile[axis] % unit
     if not rest and axis == walk.order[0]:
-        share, rest = walk.lap.narrow, walk.lap.rest % lanes
+        share, rest = walk.lap.narrow, walk.lap.rest % unit
     if not rest:
         return 0
     tails = share * math.prod(tile) / tile[axis]
     row["tail_percent"] = 100 * share / -(-tile[axis] // lanes)
-    every = [walk.moves(edge) for edge in (*walk.loads, *walk.stores)]
-    if all(moves.in_runs for moves in every):
+    if in_runs:
         row["masked_vectors"] = tails
         row["masked_accesses"] = tails * sum([moves.dense + moves.scalar for moves in every])
         row["masked_lanes"] = tails * sum([m.scattered + m.shuffled * lanes for m in every])
@@ -66,7 +68,7 @@ def _count_tails(walk: Walk, row: Row, operations: Operations, axis: int) -> flo
         return 0
     row["tail_points"] = tails * rest
     _count_scalars(walk, row, operations, tails * rest)
-    return tails
+    return tails * unit / lanes
 
 
 def _count_vector_arithmetic(walk: Walk, row: Row, operations: Operations, steps: float) -> None:
