@@ -14,16 +14,11 @@ def layout_with(rank: int, innermost: int) -> tuple[int, ...]:
     return tuple(sorted(range(rank), key=lambda dimension: dimension != innermost))
 
 
-def is_seen_by_an_extern(node: Node) -> bool:
-    """Its code may count on the usual layout."""
-    return node.is_extern or any(stage.node.is_extern for stage, _ in node.readers)
-
-
 def innermost_dimensions(
     node: Node, read_along: Iterable[int], lanes: int, least_width: int
 ) -> list[int]:
     """Those that lanes may well run along, as it is computed, or as it is `read_along`."""
-    if node.layout is not None or not node.region or is_seen_by_an_extern(node):
+    if node.layout is not None or not node.region or node.is_extern:
         return [0]
     wanted = [0, *read_along]
     for stage in node.stages:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pyhalide.autoschedule.cpu.machine import CACHE_LINE, L1_BYTES, L1_SETS, Machine
+from pyhalide.autoschedule.layouts import layout_with
 from pyhalide.autoschedule.nodes import Node, Tile
 
 _LONGEST_PITCH = 8
@@ -57,7 +58,7 @@ def buffer_home(node: Node) -> Home | None:
 def allocated_home(
     node: Node, extents: Tile, innermost: int, live_bytes: int, is_fixed: bool, machine: Machine
 ) -> Home:
-    layout = tuple(sorted(range(len(extents)), key=lambda dimension: dimension != innermost))
+    layout = layout_with(len(extents), innermost)
     width, strides, stride = extents[innermost] if layout else 1, [0] * len(layout), 1
     step = row_alignment(node, width, machine)
     for dimension in layout:

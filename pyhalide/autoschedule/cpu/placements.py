@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
+from pyhalide.autoschedule import layouts
 from pyhalide.autoschedule.cpu.homes import Home, allocated_home
 from pyhalide.autoschedule.cpu.laps import Lap, lap_of
 from pyhalide.autoschedule.cpu.machine import Machine
@@ -73,22 +74,11 @@ def _is_constant(node: Node, host: Nest, level: Level, machine: Machine) -> bool
 
 def innermost_dimensions(node: Node, readers: Iterable[Nest], machine: Machine) -> list[int]:
     """Those along which it, or something that reads it, may want vectors."""
-    if node.layout is not None or not node.region or node.is_extern:
-        return [0]
-    wanted = [0]
+    read_along: list[int] = []
     for nest in readers:
         axes = [axis for axis in nest.kernel.order if nest.extents[axis] >= _LEAST_WIDTH]
-        for axis in axes[:1]:
-            wanted += nest.kernel.body.reads[node].dimensions_along(axis)
-    for stage in node.stages:
-        for source, edge in stage.reads.items():
-            if source is not node and source.region:
-                axes = [axis for axis, _ in edge.reaches[(source.layout or (0,))[0]].slopes]
-                wanted += (d for axis in axes if (d := stage.axes[axis].dimension) is not None)
-    if 0 in node.rigid or node.extents[0] < machine.lanes:
-        loose = (d for d in range(1, len(node.region)) if d not in node.rigid)
-        wanted += [d for d in loose if node.extents[d] >= machine.lanes][:1]
-    return [d for d in dict.fromkeys(wanted) if d == 0 or node.extents[d] >= _LEAST_WIDTH]
+        read_along += nest.kernel.body.reads[node].dimensions_along(axes[0]) if axes else []
+    return layouts.innermost_dimensions(node, read_along, machine.lanes, _LEAST_WIDTH)
 
 
 def home_for(

@@ -26,11 +26,11 @@ from pyhalide.autoschedule.cpu.outlines import INLINED, Outline, inner_outline, 
 from pyhalide.autoschedule.cpu.pricing import Pricer
 from pyhalide.autoschedule.cpu.tilings import Host, Tiler
 from pyhalide.autoschedule.dag import Dag
+from pyhalide.autoschedule.layouts import LARGEST_ALLOCATION
 from pyhalide.autoschedule.nodes import Node, Stage
 from pyhalide.autoschedule.settings import Settings
 from pyhalide.autoschedule.sites import Sites
 
-_LARGEST_ALLOCATION = (1 << 31) - 1
 _DEEPEST_HOST = 3  # stages inside one another
 _TOLL = 0.003  # of the time of a run
 _INSTRUCTIONS_A_SECOND = 5e9
@@ -165,7 +165,7 @@ class CpuSpace:
                 has_other = True
                 yield option
         placement = placements.at_root(node)
-        if placement.bytes > _LARGEST_ALLOCATION and has_other:
+        if placement.bytes > LARGEST_ALLOCATION and has_other:
             return
         for innermost in innermosts:
             home = buffer_home(node) or placements.home_for(
@@ -187,7 +187,7 @@ class CpuSpace:
             shape = Host(host.stage, host.kernel.order, host.extents)
             for level in self._tiler.levels(shape, host.tiling, least, node):
                 placement = placements.inside(node, host, level, self._sites, self._machine)
-                if placement is None or placement.bytes > _LARGEST_ALLOCATION:
+                if placement is None or placement.bytes > LARGEST_ALLOCATION:
                     continue
                 if not self._rent and placements.is_wasteful(node, placement):
                     continue

@@ -11,7 +11,7 @@ from pyhalide.autoschedule.bodies import Body
 from pyhalide.autoschedule.gpu.facts import Facts
 from pyhalide.autoschedule.gpu.homes import Home, global_home
 from pyhalide.autoschedule.gpu.stencils import Demand, Stencils, Use
-from pyhalide.autoschedule.layouts import is_seen_by_an_extern, layout_with
+from pyhalide.autoschedule.layouts import layout_with
 from pyhalide.autoschedule.nodes import Node, Stage
 from pyhalide.autoschedule.survey import Box, hull
 
@@ -188,6 +188,10 @@ def _home(node: Node, placement: Placement) -> Home:
         updates = [(stage, stage.domain_for(box)) for stage in node.stages[1:]]
         box = reduce(hull, (stage.writes.touched(domain) for stage, domain in updates), box)
     return global_home(node, box, placement.innermost, may_align=not is_seen_by_an_extern(node))
+
+
+def is_seen_by_an_extern(node: Node) -> bool:
+    return node.is_extern or any(stage.node.is_extern for stage, _ in node.readers)
 
 
 def _parallel_axes(stage: Stage, innermost: int, is_atomic: bool) -> tuple[int, ...]:

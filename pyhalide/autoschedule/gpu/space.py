@@ -12,7 +12,14 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pyhalide.autoschedule.beam import PASSES
-from pyhalide.autoschedule.gpu.kernels import Kernel, Level, Member, Placement, region_for
+from pyhalide.autoschedule.gpu.kernels import (
+    Kernel,
+    Level,
+    Member,
+    Placement,
+    is_seen_by_an_extern,
+    region_for,
+)
 from pyhalide.autoschedule.gpu.pricing import Catalog, Pricer
 from pyhalide.autoschedule.layouts import LARGEST_ALLOCATION, innermost_dimensions
 from pyhalide.autoschedule.nodes import Node, Stage
@@ -162,6 +169,8 @@ def _then(first: Move, second: Move) -> Move:
 
 
 def _innermost_dimensions(node: Node, readers: Iterable[Member]) -> list[int]:
+    if is_seen_by_an_extern(node):
+        return [0]
     read_along: list[int] = []
     for member in readers:
         axes = [axis for axis in member.parallel if member.stage.extents[axis] >= _LEAST_WIDTH]
