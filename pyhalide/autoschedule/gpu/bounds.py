@@ -67,7 +67,7 @@ class Bounds:
 
     def _filled(self, node: Node, box: Box) -> Box:
         """Where an update has no pure Var, its storage covers all that any stage may touch."""
-        if not node.rigid:
+        if node.copied or not node.rigid:
             return box
         computed = self._facts.productions[node].computed
         boxes = [box := tuple(computed[d] if d in node.rigid else s for d, s in enumerate(box))]

@@ -108,6 +108,16 @@ def test_storage_in_a_kernel_does_not_trust_the_estimate_of_a_param():
     checked(pipeline, [5, 2])
 
 
+def test_an_interleaved_input_may_be_mirrored():
+    source = hl.ImageParam(hl.Float(32), 2, "source")
+    source.dim(0).set_stride(hl.Expr())
+    source.set(hl.Buffer(np.ones((40, 30), np.float32), reverse_axes=False))
+    edged = hl.BoundaryConditions.mirror_image(source)
+    pipeline = estimated(func("out", (x, y), edged[x - 1, y] + edged[x + 1, y]), 3000, 2000)
+    schedule(pipeline, beam_size=1)
+    checked(pipeline, [5, 2])
+
+
 def test_more_than_three_dimensions_and_very_many_rows_fit_the_grid():
     n = hl.Var("n")
     source = image(hl.UInt(8), 64, 20_000_000, 1, 1)
