@@ -93,7 +93,7 @@ class Footprint:
 
     def __init__(self, accesses: Accesses, domain: Domain) -> None:
         self._accesses = accesses
-        narrowed = _narrowed(domain, accesses.limits)
+        self._domain = narrowed = _narrowed(domain, accesses.limits)
         self._certain, self._inferred = (
             ValueBounds(narrowed),
             ValueBounds(narrowed, accesses.contents),
@@ -124,10 +124,14 @@ class Footprint:
         return Interval(low, high)
 
     def _of_data(self, coordinate: Expr) -> Interval:
-        """Never empty: that would excuse the access from every check."""
-        is_clamped = coordinate in self._accesses.wild
-        low, high = (self._inferred if is_clamped else self._certain).of(coordinate)
-        return Interval(low, index.maximum(low, high))
+        """Empty only if the domain is, since that excuses the access from every check.
+
+        The domain is empty beyond a tail's guard, and the high end must not follow it there.
+        """
+        contents = (self._accesses.contents,) if coordinate in self._accesses.wild else ()
+        low, high = (self._inferred if contents else self._certain).of(coordinate)
+        held = {v: Interval(index.minimum(*side), side.high) for v, side in self._domain.items()}
+        return Interval(low, index.maximum(ValueBounds(held, *contents).of(coordinate).low, high))
 
 
 def _narrowed(domain: Domain, limits: Sequence[Linear]) -> Domain:

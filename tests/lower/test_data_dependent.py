@@ -209,3 +209,24 @@ def test_a_float_coordinate_is_followed_through_a_warm_up():
     for func in (scaled, plain, middle):
         func.store_root().compute_at(out, x)
     assert stores(out, [4])[middle.name()] == 6
+
+
+@pytest.mark.parametrize(
+    ("place", "size"),
+    [
+        (lambda shift: y + shift, 40),
+        (lambda shift: y / 2 + shift, 22),
+        (lambda shift: 35 - y + shift, 40),
+        (lambda shift: hl.i32(y * 0.5), 18),
+    ],
+)
+def test_a_producer_inside_a_guarded_tail_needs_no_more_input(place, size):
+    shifts, image = (hl.Buffer(np.arange(n, dtype=np.uint8)) for n in (36, size))
+    warped, out = hl.Func(), hl.Func()
+    warped[y] = image[place(hl.clamp(hl.i32(shifts[y]), 0, 4))]
+    out[y] = warped[y] + warped[y + 1]
+    out.split(y, yo, yi, 16, hl.TailStrategy.GuardWithIf)
+    warped.compute_at(out, yi)
+    assert stores(out, [35])[warped.name()] == 70
+    with pytest.raises(hl.HalideError, match="is accessed at"):
+        out.realize([37], engine="vm")
