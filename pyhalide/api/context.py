@@ -20,7 +20,16 @@ T = TypeVar("T")
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _OUR_FOLDERS = tuple(
     os.path.join(_PACKAGE, folder, "")
-    for folder in ("api", "autodiff", "autoschedule", "formats", "oracle")
+    for folder in (
+        "analysis",
+        "api",
+        "autodiff",
+        "autoschedule",
+        "formats",
+        "ir",
+        "lower",
+        "oracle",
+    )
 )
 _COMMAND_FOLDER = os.path.join(_PACKAGE, "cli", "")
 _uses_of_name: dict[str, Iterator[int]] = {}

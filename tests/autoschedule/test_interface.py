@@ -72,10 +72,12 @@ def test_a_size_that_nothing_gives_is_named():
         ramp.autoschedule()
     assert Schedule.of(ramp) == Schedule()
     source, count = hl.ImageParam(hl.Int(32), 1, "source"), hl.Param(hl.Int(32), "count")
-    with pytest.raises(hl.HalideError, match='Input "source" has no estimate for dimension 0'):
+    with pytest.raises(
+        hl.HalideError, match=r'test_interface.py.*"source" has no estimate for dim'
+    ):
         func("edged", x, hl.BoundaryConditions.repeat_edge(source)[x]).autoschedule([10])
     summed = func("summed", x, hl.sum(hl.RDom([(0, count)]).x + x))
-    with pytest.raises(hl.HalideError, match="Param count, which has no estimate"):
+    with pytest.raises(hl.HalideError, match=r"test_interface.py.*Param count, which has no"):
         summed.autoschedule([10])
     assert Schedule.of(summed) == Schedule()
     count.set(4)
