@@ -1,8 +1,15 @@
+import math
 from contextlib import nullcontext
 
 import pytest
 
-from pyhalide.oracle import _halide_process
+from pyhalide.oracle import _blame, _halide_process
+
+
+@pytest.fixture(autouse=True)
+def endless_patience(monkeypatch):
+    """Or on a busy machine, the search for directives would stop before it had the fewest."""
+    monkeypatch.setattr(_blame, "PATIENCE", math.inf)
 
 
 @pytest.fixture(scope="session")
