@@ -24,7 +24,7 @@ from training.measuring import measure
 _COMPILED, _TIMED = ".compiled", ".json"
 _SECONDS_TO_COMPILE, _SECONDS_TO_TIME = 300, 60
 _HEAT = 10  # pipelines
-_TURNS, _TURNS_IF_HELD_OUT = 3, 9  # training averages noise away, and a rank correlation does not
+_TURNS, _TURNS_IF_HELD_OUT = 3, 15  # training averages noise away, and a rank correlation does not
 _PAUSE = 0.5  # seconds to wait for other processes to finish
 
 
