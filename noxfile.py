@@ -15,7 +15,7 @@ from pathlib import Path
 import nox
 
 PROJECT = nox.project.load_toml("pyproject.toml")
-PYTHONS = nox.project.python_versions(PROJECT)  # the classifiers claim no more than is tested
+PYTHONS = nox.project.python_versions(PROJECT)  # from the classifiers
 (NUMPY,) = PROJECT["project"]["dependencies"]
 MOST_WHEEL_BYTES = 3_000_000
 QUICK_TESTS = [
