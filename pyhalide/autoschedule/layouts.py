@@ -20,6 +20,8 @@ def innermost_dimensions(
     """Those that lanes may well run along, as it is computed, or as it is `read_along`."""
     if node.layout is not None or not node.region or node.is_extern:
         return [0]
+    if any(stage.node.is_extern for stage, _ in node.readers):  # which may count on a stride of 1
+        return [0]
     wanted = [0, *read_along]
     for stage in node.stages:
         for source, edge in stage.reads.items():

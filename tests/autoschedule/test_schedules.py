@@ -221,3 +221,11 @@ def test_a_gradient_gets_parallel_pieces():
     loss = func("loss", (), hl.sum(scaled[r.x, r.y] ** 2))
     schedule = best(estimated(hl.propagate_adjoints(loss)[gain], 3)).source
     assert "rfactor" in schedule and "parallel(" in schedule
+
+
+def test_what_an_extern_stage_reads_keeps_its_rows_dense():
+    turned, out = func("turned", (x, y), pipelines.image(hl.Float(32), 64, 64)[y, x]), hl.Func()
+    out.define_extern(lambda region, values: values, [turned], hl.Float(32), 2)
+    planner = Planner(estimated(out, 64, 64))
+    for seed in range(8):
+        assert "turned.compute_root().reorder_st" not in planner.draw(FORMULA, seed, 1).source
