@@ -46,6 +46,12 @@ def memories_in(stmt: ir.Node) -> list[Memory]:
     return list(dict.fromkeys(x.memory for x in _nodes(stmt) if isinstance(x, _ACCESSES)))
 
 
+def threads_may_take_turns(body: Stmt) -> bool:
+    """Whether a cell may pass from one thread to another, as `allow_race_conditions` lets it."""
+    loops = (x for x in ir.find(body, ir.For, Has.GPU_LOOP) if x.kind.is_on_gpu)
+    return not all(loop.independent or loop.has & Has.ATOMIC for loop in loops)
+
+
 def keeps_to_one_cell(body: Stmt, counter: Var) -> bool:
     """Whether, of all that it stores to, a thread touches the same one cell in each iteration."""
     nodes = _nodes(body)

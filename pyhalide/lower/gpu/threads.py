@@ -14,8 +14,9 @@ from pyhalide.analysis import index
 from pyhalide.analysis.intervals import Interval
 from pyhalide.analysis.simplify import make, replace
 from pyhalide.ir import INDEX, TRUE, Expr, For, Has, LoopKind, Stmt, Var
-from pyhalide.lower.gpu.grid import Grid, Ranges, most
-from pyhalide.lower.gpu.hazards import Touched, keeps_to_one_cell
+from pyhalide.lower.gpu.grid import Grid
+from pyhalide.lower.gpu.hazards import Touched, keeps_to_one_cell, threads_may_take_turns
+from pyhalide.lower.gpu.maxima import Ranges
 from pyhalide.lower.gpu.memory import Homes
 
 
@@ -109,13 +110,15 @@ class Threads:
             step = Var(loop.var.name, INDEX, 0)
             body = replace(loop.body, {loop.var: index.add(loop.min, step)})
             crew = crew.where(index.less(step, loop.extent))
-            extent = most(loop.extent, crew.ranges)
+            extent = self._grid.maxima.of(loop.extent, crew.ranges)
             loop = loop.replace(var=step, min=index.ZERO, extent=extent, body=body)
         first = self._barrier_before(self._touched(loop))
         before, shared = self._pending, len(self._homes)
         own = loop.var, Interval.starting(loop.min, loop.extent)
         body = self._spread(loop.body, crew._replace(ranges=(*crew.ranges, own)))
-        is_apart = loop.independent or keeps_to_one_cell(body, loop.var)
+        is_apart = loop.independent or (
+            keeps_to_one_cell(body, loop.var) and not threads_may_take_turns(loop.body)
+        )
         if not is_apart or len(self._homes) > shared or body.has & Has.BARRIER:
             body = ir.block(body, self._barrier_before(self._touched(body)))
         self._pending = self._pending.joined(before)
