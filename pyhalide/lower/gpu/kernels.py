@@ -52,7 +52,8 @@ def _launch(blocks: For) -> Stmt:
     kernel = Kernel(_last_stored(loops), ids, counts, threads, group, *homes.layout(), body)
     slices = homes.global_slices
     launch = ir.block(*_limits(kernel), *slices, kernel, *(ir.Free(x.memory) for x in slices))
-    return make(ir.IfThenElse(index.all_of(index.less(0, count) for count in kernel.grid), launch))
+    has_blocks = index.all_of(index.less(0, count) for count in kernel.grid)
+    return ir.block(*grid.maxima.searches, make(ir.IfThenElse(has_blocks, launch)))
 
 
 def _for_scalar_threads(blocks: For) -> Stmt:
@@ -87,34 +88,39 @@ def _last_stored(loops: Stmt) -> Array | None:
 
 def _limits(kernel: Kernel) -> Iterator[Stmt]:
     """What every GPU of the last fifteen years allows. Constants are refused at once."""
-    depth = kernel.group[2] if len(kernel.group) > 2 else index.ONE
-    limits: list[tuple[Expr, int, str, str]] = [
-        (
-            reduce(index.multiply, (index.minimum(n, 1 << 20) for n in kernel.group), index.ONE),
-            MOST_THREADS,
-            "threads in a block, over all its stages",
-            "Use smaller tiles, or leave some of a tile to serial loops.",
-        ),
-        (
-            depth,
-            64,
-            "threads along z",
-            "Reorder the thread loops, so that a short one is outermost.",
-        ),
-        (
-            kernel.shared_bytes,
-            MOST_SHARED_BYTES,
-            "bytes of shared memory",
-            "Use smaller tiles, compute less in each block, or use store_in(hl.MemoryType.Heap).",
-        ),
-    ]
-    where = kernel.array.location if kernel.array else ir.NOWHERE
-    for amount, limit, what, remedy in limits:
-        message = ir.Message(
-            f"{{0}}: The GPU kernel of {{1}} needs {{2}} {what}. The limit is {limit}.\n{remedy}",
-            (where, kernel.array),
-        )
-        fits = index.less_equal(amount, limit)
-        if fits is ir.FALSE:
-            raise ScheduleError(message.render(f"{index.value_range(amount)[0]}"))
-        yield make(ir.AssertStmt(fits, message, (amount,)))
+    group = kernel.group
+    threads = reduce(index.multiply, (index.minimum(n, 1 << 20) for n in group), index.ONE)
+    shape = " x ".join("{}" for _ in group)
+    yield _at_most(
+        kernel,
+        (threads, *group),
+        MOST_THREADS,
+        f"threads in a block, since its stages reach {shape}",
+        "Use smaller tiles, or leave some of a tile to serial loops.",
+    )
+    yield _at_most(
+        kernel,
+        (group[2] if len(group) > 2 else index.ONE,),
+        64,
+        "threads along z",
+        "Reorder the thread loops, so that a short one is outermost.",
+    )
+    yield _at_most(
+        kernel,
+        (kernel.shared_bytes,),
+        MOST_SHARED_BYTES,
+        "bytes of shared memory",
+        "Use smaller tiles, compute less in each block, or use store_in(hl.MemoryType.Heap).",
+    )
+
+
+def _at_most(kernel: Kernel, values: tuple[Expr, ...], limit: int, what: str, remedy: str) -> Stmt:
+    """The first of `values` is the amount, and `what` has a field for each of the others."""
+    message = ir.Message(
+        f"{{}}: The GPU kernel of {{}} needs {{}} {what}. The limit is {limit}.\n{remedy}",
+        (kernel.array.location if kernel.array else ir.NOWHERE, kernel.array),
+    )
+    fits = index.less_equal(values[0], limit)
+    if fits is ir.FALSE:
+        raise ScheduleError(message.render(*(index.value_range(x)[0] for x in values)))
+    return make(ir.AssertStmt(fits, message, values))

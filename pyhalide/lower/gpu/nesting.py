@@ -74,8 +74,13 @@ def _check_inner_block(scope: Scope, blocks: list[Scope], threads: list[Scope]) 
         _refuse(scope, problem, "Use gpu_threads() here, or compute this Func at the root.")
     if scope.parent is not outer:
         assert scope.parent is not None
-        problem = "comes between GPU block loops"
-        _refuse(scope.parent, problem, "Reorder it to be outside or inside all of them.")
+        problem = (
+            f"Invalid schedule: the loop over {_name(scope.parent)} comes between GPU block loops, "
+            f"those over {outer.loop.axis} and {scope.loop.axis}."
+        )
+        # A serial loop may have no directive of its own to quote.
+        remedy = "Reorder it to be outside or inside all of them."
+        raise ScheduleError(scope.loop.explain(problem, remedy))
     if len(outer.nests) > len(scope.nests):
         problem = "is a GPU block loop that compute_with() leaves out"
         _refuse(scope, problem, "Share all the block loops, or none.")

@@ -84,6 +84,16 @@ def test_a_sum_around_the_threads_needs_no_barrier_between_its_terms():
     assert list(map(shape, kernels(out))) == [([4], 0, 0)]
 
 
+def test_threads_that_take_turns_at_a_cell_wait_for_each_turn():
+    r, out = hl.RDom([(0, 4), (0, 4)]), hl.Func()
+    r.where(r.x == 3 - r.y)
+    out[y] = 1
+    out[y] = out[y] * 10 + r.x
+    out.update().allow_race_conditions().gpu_blocks(y).gpu_threads(r.x)
+    assert list(map(shape, kernels(out, [2]))) == [([4], 0, 1)]
+    assert np.asarray(out.realize([2], engine="reference")).tolist() == [13210, 13210]
+
+
 @pytest.mark.parametrize(
     ("memory", "shared_bytes", "private"),
     [(hl.MemoryType.Auto, 0, 1), (hl.MemoryType.GPUShared, 8 * 24, 0), (hl.MemoryType.Heap, 0, 0)],
@@ -93,6 +103,38 @@ def test_where_a_thread_keeps_its_own_storage(memory, shared_bytes, private):
     stage.compute_at(out.gpu_tile(x, y, xi, yi, 4, 2), xi).store_in(memory)
     (kernel,) = kernels(out)
     assert (kernel.shared_bytes.value, len(ir.find(kernel, ir.Allocate))) == (shared_bytes, private)
+
+
+def resized(source_of):
+    stage, out = hl.Func("stage"), hl.Func("out")
+    stage[x, y] = x * 7 + y
+    out[x, y] = stage[source_of(x), source_of(y)]
+    return stage, out.gpu_tile(x, y, xi, yi, 4, 2)
+
+
+def by_a_float(at):
+    return hl.i32(hl.floor(at * hl.Param(hl.Float(32), 1.5) + 0.25))
+
+
+def by_a_ratio(at):
+    return at * hl.Param(hl.Int(32), 3) / 2
+
+
+@pytest.mark.parametrize("source_of", [by_a_float, by_a_ratio])
+def test_a_block_of_a_resize_has_room_for_the_largest_tile_and_no_more(source_of):
+    """Four columns of the output read six at most, and two rows read three."""
+    stage, out = resized(source_of)
+    stage.compute_at(out, x).gpu_threads(x, y)
+    report = hl.check(out, [11, 5], engines=["vm"])
+    report.raise_if_failed()
+    assert [(one.threads, one.shared_bytes) for one in report.kernels] == [(6 * 3, 80)]
+
+
+@pytest.mark.parametrize("memory", [hl.MemoryType.Heap, hl.MemoryType.GPUShared])
+def test_a_row_of_a_resize_may_loop_around_its_threads(memory):
+    stage, out = resized(by_a_float)
+    stage.compute_at(out, yi).store_in(memory).split(x, x, xi, 2).gpu_threads(xi)
+    kernels(out)
 
 
 def test_memory_moves_to_the_side_that_uses_it():
@@ -131,6 +173,10 @@ REFUSED = [
     ("at most 3", lambda f, g: g.tile(x, y, xi, yi, 2, 2).gpu_blocks(xi, yi, x).gpu_blocks(y)),
     ("needs 4096 threads", lambda f, g: g.gpu_tile(x, y, xi, yi, 64, 64)),
     (
+        "needs 1122 threads in a block, since its stages reach 34 x 33",
+        lambda f, g: f.compute_at(g.gpu_tile(x, y, xi, yi, 32, 32), x).gpu_threads(x, y),
+    ),
+    (
         "bytes of shared memory",
         lambda f, g: f.compute_at(
             g.tile(x, y, xi, yi, 128, 128).gpu_blocks(x, y).gpu_threads(xi), x
@@ -144,13 +190,14 @@ REFUSED = [
 def test_what_no_gpu_can_run_is_refused_on_any_engine(words, schedule, engine):
     stage, out = chain()
     schedule(stage, out)
-    with pytest.raises(hl.ScheduleError, match=words):
+    with pytest.raises(hl.ScheduleError, match=words) as refusal:
         out.realize([128, 128], engine=engine)
+    assert str(refusal.value).startswith(__file__)
 
 
 def test_a_count_of_threads_that_depends_on_the_size_is_checked_at_the_launch():
     (out,) = chain(1)
     out.gpu_blocks(y).gpu_threads(x)
     assert np.asarray(out.realize([3, 1], engine="reference")).tolist() == [[0, 7, 14]]
-    with pytest.raises(hl.HalideError, match="needs 1025 threads"):
+    with pytest.raises(hl.HalideError, match=r"needs 1025 threads .* reach 1025\."):
         out.realize([1025, 1], engine="reference")
