@@ -19,6 +19,12 @@ from pyhalide.engines.devices.nvrtc import compile_cuda
 from pyhalide.errors import RunError
 
 _MOST_BLOCKS = (2**31 - 1, 65535, 65535)
+# What a kernel can do that the driver never recovers from.
+_FATAL = {
+    driver.CUresult.CUDA_ERROR_LAUNCH_TIMEOUT: "ran for longer than a GPU with a display allows",
+    driver.CUresult.CUDA_ERROR_ILLEGAL_ADDRESS: "went outside its memory",
+    driver.CUresult.CUDA_ERROR_LAUNCH_FAILED: "crashed",
+}
 
 
 def _call(function: Any, *arguments: Any) -> Any:
@@ -29,8 +35,11 @@ def _call(function: Any, *arguments: Any) -> Any:
     if status == driver.CUresult.CUDA_ERROR_NO_DEVICE:
         raise RunError(f"No CUDA device was found: {function.__name__} failed with {status.name}.")
     if status != driver.CUresult.CUDA_SUCCESS:
+        problem = f"The CUDA driver's {function.__name__} failed with {status.name}."
+        if status in _FATAL:
+            problem += f"\nA kernel {_FATAL[status]}. To use CUDA again, restart the process."
         kind = OutOfMemory if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY else RunError
-        raise kind(f"The CUDA driver's {function.__name__} failed with {status.name}.")
+        raise kind(problem)
     return results[0] if results else None
 
 

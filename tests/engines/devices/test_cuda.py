@@ -68,6 +68,15 @@ def test_launches_on_hardware():
     exercise()
 
 
+def test_an_error_that_the_driver_never_recovers_from_says_so():
+    cuda = pytest.importorskip("pyhalide.engines.devices.cuda")
+    codes = cuda.driver.CUresult
+    with pytest.raises(hl.HalideError, match=r"LAUNCH_TIMEOUT\.\nA kernel ran .* restart"):
+        cuda._call(lambda: (codes.CUDA_ERROR_LAUNCH_TIMEOUT,))
+    with pytest.raises(hl.HalideError, match=r"INVALID_VALUE\.$"):
+        cuda._call(lambda: (codes.CUDA_ERROR_INVALID_VALUE,))
+
+
 def test_a_kernel_that_fails_to_build_gives_the_log():
     nvrtc = pytest.importorskip("pyhalide.engines.devices.nvrtc")
     with pytest.raises(hl.HalideError, match=r"(?s)failed to build.*nonsense"):
