@@ -8,23 +8,12 @@ from typing import NamedTuple
 
 from pyhalide import ir
 from pyhalide.analysis import index
-from pyhalide.analysis.bounds import IndexBounds
 from pyhalide.analysis.intervals import Interval
 from pyhalide.analysis.ranges import upper_bound
 from pyhalide.ir import INDEX, INT32, Expr, For, Has, LoopKind, Stmt, Var
+from pyhalide.lower.gpu.maxima import Maxima, Ranges
 
 MOST_THREADS = 1024
-
-Ranges = Sequence[tuple[Var, Interval]]  # of the counters around a statement, outermost first
-
-
-def most(value: Expr, ranges: Ranges) -> Expr:
-    """An upper bound that holds throughout a kernel, and that the host can work out."""
-    bound = IndexBounds({}).of(value).high
-    for var, interval in reversed(ranges):
-        bound = IndexBounds({var: interval}).of(bound).high
-    limit = upper_bound(value)
-    return index.minimum(bound, limit) if limit < INT32.max else bound
 
 
 class Axes(NamedTuple):
@@ -47,6 +36,7 @@ class Grid:
     """The innermost loop of each sort runs along x, the one around it along y, and so on."""
 
     def __init__(self, outermost: For) -> None:
+        self.maxima = Maxima()
         self._extents: dict[tuple[bool, int], list[Expr]] = {}
         self._dimensions: dict[Var, int] = {}
         self._survey(outermost, ())
@@ -86,7 +76,8 @@ class Grid:
         if stmt.kind.is_on_gpu:
             is_block = stmt.kind is LoopKind.GPU_BLOCK
             dimension = self._dimensions[stmt.var] = depths[is_block]
-            self._extents.setdefault((is_block, dimension), []).append(most(stmt.extent, ranges))
+            longest = self.maxima.of(stmt.extent, ranges)
+            self._extents.setdefault((is_block, dimension), []).append(longest)
             depths[is_block] += 1
         return depths[0], depths[1]
 

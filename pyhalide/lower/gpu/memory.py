@@ -19,7 +19,8 @@ from pyhalide.analysis.intervals import Interval
 from pyhalide.analysis.ranges import upper_bound
 from pyhalide.analysis.simplify import resimplify
 from pyhalide.ir import Allocate, Expr, Has, Memory, MemoryType, Stmt, Var
-from pyhalide.lower.gpu.grid import Grid, Ranges, most
+from pyhalide.lower.gpu.grid import Grid
+from pyhalide.lower.gpu.maxima import Ranges
 
 _MOST_PRIVATE_BYTES = 1 << 14
 _ALIGNMENT = 16  # bytes
@@ -130,7 +131,7 @@ class Homes:
 
     def _slices(self, stmt: Allocate, number: Expr, count: Expr, ranges: Ranges) -> Expr:
         """The size of `count` copies, of which this thread takes the one at `number`."""
-        size = index.maximum(most(stmt.size, ranges), 0)
+        size = index.maximum(self._grid.maxima.of(stmt.size, ranges), 0)
         self._starts[stmt.memory] = index.multiply(number, size)
         return index.multiply(count, size)
 
