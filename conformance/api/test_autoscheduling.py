@@ -31,3 +31,23 @@ def test_an_autoscheduler_schedules_in_place_and_says_what_it_did(hl, name):
     assert (results.target, results.autoscheduler_params.name) == (target, name)
     assert ".vectorize(" in results.schedule_source
     assert listed(pipeline.realize([64])) == [2] * 64
+
+
+@pytest.mark.scheduled
+@pytest.mark.parametrize("target", ["host", "host-cuda"])
+@pytest.mark.parametrize(
+    ("name", "extra", "heeds_the_gpu"),
+    [
+        ("Li2018", {}, True),
+        ("Mullapudi2016", {}, False),
+        ("Mullapudi2016", {"experimental_gpu_schedule": "1"}, True),
+    ],
+)
+def test_which_autoschedulers_use_the_targets_gpu(hl, name, extra, heeds_the_gpu, target):
+    load(hl, name)
+    x, ramp = hl.Var("x"), hl.Func("ramp")
+    ramp[x] = x
+    ramp.set_estimate(x, 0, 100_000)
+    params = hl.AutoschedulerParams(name, extra)
+    source = hl.Pipeline(ramp).apply_autoscheduler(hl.Target(target), params).schedule_source
+    assert ("gpu" in source) == (heeds_the_gpu and target != "host")

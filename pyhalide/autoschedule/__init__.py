@@ -51,10 +51,11 @@ def load_plugin(lib_name: str | os.PathLike[str]) -> None:
 def apply_autoscheduler(
     subject: Realizable, target: Target, params: AutoschedulerParams, sizes: Any = None
 ) -> AutoSchedulerResults:
-    settings = settings_for(expect(AutoschedulerParams, params).name, params.extra)
+    has_gpu = expect(Target, target).has_gpu_feature()
+    settings = settings_for(expect(AutoschedulerParams, params).name, params.extra, has_gpu)
     deadline = time.monotonic() + settings.time_limit
     model = load_model(backend_for(settings).formula, settings.weights_path)
-    planner = Planner(subject, expect(Target, target), settings, sizes)
+    planner = Planner(subject, target, settings, sizes)
     (best,) = planner.best(model, deadline=deadline)
     planner.apply(best)
     featurization = list(best.featurization.to_bytes())

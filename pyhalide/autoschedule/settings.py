@@ -30,6 +30,7 @@ class Settings:
     time_limit: float = math.inf
     last_level_cache_size: int = 16 << 20
     balance: float = 40
+    experimental_gpu_schedule: bool = False
     for_gpu: bool = False
     num_passes: int = 0
     randomize_tilings: bool = False
@@ -60,7 +61,7 @@ _PARAMETERS = {
         *("partial_schedule_path", "stack_factor", "shared_memory_limit_kb"),
         *("shared_memory_sm_limit_kb", "active_block_limit", "active_warp_limit"),
     ),
-    "Mullapudi2016": (*_OF_ANY, "last_level_cache_size", "balance"),
+    "Mullapudi2016": (*_OF_ANY, "last_level_cache_size", "balance", "experimental_gpu_schedule"),
     "Li2018": _OF_ANY,
 }
 _IMPLIED: dict[str, dict[str, Any]] = {
@@ -90,13 +91,16 @@ _FLAGS = {"0": False, "1": True, "false": False, "true": True}
 _TYPES = {one.name: str(one.type) for one in fields(Settings)}
 
 
-def settings_for(name: str, parameters: Mapping[str, object]) -> Settings:
+def settings_for(name: str, parameters: Mapping[str, object], has_gpu: bool = False) -> Settings:
+    """`has_gpu` says that the target has one, which only some autoschedulers heed."""
     if name not in _PARAMETERS:
         _refuse(f'Could not find autoscheduler named "{name}".', _choose_among(_PARAMETERS))
     if unknown := [key for key in parameters if key not in _PARAMETERS[name]]:
         problem = f"Autoscheduler Params contain unknown keys: {', '.join(map(repr, unknown))}."
         _refuse(problem, f"{name} takes {', '.join(_PARAMETERS[name])}.")
     values = {key: _parsed(key, str(value)) for key, value in parameters.items()}
+    if name == "Li2018" or values.get("experimental_gpu_schedule"):
+        values["for_gpu"] = has_gpu
     return Settings(**_IMPLIED.get(name, {}), **values)
 
 
