@@ -25,7 +25,7 @@ from training.shards import compile_shards, is_held_out, read_shards, time_shard
 
 UNFINISHED = 75  # the exit status of `time` if some batches are left
 
-_REGIMEN = Regimen(steps=8000, rate=0.01, pull=0.02)
+_REGIMEN = Regimen(steps=4000, rate=0.01, pull=0.1)
 
 
 def run_all(options: Namespace) -> None:

@@ -35,11 +35,13 @@ class Formula:
     The features of a row are the terms and then the `traits`, which a model may look at but which
     cost nothing themselves. Each term comes with a coefficient that is reasonable for any row, so
     a Formula is also the untrained CostModel. `name` changes whenever a feature's meaning does.
+    If it `has_weights`, trained ones come with pyhalide.
     """
 
     name: str
     terms: Mapping[str, float]
     traits: tuple[str, ...]
+    has_weights: bool = False
 
     @cached_property
     def features(self) -> tuple[str, ...]:

@@ -111,6 +111,7 @@ FORMULA = Formula(
         "sweeps",  # whole rows, inside its reduction
         "writes_output",
     ),
+    has_weights=True,
 )
 
 blank_row = dict.fromkeys(FORMULA.features, 0.0).copy

@@ -51,7 +51,7 @@ def model_of(weights: Weights) -> CostModel:
 def load_weights(formula: Formula, path: str | Path | None = None) -> Weights:
     """Those in a file, or else those that come with pyhalide, or if none do, untrained ones."""
     source = Path(path).expanduser() if path else shipped_path(formula)
-    if not path and not source.exists():
+    if not (path or formula.has_weights):
         return Weights.untrained(formula)
     try:
         with source.open("rb") as file:
