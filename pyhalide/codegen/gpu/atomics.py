@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pyhalide import ir
 from pyhalide.codegen.c.source import unsigned
@@ -40,7 +40,7 @@ def separate_updates(body: Stmt) -> list[Update] | None:
     memories = {update.store.memory for update in updates}
     for conditions, store in updates:
         read = {load for x in (*conditions, store) for one in memories for load in reads(x, one)}
-        if not read <= _own_cell(store) or reads(store.mask, store.memory):
+        if not read <= {_own_cell(store)} or reads(store.mask, store.memory):
             return None
         is_overwrite = not read and not isinstance(store.value, ir.Const)
         if is_overwrite and len(updates) > 1:  # the components could come from different threads
@@ -58,11 +58,21 @@ def _updates(body: Stmt, around: tuple[Expr, ...], lets: dict[ir.Var, Expr]) -> 
                 yield from _updates(then, (*around, holds), lets)
                 yield from _updates(otherwise, (*around, ir.Not(holds)), lets)
             case Store():
-                yield Update(around, ir.substitute(stmt, lets))
+                yield _unmasked(around, ir.substitute(stmt, lets))
 
 
-def _own_cell(store: Store) -> set[Load]:
-    return {Load(store.memory, store.index, mask) for mask in (ir.TRUE, store.mask)}
+def _own_cell(store: Store) -> Load:
+    return Load(store.memory, store.index)
+
+
+def _unmasked(conditions: tuple[Expr, ...], store: Store) -> Update:
+    """A cell that is stored to is safe to read, and a masked read may give anything."""
+    own = _own_cell(store)
+
+    def unmask(node: Any) -> Any:
+        return own if isinstance(node, Load) and node.replace(mask=ir.TRUE) is own else node
+
+    return Update(tuple(ir.rewrite(x, unmask) for x in conditions), ir.rewrite(store, unmask))
 
 
 def emit(values: Expressions, update: Update, space: str) -> None:
@@ -71,11 +81,11 @@ def emit(values: Expressions, update: Update, space: str) -> None:
     with ExitStack() as scopes:
         for condition in (*update.conditions, store.mask):
             if reads(condition, store.memory):
-                value = ir.Select(condition, value, Load(store.memory, store.index))
+                value = ir.Select(condition, value, _own_cell(store))
             else:
                 scopes.enter_context(values.scope(f"if ({values.value(condition)})"))
         function = _INSTRUCTIONS.get(getattr(value, "op", type(value)))
-        operands = [x for x in value.children if x not in _own_cell(store)]
+        operands = [x for x in value.children if x is not _own_cell(store)]
         is_simple = len(operands) == 1 and not reads(operands[0], store.memory)
         if function and is_simple and value.type in (ir.INT32, ir.UINT32):
             cell = f"{values.symbols[store.memory]} + {values.value(store.index)}"
@@ -96,8 +106,7 @@ def _swap(values: Expressions, store: Store, space: str) -> None:
     line(f"{word} seen = *cell;")
     with values.scope("for (;;)"):
         old = values.from_bits(type_, "seen >> shift") + " != 0" * type_.is_bool
-        for read in _own_cell(store):
-            values.assume(read, values.body.let(scalar_name(type_), old))
+        values.assume(_own_cell(store), values.body.let(scalar_name(type_), old))
         new = values.bits_of(type_, values.value(store.value))
         mask = f"({word})({scalar_name(unsigned(type_))})-1 << shift"
         line(f"{word} wanted = (seen & ~({mask})) | ({word}){new} << shift;")

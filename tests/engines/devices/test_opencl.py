@@ -167,6 +167,17 @@ def test_an_atomic_update_may_depend_on_a_condition_on_its_own_cell():
     assert np.asarray(best.realize([2], TARGET)).tolist() == [62, 63]
 
 
+def test_an_atomic_update_may_read_its_own_cell_under_a_mask():
+    sums, r = hl.Func(), hl.RDom([(0, 6)])
+    sums[x] = (x, hl.u8(x))
+    sums[x] = (sums[x][0] + r.x, sums[x][1] + hl.u8(r.x * 2))
+    outer, inner, xo = hl.RVar("o"), hl.RVar("i"), hl.Var("xo")
+    update = sums.update().split(x, xo, xi, 2, hl.TailStrategy.PredicateLoads).atomic()
+    update.gpu_tile(r.x, outer, inner, 2).reorder(xi, xo, inner, outer)
+    results = sums.realize([3], TARGET, engine="vm")
+    assert [np.asarray(one).tolist() for one in results] == [[15, 16, 17], [30, 31, 32]]
+
+
 def test_an_atomic_update_that_needs_a_lock_is_refused():
     best, r = hl.Func(), hl.RDom([(0, 64)])
     best[x] = (0, 0)
