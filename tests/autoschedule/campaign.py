@@ -36,13 +36,9 @@ class Failed(Exception):
     pass
 
 
-def has_large_buffers(seed):
-    return seed % 5 == 0
-
-
-def program_for(seed):
+def program_for(seed, large=False):
     """With the least schedule that runs, which is none unless an extern stage is given a Func."""
-    scope = Scope(large=has_large_buffers(seed))
+    scope = Scope(large=large)
     program = draw_definitions(Recorded(seed), scope, is_chain=seed % 7 == 0)
     variables = program.define()
     externs = [func.extern for func in internals.frozen(variables["pipeline"]).funcs if func.extern]
@@ -93,10 +89,11 @@ def nest_of(pipeline):
     return re.sub(r"\$\d+|(?<=\b[frv])\d+", "", loop_nest(internals.frozen(pipeline)))
 
 
-def examine(seed, engines=("vm",), schedules=USUAL):
+def examine(seed, engines=("vm",), schedules=USUAL, large=False):
     """What was reached, as words to count. It raises Failed, with a script that shows why."""
-    program = program_for(seed)
+    program = program_for(seed, large)
     reached = Counter({"several outputs": len(program._outputs) > 1, "native": "native" in engines})
+    reached["large buffers"] += large
     reached["RDoms"] += "RDom" in program.definitions
     reached["one-element outputs"] += any(
         max(o.region.extents, default=1) == 1 for o in program._outputs
@@ -111,7 +108,7 @@ def examine(seed, engines=("vm",), schedules=USUAL):
         if name.startswith("gpu"):
             target = target.with_feature(hl.TargetFeature.OpenCL)
         # The reference takes a GPU's threads one at a time, which for large buffers is minutes.
-        on_reference = not (target.has_gpu_feature() and has_large_buffers(seed))
+        on_reference = not (target.has_gpu_feature() and large)
         how = {"engines": engines, "reference": on_reference, "blame": False, "progress": False}
         try:
             given = None if is_large else sizes
@@ -143,9 +140,9 @@ def is_sound(program):
     ).ok
 
 
-def outcome_of(seed, engines, schedules):
+def outcome_of(*arguments):
     try:
-        return examine(seed, engines, schedules), None
+        return examine(*arguments), None
     except Failed as failure:
         return Counter(), str(failure)
 
@@ -157,12 +154,11 @@ def run(folder, options):
         while (seed := state["programs"]) < options.programs and (start := time.monotonic()) < stop:
             is_native = random.Random(f"native {seed}").random() < options.native
             engines = ["vm", "native"][: 1 + is_native]
+            arguments = seed, engines, options.schedules, seed % options.large_every == 0
             try:
-                reached, failure = child.call(outcome_of, seed, engines, options.schedules)
+                reached, failure = child.call(outcome_of, *arguments)
             except Crashed as error:  # drawing the program here might crash this process too
-                again = (
-                    f"from tests.autoschedule.campaign import examine\nexamine({seed}, {engines})"
-                )
+                again = f"from tests.autoschedule.campaign import examine\nexamine{arguments}"
                 reached, failure = Counter(), f"# {error!r}\n{again}\n"
             if failure:
                 state["failures"].append(seed)
@@ -183,6 +179,7 @@ def main(argv=None):
     parser.add_argument("--programs", type=int, default=1000, help="stop at this many in all")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="or after this long")
     parser.add_argument("--native", type=float, default=0.2, help="the share that is also compiled")
+    parser.add_argument("--large-every", type=int, default=5, help="those take most of the time")
     parser.add_argument("--schedules", nargs="+", choices=SCHEDULES, default=[*USUAL])
     options = parser.parse_args(argv)
     identity = {"schedules": options.schedules}
