@@ -41,7 +41,7 @@ def freeze(
     inputs = [source for source in reach.found if isinstance(source, (ImageSource, Storage))]
     params = [source for source in reach.found if isinstance(source, ParamSource)]
     images = [source for source in inputs if isinstance(source, ImageSource)]
-    copies = {image.array: image.func for image in images if image.func and image.func.plan.log}
+    copies = {one.array: one.func for one in images if one.func and reach.is_scheduled(one.func)}
     placements = [p for state in states for p in _placements(state.plan) if p]
     pipeline = graph.Pipeline(
         outputs=tuple(output.array for output in outputs),
@@ -81,12 +81,19 @@ class _Reach:
     def wrappers(self) -> Iterable[FuncState]:
         """Those whose consumers are in the pipeline, and the scheduled copies of images."""
         for source in self.found:
-            if isinstance(source, ImageSource) and source.func and source.func.plan.log:
+            if isinstance(source, ImageSource) and source.func and self.is_scheduled(source.func):
                 yield source.func
             elif isinstance(source, FuncState):
-                for wrapping in source.plan.wrappings:
-                    if wrapping.consumer is None or wrapping.consumer in self.found:
-                        yield wrapping.wrapper
+                yield from self.wrappers_of(source)
+
+    def wrappers_of(self, func: FuncState) -> list[FuncState]:
+        wrappings = func.plan.wrappings
+        return [w.wrapper for w in wrappings if w.consumer is None or w.consumer in self.found]
+
+    def is_scheduled(self, func: FuncState) -> bool:
+        """A wrapper for the Funcs of another pipeline does not count."""
+        has_own = any(entry.name not in ("in_", "clone_in") for entry in func.plan.log)
+        return has_own or bool(self.wrappers_of(func))
 
     def mentioned_by(self, source: Source) -> list[Source]:
         if not isinstance(source, (ArraySource, ParamSource, RequirementSource)):

@@ -10,6 +10,9 @@ from pyhalide.api.parameters import ImageSource
 from pyhalide.api.sources import by_symbol
 from pyhalide.api.state import FuncState
 
+_REUSED = re.compile(r"\$(\d+)")  # as in sum$1, and its adjoint sum$1_0_d_def__
+_MADE_UP = re.compile(r"(?<=^f)\d+$|(?<=^[bfp])\d+(?=_im$|_.*__)")  # f3, p3_im, and adjoints
+
 
 def numbered(outputs: Sequence[FuncState]) -> list[FuncState]:
     """Each Func after those that it reads, which come by name. An ImageParam counts as a Func."""
@@ -27,6 +30,7 @@ def _producers(func: FuncState) -> list[FuncState]:
     return sorted(producers, key=_alphabetical)
 
 
-def _alphabetical(func: FuncState) -> str:
-    """The numbers in made-up names go by value, so that each build of a pipeline has one order."""
-    return re.sub(r"(?<=\$)\d+|(?<=^f)\d+$", lambda number: number[0].zfill(12), func.name)
+def _alphabetical(func: FuncState) -> tuple[str, list[int]]:
+    """Each build of a pipeline has one order: made-up numbers go by value, and `$N` breaks ties."""
+    plain = _MADE_UP.sub(lambda number: number[0].zfill(12), _REUSED.sub("", func.name))
+    return plain, [*map(int, _REUSED.findall(func.name))]

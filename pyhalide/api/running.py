@@ -188,7 +188,10 @@ class Frozen:
 
     def request(self, sizes: Sequence[int]) -> Requests:
         if not all(isinstance(size, SupportsIndex) for size in sizes):
-            raise TypeError(f"Sizes are ints, not {list(sizes)}. Divide them with //, not /.")
+            remedy = "Divide them with //, not /."
+            if any(isinstance(size, (list, tuple)) for size in sizes):
+                remedy = "For mins, or for outputs of different sizes, pass Buffers."
+            raise TypeError(f"Sizes are ints, not {list(sizes)}. {remedy}")
         extents = tuple(map(operator.index, sizes))
         region = graph.Region((0,) * len(extents), extents)
         for array in self.outputs:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from pyhalide import graph, ir
@@ -26,7 +27,7 @@ from pyhalide.lower.interface import Interface
 _NO_ARGUMENTS = graph.Arguments({}, {}, {})
 
 
-class _Unknown(ScheduleError):
+class UnknownSizeError(ScheduleError):
     """Nothing says how large something is."""
 
 
@@ -73,7 +74,7 @@ class Estimates:
     def known(self, shape: ir.Shape) -> int | None:
         try:
             return self.number(shape)
-        except _Unknown:
+        except UnknownSizeError:
             return None
 
     def fit_outputs(self, interface: Interface, touched: Mapping[ir.Array, Box]) -> None:
@@ -129,7 +130,9 @@ class Estimates:
             if value is not None:
                 return value
         problem = f"The sizes to schedule for depend on Param {var.name}, which has no estimate."
-        raise _Unknown(explain(problem, f"Call {var.name}.set_estimate(), or {var.name}.set()."))
+        raise UnknownSizeError(
+            explain(problem, f"Call {var.name}.set_estimate(), or {var.name}.set().")
+        )
 
     def _shape(self, shape: ir.Shape) -> int:
         if shape in self._being_found:
@@ -137,10 +140,8 @@ class Estimates:
         self._being_found.add(shape)
         try:
             for clue in filter(None, self._clues(shape)):
-                try:
-                    return self.number(clue)
-                except _Unknown:
-                    continue
+                with suppress(UnknownSizeError):
+                    return _checked(shape, self.number(clue))
         finally:
             self._being_found.remove(shape)
         if shape.field == "extent":
@@ -169,14 +170,22 @@ class Estimates:
         inner = (ir.Shape(shape.array, "extent", d) for d in range(shape.dimension))
         return min(math.prod(self.known(extent) or 1024 for extent in inner), ir.INT32.max)
 
-    def _unknown(self, shape: ir.Shape) -> _Unknown:
+    def _unknown(self, shape: ir.Shape) -> UnknownSizeError:
         array = shape.array
         if array in self._snapshot.pipeline.outputs:
             subject, other = f'Output "{array}"', "give the sizes to autoschedule()"
         else:
             subject, other = f'Input "{array}"', f"bind a buffer with {array}.set()"
         problem = f"{subject} has no estimate for dimension {shape.dimension}."
-        return _Unknown(explain(problem, f"Call {array}.set_estimates(), or {other}."))
+        return UnknownSizeError(explain(problem, f"Call {array}.set_estimates(), or {other}."))
+
+
+def _checked(shape: ir.Shape, value: int) -> int:
+    if shape.field == "extent" and value < 0:
+        problem = f'The extent to schedule "{shape.array}" for is {value} in dimension '
+        remedy = "Correct the estimates. Each is a (min, extent)."
+        raise ScheduleError(explain(f"{problem}{shape.dimension}.", remedy))
+    return value
 
 
 def _shapes(array: ir.Array) -> list[ir.Shape]:

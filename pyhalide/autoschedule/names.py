@@ -10,7 +10,7 @@ from pyhalide.strategies._schedule import identifier
 
 def stem(name: str) -> str:
     """A name less the numbers that make it unique, which differ each time a pipeline is built."""
-    return re.sub(r"\$\d+$|(?<=^[fprv])\d+", "", name)
+    return re.sub(r"\$\d+|(?<=^[fprv])\d+", "", name)
 
 
 class Names:

@@ -64,7 +64,7 @@ class Planner:
         self._copies = {image.array: image.func for image in images if image.func}
         self._states = [*dict.fromkeys((*frozen.snapshot.funcs, *self._copies.values()))]
         for state in self._states:
-            _check_unscheduled(state)
+            _check_unscheduled(state, self._states)
 
         self._pipeline = pipeline = resolve_queries(frozen.snapshot.pipeline, target)
         with workspace():
@@ -145,11 +145,12 @@ class _Noisy:
         return self.model.coefficients(rows) * self.dice.lognormal(0, self.spread, (len(rows), 1))
 
 
-def _check_unscheduled(state: FuncState) -> None:
-    """A `bound` says what the sizes are, and so is kept."""
+def _check_unscheduled(state: FuncState, present: Sequence[FuncState]) -> None:
+    """A `bound` says what the sizes are, and so is kept. So is a wrapper for another pipeline."""
     is_sized = all(bound.min is not None for bound in state.plan.bounds)
     for entry in state.plan.log:
-        if not (entry.name == "bound" and is_sized):
+        is_foreign = entry.name in ("in_", "clone_in") and entry.result not in present
+        if not (is_foreign or (entry.name == "bound" and is_sized)):
             problem = f'Can\'t autoschedule Func "{state.name}", which already has a schedule.'
             remedy = "Leave out its directives, or call hl.strategies.Schedule.reset(pipeline)."
             if entry.location.file == _SOURCE:

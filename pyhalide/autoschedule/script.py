@@ -5,7 +5,7 @@ It takes Funcs and their Vars by position, since made-up names differ from one b
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from pyhalide import graph, ir
 from pyhalide.api.state import FuncState
@@ -24,6 +24,7 @@ class Script:
         self._states = {**{state.array: state for state in numbered}, **copies}
         self._taken = {"pipeline", "_", "guard"}
         self._funcs: dict[Node, str] = {}
+        self._stagings: dict[tuple[Node, Node], str] = {}  # by source and caller
         self._loops: dict[tuple[str, bool], str] = {}
         self._handles: list[str] = []
         self._old_vars: list[str] = []
@@ -115,6 +116,28 @@ class Script:
         pairs = (f"({self.loop(rvar, True)}, {self.loop(var, False)})" for rvar, var in preserved)
         variable = self._funcs[partial] = self._variable(f"{self.func(merge.node)}_intm")
         self._paragraphs[-1].append(f"{variable} = {subject}.rfactor([{', '.join(pairs)}])")
+
+    def stage_through(self, source: Node, callers: Sequence[Node]) -> str:
+        """A wrapper of `source` for `callers`."""
+        wrapper = f"{self.func(source)}.in_([{', '.join(map(self.func, callers))}])"
+        self._stagings.update({(source, caller): wrapper for caller in callers})
+        return wrapper
+
+    def pack(self, copy: Node, stored: Collection[Stage]) -> None:
+        """Makes the `copy` of an input, after its readers. `stored` has the stages not inlined.
+
+        It is a wrapper, since the image's own Func is shared by every pipeline that reads it.
+        """
+        nodes = {stage.node for stage in stored}
+        readers = (
+            stage.node
+            for stage, _ in copy.readers
+            if stage in stored or (stage.node not in nodes and stage.node.array in self._states)
+        )
+        callers = (self._stagings.get((copy, node)) or self.func(node) for node in readers)
+        wrapper = f"{self.func(copy)}.in_([{', '.join(dict.fromkeys(callers))}])"
+        self._funcs[copy] = self._variable(f"{copy.array.name.removesuffix('_im')}_copy")
+        self._paragraphs[-1].append(f"{self._funcs[copy]} = {wrapper}")
 
     def _variable(self, name: str) -> str:
         variable = identifier(stem(name), self._taken)

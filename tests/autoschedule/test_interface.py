@@ -1,5 +1,6 @@
 """Parameters, estimates, results and bad input."""
 
+import itertools
 import runpy
 import subprocess
 import sys
@@ -9,6 +10,8 @@ import numpy as np
 import pytest
 
 import pyhalide as hl
+from pyhalide.api import context
+from pyhalide.api.numbering import numbered
 from pyhalide.autoschedule.costs import Featurization
 from pyhalide.autoschedule.cpu.formula import FORMULA
 from pyhalide.autoschedule.model.weights import Weights
@@ -85,6 +88,14 @@ def test_a_size_that_nothing_gives_is_named():
     assert np.asarray(summed.realize([2])).tolist() == [6, 10]
 
 
+def test_sizes_that_make_no_sense_are_refused():
+    ramp = func("ramp", (x, y), x + y).set_estimates([(0, 10), (3, -4)])
+    with pytest.raises(hl.HalideError, match=r'"ramp.*" for is -4 in dimension 1'):
+        ramp.autoschedule()
+    with pytest.raises(TypeError, match="outputs of different sizes, pass Buffers"):
+        hl.Pipeline([ramp, func("line", x, x)]).autoschedule([[4, 4], [4]])
+
+
 def test_a_schedule_that_is_there_is_refused_at_its_line():
     inner = func("inner", x, x)
     inner.compute_root()
@@ -135,6 +146,35 @@ def test_the_source_gives_another_build_the_same_schedule():
         exec(source, {"pipeline": again})
         assert nest_of(again) == nest_of(pipeline)
     assert best(build()).source == source
+
+
+def unnamed_inputs():
+    first, second = hl.ImageParam(hl.Int(32), 1), hl.ImageParam(hl.Int(32), 2)
+    return func("out", x, first[x] + second[x, x])
+
+
+def numbered_by_the_user():
+    return func("out", x, func("f2", x, x)[x] + func("f10", (x, y), y)[x, x])
+
+
+def adjoints(name):
+    signal, r = hl.Buffer(np.zeros(4, np.float32)), hl.RDom([(0, 4)])
+    first, second = (hl.Func(name) if name else hl.Func() for _ in range(2))
+    first[x], second[x, y] = hl.sin(signal[x]), hl.cos(signal[x] * y)
+    return hl.propagate_adjoints(func("loss", (), hl.sum(first[r.x] * second[r.x, 1])))[signal]
+
+
+@pytest.mark.parametrize(
+    "build", [unnamed_inputs, numbered_by_the_user, lambda: adjoints("twin"), lambda: adjoints("")]
+)
+def test_each_build_of_a_pipeline_numbers_its_funcs_alike(build, monkeypatch):
+    monkeypatch.setattr(context, "_uses_of_name", {})
+    orders = set()
+    for start in range(11):  # the numbers in made-up names gain a digit on the way
+        counters = {prefix: itertools.count(start) for prefix in "fp"}
+        monkeypatch.setattr(context, "_uses_of_prefix", context._uses_of_prefix | counters)
+        orders.add(tuple(state.array.dimensions for state in numbered([build()._func])))
+    assert len(orders) == 1
 
 
 def test_a_seed_gives_one_schedule_in_every_process_and_other_seeds_give_others():

@@ -36,10 +36,24 @@ def test_a_matrix_product_gets_a_tile_of_registers_and_a_packed_operand(into_out
     busiest = features.rows[np.argmax(features.weights * features.rows[:, 0])]
     row = dict(zip(features.formula.features, busiest, strict=True))
     assert 8 <= row["unrolled_copies"] <= 12 and row["dense_stores"] == row["spills"] == 0
-    assert re.search(r"image_im\w*\.compute_at", candidate.source)
+    assert re.search(r"image\w*_copy\.compute_at", candidate.source)
     assert ("rfactor([])" in candidate.source) == into_output
     bind(pipeline, (3, 7), (9, 3))
     assert_right(pipeline, [9, 7])
+
+
+def test_a_packed_input_stays_free_for_other_pipelines():
+    source, k = pipelines.image(hl.Int(32), 1024, 1024), hl.RDom([(0, 1024)])
+    outputs = [func("dot", (x, y), source[x, y]) for _ in range(2)]
+    for dot in outputs:
+        dot[x, y] += func("left", (x, y), source[x, y] + 1)[k.x, y] * source[k.x, x]
+        assert "image_copy.compute_" in best(estimated(dot, 1024, 1024), beam_size=1).source
+    data = np.arange(3 * 1024, dtype=np.int32).reshape(3, 1024) % 7
+    source.set(data)
+    for dot in outputs:
+        assert np.array_equal(dot.realize([3, 3], engine="vm"), data[:, :3] + (data + 1) @ data.T)
+    plain = func("plain", (x, y), source[x, y])
+    assert np.array_equal(plain.realize([3, 3], engine="vm"), data[:, :3])
 
 
 def test_a_histogram_is_cut_into_parallel_pieces():

@@ -40,6 +40,8 @@ def write_schedule(
             calls += [f"store_at({level(store)})"] if store and store is not site else []
             calls.append(f"compute_at({level(site)})" if site else "compute_root()")
         script.func(node)
+        if node.copied:
+            script.pack(node, {nest.stage for nests, _ in blocks for nest in nests})
         if node.layout is None:
             layout, width, *_ = first.kernel.home
             calls += script.storage(node, layout, row_alignment(node, width, machine))

@@ -28,7 +28,7 @@ def write_schedule(
     stages: list[tuple[Member, Home, Nest | None]] = [(*pair, None) for pair in on_host]
     for launch in launches:
         stages += ((n.member, launch.homes[n.member.stage.node], n) for n in launch.nests)
-    writer = _Writer(script, names)
+    writer = _Writer(script, names, {member.stage for member, *_ in stages})
     for entry in sorted(
         stages, key=lambda entry: (entry[0].stage.node.rank, entry[0].stage.number)
     ):
@@ -38,8 +38,8 @@ def write_schedule(
 class _Writer:
     """It is given consumers before their producers."""
 
-    def __init__(self, script: Script, names: Names) -> None:
-        self._script, self._names = script, names
+    def __init__(self, script: Script, names: Names, stored: set[Stage]) -> None:
+        self._script, self._names, self._stored = script, names, stored
         self._loops: dict[Stage, _Loops] = {}
         self._partials: set[Node] = set()
 
@@ -48,6 +48,8 @@ class _Writer:
         script.func(stage.node)
         if not stage.number:
             script.paragraph()
+            if stage.node.copied:
+                script.pack(stage.node, self._stored)
             calls += self._placing(member, home) if stage.node.layout is None else []
         if stage.factoring and stage.node not in self._partials:
             for merge in rfactors_of(stage):
@@ -61,8 +63,7 @@ class _Writer:
         is_forgotten = stage.number and not calls
         script.chain(script.stage(stage), ["unscheduled()"] if is_forgotten else calls)
         for source, copy, _, _, extents in nest.stagings if nest else ():
-            callers = ", ".join(map(script.func, member.callers(source)))
-            wrapper = f"{script.func(source)}.in_([{callers}])"
+            wrapper = script.stage_through(source, member.callers(source))
             calls = [self._at(stage, Level.THREAD), "store_in(hl.MemoryType.Register)"]
             own = Loops(tuple(range(len(extents))), (), extents)
             script.chain(wrapper, [*calls, *_Loops(script, self._names, copy, own).inside()])
