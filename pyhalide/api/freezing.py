@@ -191,12 +191,14 @@ def _freeze_func(
     func = graph.Func(
         state.array, state.args, plan.stages, schedule, state.extern, state.tracing, path
     )
-    return _reading_copies(func, copies) if copies and state not in copies.values() else func
+    return reading_copies(func, copies)
 
 
-def _reading_copies(func: graph.Func, copies: dict[ir.Array, FuncState]) -> graph.Func:
+def reading_copies(func: graph.Func, copies: dict[ir.Array, FuncState]) -> graph.Func:
     """Schedules belong to Funcs, so a scheduled image is read through the Func that copies it."""
     arrays = {image: copy.array for image, copy in copies.items()}
+    if not arrays or func.array in arrays.values():
+        return func
     return replace(func, stages=tuple(redirect_reads(stage, arrays) for stage in func.stages))
 
 

@@ -6,13 +6,14 @@ import math
 import random
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from pyhalide import graph, ir
 from pyhalide.api.context import expect, explain
+from pyhalide.api.freezing import reading_copies
 from pyhalide.api.func import Func, func_of
 from pyhalide.api.numbering import numbered
 from pyhalide.api.parameters import ImageSource
@@ -61,12 +62,18 @@ class Planner:
         frozen = subject._runner.frozen()
         self._numbered = numbered(subject._runner.outputs)
         images = (one for one in frozen.snapshot.inputs if isinstance(one, ImageSource))
-        self._copies = {image.array: image.func for image in images if image.func}
-        self._states = [*dict.fromkeys((*frozen.snapshot.funcs, *self._copies.values()))]
+        copies = {image.array: image.func for image in images if image.func}
+        self._states = [*dict.fromkeys((*frozen.snapshot.funcs, *copies.values()))]
         for state in self._states:
             _check_unscheduled(state, self._states)
 
-        self._pipeline = pipeline = resolve_queries(frozen.snapshot.pipeline, target)
+        # An image's Func that the definitions name is like any other, but once it is scheduled it
+        # takes all the reads of the image.
+        named = {image: func for image, func in copies.items() if func in frozen.snapshot.funcs}
+        self._copies = {image: func for image, func in copies.items() if image not in named}
+        pipeline = frozen.snapshot.pipeline
+        pipeline = replace(pipeline, funcs=tuple(reading_copies(f, named) for f in pipeline.funcs))
+        self._pipeline = pipeline = resolve_queries(pipeline, target)
         with workspace():
             estimates = Estimates(frozen.snapshot, _requests(frozen, sizes))
             plan, names = survey(pipeline, estimates), Names(pipeline)

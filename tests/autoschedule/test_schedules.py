@@ -56,6 +56,18 @@ def test_a_packed_input_stays_free_for_other_pipelines():
     assert np.array_equal(plain.realize([3, 3], engine="vm"), data[:, :3])
 
 
+@pytest.mark.parametrize("is_func_first", [False, True])
+def test_an_input_may_be_read_both_directly_and_as_a_func(is_func_first):
+    source, k = pipelines.image(hl.Int(32), 1024, 1024), hl.RDom([(0, 1024)])
+    first, second = (hl.Func(source), source)[:: 1 if is_func_first else -1]
+    left = func("left", (x, y), first[x, y] + 1)
+    pipeline = estimated(func("dot", (x, y), hl.sum(left[k.x, y] * second[k.x, x])), 1024, 1024)
+    assert "image_im.compute_" in best(pipeline, beam_size=1).source
+    data = np.arange(3 * 1024, dtype=np.int32).reshape(3, 1024) % 7
+    source.set(data)
+    assert np.array_equal(pipeline.realize([3, 3], engine="vm"), (data + 1) @ data.T)
+
+
 def test_a_histogram_is_cut_into_parallel_pieces():
     pipeline = pipelines.histogram()
     source = best(pipeline).source
