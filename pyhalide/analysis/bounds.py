@@ -5,7 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from pyhalide.analysis import index
-from pyhalide.analysis.intervals import UNDECIDED, Interval, choice, hull, product, quotient, remainder
+from pyhalide.analysis.intervals import (
+    UNDECIDED,
+    Interval,
+    choice,
+    hull,
+    product,
+    quotient,
+    remainder,
+)
 from pyhalide.analysis.linear import Linear, difference, linear, seniority
 from pyhalide.analysis.ranges import value_range
 from pyhalide.analysis.simplify import resimplify

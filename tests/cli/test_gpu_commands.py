@@ -40,7 +40,9 @@ def test_fuzz_gives_halide_a_device_for_gpu_schedules(command, tmp_path, monkeyp
     assert "opencl" in script_of(plan, draw(plan, 1)[0], plan.checks).splitlines()[-1]
     lines = ["import pyhalide as hl", 'x, f = hl.Var("x"), hl.Func("f")', "f[x] = x"]
     (tmp_path / "k.py").write_text("\n".join(lines))
-    words = "fuzz k.py:f --size 64 --gpu --against halide --count 1 --jobs 1 --engine vm --timeout 1000"
+    words = (
+        "fuzz k.py:f --size 64 --gpu --against halide --count 1 --jobs 1 --engine vm --timeout 1000"
+    )
     assert command(f"{words} --json").ok.json["counts"]["passed"] == 1
 
 
