@@ -32,7 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--output",
         metavar="FOLDER",
         type=Path,
-        help="for the schedule and the samples; by default tune-NAME, after the pipeline",
+        help="for the schedule and the samples; by default tune-SCRIPT-NAME, or tune-FILE",
     )
     parser.add_argument(
         "--threads",
