@@ -158,7 +158,7 @@ def compare(seed):
         features, counts = dict(zip(FORMULA.features, row, strict=True)), counted(kernel)
         differences = {k: (features[k], counts[k]) for k in EXACT if features[k] != counts[k]}
         assert not differences, f"Seed {seed}, {name}: {differences}\n{candidate.source}"
-        assert kernel.func.split("_in_")[0] == name  # an input's copy is a wrapper of it
+        assert f"{kernel.func}_".startswith(f"{name}_")  # an input's copy is a wrapper of it
         assert kernel.shared_bytes <= features["shared_bytes"]
         reached.update(k for k in ("bank_conflicts", "uncoalesced_transactions") if counts[k])
     return reached + Counter(mark for mark in MARKS if mark in candidate.source)
