@@ -292,12 +292,20 @@ class Iteration:
         """What the tail strategy asks for, made stricter where that would damage real points."""
         spare, is_leading = _SPARES.get(split.tail), split.old in self._leading
         if spare is Spare.BLEND:
-            return spare if is_leading and not self._overlaps_concurrently() else Spare.MASK_STORES
+            is_safe = is_leading and not (
+                self._overlaps_concurrently() or self._spills_into_tiles()
+            )
+            return spare if is_safe else Spare.MASK_STORES
         if is_leading:
             return spare
         if split.tail is Tail.ROUND_UP and self._body.stage is not self._body.func.stages[0]:
             return Spare.GUARD
         return Spare.MASK if spare is Spare.MASK_LOADS else spare
+
+    def _spills_into_tiles(self) -> bool:
+        """Whether an inner loop is rounded up, and so visits points of the next tile too."""
+        splits = (step for step in self._schedule.steps if isinstance(step, Split))
+        return any(one.tail is Tail.ROUND_UP and one.old not in self._leading for one in splits)
 
     def _overlaps_concurrently(self) -> bool:
         return any(loop.kind.is_concurrent for loop in self._overlapping_loops())

@@ -127,3 +127,14 @@ def test_a_short_tile_that_is_read_backwards_and_split_again_needs_no_larger_inp
     b.compute_at(out, x).split(x, x, xi, 2, guard)
     a.compute_at(b, x)
     assert stores(out, [29])[out.name()] == 29
+
+
+@pytest.mark.parametrize("blend", [Tail.ShiftInwardsAndBlend, Tail.RoundUpAndBlend])
+def test_a_blend_does_not_store_back_where_a_rounded_up_inner_loop_meets_the_next_tile(blend):
+    plane, out = hl.Func("plane"), hl.Func("out")
+    yo, yi, lane = hl.vars("yo yi lane")
+    plane[x, y] = x + 10 * y
+    out[x, y] = plane[x, y]
+    plane.compute_root().split(x, xo, xi, 2, blend).split(y, yo, yi, 2, Tail.GuardWithIf)
+    plane.split(yi, yi, lane, 5, Tail.RoundUp).reorder(xi, yo, xo, lane, yi).parallel(lane)
+    hl.check(out, [3, 4], engines=["vm"], blame=False, progress=False).raise_if_failed()
