@@ -45,6 +45,5 @@ def contention_of(nests: Sequence[Nest], tasks: Tasks) -> Contention:
 def _seams(writes: Edge, rows: Rows, tile: Tile) -> tuple[float, float]:
     """The chance that another task stores to the same line, and the short runs that one writes."""
     length, runs, _ = footprint_of(writes, rows, tile)
-    if rows.layout and writes.reaches[rows.layout[0]].over(tile) < rows.width:
-        return (CACHE_LINE / length) ** 2, runs
-    return ((CACHE_LINE / length) ** 2, runs) if length <= 4 * CACHE_LINE else (0, 0)
+    cuts_rows = rows.layout and writes.reaches[rows.layout[0]].over(tile) < rows.width
+    return ((CACHE_LINE / length) ** 2, runs) if cuts_rows or length <= 4 * CACHE_LINE else (0, 0)

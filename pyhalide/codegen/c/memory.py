@@ -181,10 +181,8 @@ class Access:
 
     def _load_shared_cell(self, mask: Vector) -> Vector:
         """As for a weight in the tail of a convolution. If no lane is on, it may not exist."""
-        masks, test = (
-            self._mask_pieces(mask),
-            accessors.any_lane(self.unit, self.element, self.width),
-        )
+        masks = self._mask_pieces(mask)
+        test = accessors.any_lane(self.unit, self.element, self.width)
         cell = f"{test}({' | '.join(masks)}) ? *{self._beyond(0)} : 0"
         cell = self.body.let(scalar_name(self.element), cell)
         every = self.vectors.broadcast(self.element, self.lanes, cell)
