@@ -35,8 +35,9 @@ def build_dag(
 ) -> Dag:
     """`images` are the inputs that a schedule may read through a copy, if that could gain."""
     builder = _Builder(plan, estimates)
-    funcs = [builder.nodes[production.array] for production in plan.productions]
-    for node, production in zip(funcs, plan.productions, strict=True):
+    productions = plan.root.productions
+    funcs = [builder.nodes[production.array] for production in productions]
+    for node, production in zip(funcs, productions, strict=True):
         node.forms.append(Form(tuple(builder.stage(node, nest) for nest in production.stages)))
     inputs = [builder.nodes[array] for array in plan.pipeline.inputs]
     for node in inputs:
@@ -45,7 +46,7 @@ def build_dag(
         if node.array in images and _may_gain_from_a_copy(node, readers, copies_stencils):
             funcs.append(builder.copy(node, readers))
     ranked: list[Node] = []
-    for node, production in zip(funcs, plan.productions, strict=False):
+    for node, production in zip(funcs, productions, strict=False):
         if factorer:
             node.forms += factorer.forms(node, production, builder.coordinates)
     for node in funcs:
@@ -63,7 +64,7 @@ class _Builder:
     def __init__(self, plan: Plan, estimates: Estimates) -> None:
         self._plan, self._estimates = plan, estimates
         self.coordinates = Coordinates(estimates)
-        self.nodes = {one.array: self._func(one) for one in plan.productions}
+        self.nodes = {one.array: self._func(one) for one in plan.root.productions}
         for array in plan.pipeline.inputs:
             self.nodes[array] = Node(array, ((0, 0),) * array.dimensions)
         for array in plan.interface.buffers:
@@ -107,8 +108,12 @@ class _Builder:
         )
 
         sites = {array: [call.coordinates for call in calls] for array, calls in body.calls.items()}
-        if body.func.extern:  # it may read anywhere in what is needed of its arguments
-            sites = {array: [(index.ZERO,) * array.dimensions] for array in sites}
+        hosts = bool(nest.scopes[-1].productions)
+        if body.func.extern or hosts:  # it may read anywhere in what is needed of its sources
+            sites = {array: [(index.ZERO,) * array.dimensions] for array in self._sources(nest)}
+        for source in (node, *map(self.nodes.__getitem__, sites)) if hosts else ():
+            source.can_inline = False  # nothing here says what that would cost
+            source.rigid = frozenset(range(source.array.dimensions))
         for array, some in sites.items():
             self.nodes[array].rigid |= {
                 d for site in some for d, at in enumerate(site) if wraps(at)
@@ -121,7 +126,7 @@ class _Builder:
             self.nodes[array]: self.nodes[array].edge(access_at[site] for site in some)
             for array, some in sites.items()
         }
-        is_opaque = bool(body.func.extern) or not body.ever_runs
+        is_opaque = bool(body.func.extern) or hosts or not body.ever_runs
         exprs = (body.predicate, *(e for args, values in body.stores for e in (*args, *values)))
         return Stage(
             node,
@@ -134,6 +139,14 @@ class _Builder:
             has_effects=bool(body.effects),
             has_phases=not is_opaque and has_phases(exprs),
         )
+
+    def _sources(self, nest: Nest) -> dict[ir.Array, None]:
+        """What it reads that has a Node, directly or through reductions that stay inlined."""
+        found = dict.fromkeys(array for array in nest.body.calls if array in self.nodes)
+        for production in nest.scopes[-1].productions:
+            for inner in production.stages:
+                found |= self._sources(inner)
+        return found
 
     def size_input(self, node: Node, readers: list[Stage]) -> None:
         if boxes := [stage.reads[node].touched(stage.domain) for stage in readers]:

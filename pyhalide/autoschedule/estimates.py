@@ -46,6 +46,12 @@ class Estimates:
         self._values: dict[ir.Expr, ir.Expr] = {}
         self._being_found: set[ir.Shape] = set()
 
+    def for_outputs(self, requests: Mapping[ir.Array, graph.Region]) -> Estimates:
+        """The same, for other regions of the outputs. It adopts whatever this does."""
+        other = Estimates(self._snapshot, requests)
+        other._shape_of = self._shape_of
+        return other
+
     def adopt(self, interface: Interface) -> None:
         """Lets `number` read the Vars that one lowering has for shapes."""
         for array, buffers in interface.buffers.items():

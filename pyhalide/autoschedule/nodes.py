@@ -176,7 +176,8 @@ class Edge:
 class Stage:
     """Definition `number` of a Func. Its axes are its pure Vars, and then its RVars from the first.
 
-    The loops of an opaque stage, which is extern or never runs, are left as they are.
+    The loops of an opaque stage are left as they are. It is extern, or never runs, or has a
+    reduction inlined in it.
     """
 
     node: Node

@@ -22,6 +22,7 @@ from pyhalide.autoschedule import factoring
 from pyhalide.autoschedule.planner import Planner
 from pyhalide.autoschedule.settings import Settings
 from pyhalide.lower import loop_nest
+from pyhalide.lower.placement import place_funcs
 from pyhalide.strategies import Directive, Schedule
 from pyhalide.strategies._choices import Recorded
 from pyhalide.strategies._definitions import Scope, draw_definitions
@@ -128,8 +129,15 @@ def examine(seed, engines=("vm",), schedules=USUAL, large=False):
             raise Failed(
                 f"{comment}\n{script}\nhl.strategies.Schedule.reset(pipeline)\n{source}\n{last}\n"
             ) from error
+        reached["an inlined reduction"] += has_inlined_reduction(instance.pipeline)
         reached.update(one for one in DIRECTIVES if f".{one}(" in source)
     return reached
+
+
+def has_inlined_reduction(pipeline):
+    frozen = internals.frozen(pipeline)
+    plan = place_funcs(frozen)
+    return any(not (p.func.schedule.compute or p.array in frozen.outputs) for p in plan.productions)
 
 
 def is_sound(program):

@@ -180,6 +180,43 @@ def test_a_func_whose_box_would_leave_the_input_stays_inlined():
     assert np.asarray(pipeline.realize([200, 200], engine="vm")).shape == (200, 200)
 
 
+def skewed_sums(extent):
+    """`band` reads a parallelogram of a reduction, and `out` is an ordinary stencil of `band`."""
+    source, k = hl.ImageParam(hl.Float(32), 1, "source"), hl.RDom([(0, 3)])
+    source.set(np.arange(extent, dtype=np.float32))
+    wave = func("wave", x, costly(x))
+    skewed = func("skewed", (x, y), hl.f32(0))
+    skewed[x, y] += source[x - y + k.x] * wave[x]
+    band = func("band", (x, y), skewed[x + y, y] + skewed[x + y + 1, y])
+    return func("out", (x, y), costly(band[x, y] + band[x, y + 1]))
+
+
+@pytest.mark.parametrize("target", ["host", "host-opencl"])
+@pytest.mark.parametrize("estimate", [20, 2000], ids=["its own size", "another size"])
+def test_a_reduction_whose_box_would_leave_the_input_stays_inlined(estimate, target):
+    out = skewed_sums(23)
+    source = out.autoschedule([estimate, estimate], hl.Target(target)).schedule_source
+    assert "skewed" not in source and "wave.compute_root()" in source
+    assert re.search(r"(?m)^out\..*(vectorize|gpu_threads)", source)
+    hl.check(out, [20, 4], engines=["vm"]).raise_if_failed()
+
+
+def test_inputs_bound_for_a_smaller_run_still_do_for_it():
+    """At the estimated size the clamp hides what storing `folded` adds."""
+    source = hl.ImageParam(hl.Float(32), 1, "source")
+    source.set(np.ones(9, np.float32))
+    folded = func("folded", (x, y), costly(source[hl.clamp(x - y, 0, 100)]))
+    out = func("out", (x, y), sum(folded[x + y + i, y] for i in range(8)))
+    assert "folded" not in out.autoschedule([2000, 2000]).schedule_source
+    hl.check(out, [2, 4], engines=["vm"]).raise_if_failed()
+
+
+def test_a_small_input_does_not_keep_an_ordinary_stencil_inlined():
+    pipeline = pipelines.stencils()
+    bind(pipeline, (15, 13))
+    assert "across.store_at" in best(pipeline).source
+
+
 def test_a_func_that_data_could_read_anywhere_stays_inlined_and_a_table_does_not():
     source = pipelines.image(hl.Int(32), 100_000)
     anywhere, table = func("anywhere", x, costly(x)), func("table", x, costly(x))
