@@ -74,3 +74,10 @@ def test_inferring_an_input_that_is_read_at_one_of_its_own_values(hl):
     assert (image.get().dim(0).min(), image.get().dim(0).extent()) == (1, 2)
     image.set(buffer(hl, [5, 7, 9]))
     assert out.realize([])[()] == 9
+
+
+@pytest.mark.peer_fails("it trims the loop by the first value, and keeps the last term")
+def test_the_minimum_of_terms_that_rise(hl):
+    x, r, out = hl.Var("x"), hl.RDom([(0, 2)]), hl.Func("out")
+    out[x] = hl.minimum(x + r.x * 3)
+    assert listed(out.realize([3])) == [0, 1, 2]
