@@ -52,8 +52,19 @@ class Unscheduled:
 
 
 def reset(pipeline: hl.Func | hl.Pipeline) -> None:
-    for handle in _schedulable(pipeline):
+    """An input keeps the wrappers that it has for other pipelines."""
+    handles = _schedulable(pipeline)
+    images = [(one, internals.plan_of(one)) for one in handles if isinstance(one, hl.ImageParam)]
+    for handle in handles:
         internals.reset_schedule(handle)
+    if any(plan.wrappings for _, plan in images):
+        own = {None, *(hl.Func(one)._func for one in (*handles, *_schedulable(pipeline)))}
+        for image, plan in images:
+            state = hl.Func(image)._func
+            lasting = state.default_plan.wrappings
+            kept = tuple(one for one in plan.wrappings if one in lasting or one.consumer not in own)
+            made = {one.wrapper for one in kept}
+            state.revise(wrappings=kept, log=tuple(one for one in plan.log if one.result in made))
 
 
 def read_directives(pipeline: hl.Func | hl.Pipeline) -> tuple[Directive, ...]:

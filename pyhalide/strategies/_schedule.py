@@ -82,7 +82,7 @@ class Schedule:
 
     @staticmethod
     def reset(pipeline: hl.Func | hl.Pipeline) -> None:
-        """Undoes every directive on the Funcs of `pipeline`."""
+        """Undoes every directive on the Funcs of `pipeline`, and its wrappers of inputs."""
         Schedule().apply(pipeline)
 
     def apply(self, pipeline: hl.Func | hl.Pipeline) -> None:

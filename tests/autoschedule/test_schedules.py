@@ -54,6 +54,10 @@ def test_a_packed_input_stays_free_for_other_pipelines():
         assert np.array_equal(dot.realize([3, 3], engine="vm"), data[:, :3] + (data + 1) @ data.T)
     plain = func("plain", (x, y), source[x, y])
     assert np.array_equal(plain.realize([3, 3], engine="vm"), data[:, :3])
+    before = nest_of(outputs[1])
+    hl.strategies.Schedule.reset(outputs[0])
+    assert "image_im" in before and nest_of(outputs[1]) == before
+    assert "image_im" not in nest_of(outputs[0])
 
 
 @pytest.mark.parametrize("is_func_first", [False, True])
