@@ -27,6 +27,8 @@ _ADVICE = (
 
 _FLAGS = (
     *("-std=gnu11", "-w", "-pipe", "-fPIC"),
+    # CC may bring options that change results, or link code that makes the process flush denormals.
+    *("-fno-fast-math", "-fno-unsafe-math-optimizations"),
     # The emitted code relies on these.
     *("-fwrapv", "-fno-strict-aliasing", "-flax-vector-conversions"),
     *("-fno-math-errno", "-fno-trapping-math"),

@@ -1,5 +1,7 @@
 """A compiler that is missing, or that misbehaves."""
 
+import shlex
+
 import numpy as np
 import pytest
 
@@ -96,3 +98,14 @@ def test_a_compiler_for_files_that_hangs_is_stopped(pretend_compiler, monkeypatc
     monkeypatch.setattr(tools, "TIMEOUT_SECONDS", 0.1)
     with pytest.raises(hl.HalideError, match=r"did not finish in 0\.1 seconds"):
         toolchain.compile_for(toolchain.Machine("x86", 64, "linux"), "", "name")
+
+
+@pytest.mark.parametrize("option", ["-Ofast -ffast-math", "-funsafe-math-optimizations"])
+def test_options_in_cc_leave_floats_strict(compiler, monkeypatch, option):
+    monkeypatch.setenv("CC", shlex.join(native.find_compiler().command) + f" {option}")
+    given = hl.Buffer(np.float32([1, np.nan]))
+    x, f = hl.Var("x"), hl.Func()
+    # The sine links libm, and with that the start-up code which would flush denormals.
+    f[x] = hl.select(hl.is_nan(given[x]), 7, (given[x] + 1e8) - 1e8), hl.sin(given[x])
+    assert np.asarray(f.realize([2], engine="native")[0]).tolist() == [0, 7]
+    assert (np.uint32([1]).view(np.float32) * 2).view(np.uint32) == 2
