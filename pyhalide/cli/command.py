@@ -112,12 +112,18 @@ def duration(text: str) -> float:
     raise ArgumentTypeError(f"{text!r} is not a number of seconds above 0, up to {_LONGEST_WAIT}")
 
 
-def usable_engine(choice: str | None) -> str:
-    """A missing compiler or a wrong setting is no fault of the pipeline's."""
+def usable_engine(choice: str | None, *, tries_compiler: bool = True) -> str:
+    """A missing or broken compiler, or a wrong setting, is no fault of the pipeline's."""
+    from pyhalide._fast import runtime
+    from pyhalide.engines import native
+
     try:
         engine = requested_engine(choice)
         relaxed_floats()
-        if engine == "native":
+        runtime.thread_count()
+        if engine == "native" and tries_compiler:
+            native.require_working_compiler()
+        elif engine == "native":
             find_compiler()
     except RunError as error:
         raise UsageError(str(error)) from None

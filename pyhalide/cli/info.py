@@ -34,12 +34,14 @@ def version() -> str:
 
 def run(options: Namespace) -> Outcome:
     from pyhalide._fast import runtime
+    from pyhalide.engines import native
 
     target, compiler = runnable_targets()[-1], None
     try:
+        native.require_working_compiler()
         compiler = about_compiler = shlex.join(find_compiler().command)
     except RunError as error:
-        about_compiler = f"none. {error}"
+        about_compiler = f"none. {error}".replace("\n", "\n" + " " * 10)
     engines = [engine for engine in ENGINES if compiler or engine != "native"]
     devices, about_devices = [], []
     for api in APIS:

@@ -51,7 +51,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> Outcome:
-    source, engine = source_from(options), usable_engine(options.engine)
+    source = source_from(options)
+    engine = usable_engine(options.engine, tries_compiler=False)  # its code may be in the cache
     for _, path in options.output:
         files.check_writable(path, source)
     loaded = completed(load(source))

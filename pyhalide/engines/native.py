@@ -27,7 +27,7 @@ from pyhalide.engines.native_interface import dump_interface, load_interface
 from pyhalide.engines.tools import working_folder
 from pyhalide.errors import RunError
 from pyhalide.graph import Pipeline
-from pyhalide.ir import Allocate, AssertStmt, Has, Program
+from pyhalide.ir import NOTHING, Allocate, AssertStmt, Has, Program
 
 if TYPE_CHECKING:
     from pyhalide.codegen.c.program import Source
@@ -45,6 +45,18 @@ def is_available() -> bool:
     except RunError:
         return False
     return True
+
+
+def require_working_compiler() -> None:
+    """Raises a RunError unless it can build an empty pipeline, so that none is blamed for that."""
+    compiler = find_compiler()
+    _build_nothing(compiler, compiler.identity())
+
+
+@cache
+def _build_nothing(compiler: Compiler, identity: str) -> None:
+    source = source_of(Program(NOTHING))._replace(uses_libm=True)
+    _build(source, compiler, _host(), relaxed_floats=False)
 
 
 def is_cached(digest: str) -> bool:

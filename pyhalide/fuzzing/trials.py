@@ -15,7 +15,7 @@ from typing import Any
 from pyhalide import ir
 from pyhalide.api.pipeline import Pipeline
 from pyhalide.api.target import Target, device_of, get_jit_target_from_environment
-from pyhalide.engines.native_compiler import find_compiler
+from pyhalide.engines.native import require_working_compiler
 from pyhalide.errors import HalideError
 from pyhalide.fuzzing.candidates import Programs, Schedules
 from pyhalide.fuzzing.likeness import features, gist
@@ -38,7 +38,7 @@ def _candidates(plan: Plan) -> Any:
     if version() != plan.version:
         raise RuntimeError(f"It has pyhalide {version()}, not {plan.version}.")
     if "native" in (plan.checks.engines or ()):
-        find_compiler()
+        require_working_compiler()
     _target(plan, plan.checks)
     os.environ["PYHALIDE_FLOATS"] = plan.floats
     return Programs(plan) if plan.source is None else Schedules(plan)

@@ -9,6 +9,7 @@ from typing import Any
 
 from pyhalide.api.realizing import Realizable
 from pyhalide.api.target import Target
+from pyhalide.errors import RunError
 from pyhalide.oracle._build import FAST_ENGINES, Build, OwnPasses, with_own_passes
 from pyhalide.oracle._cases import Cases
 from pyhalide.oracle._checker import Checker
@@ -125,8 +126,8 @@ def check_cases(
 
 
 def _engines(wanted: Sequence[str] | None, report: Report) -> list[str]:
+    from pyhalide._fast import runtime
     from pyhalide.engines import native
-    from pyhalide.engines.native_compiler import find_compiler
 
     chosen = (
         [wanted] if isinstance(wanted, str) else list(FAST_ENGINES if wanted is None else wanted)
@@ -139,8 +140,15 @@ def _engines(wanted: Sequence[str] | None, report: Report) -> list[str]:
     report.left_out |= {
         name: "it is not in engines." for name in FAST_ENGINES if name not in chosen
     }
-    if "native" in chosen and not native.is_available():
-        if wanted is not None:
-            find_compiler()  # raises the error that says what to install
+    if chosen:
+        runtime.thread_count()  # a wrong HL_NUM_THREADS is an error, and no fault of an engine
+    if "native" in chosen and wanted is None and not native.is_available():
         report.left_out["native"] = "there is no C compiler."
+    elif "native" in chosen:
+        try:
+            native.require_working_compiler()
+        except RunError as error:
+            if wanted is not None:
+                raise
+            report.left_out["native"] = f"even an empty pipeline fails. {error}"
     return [name for name in FAST_ENGINES if name not in report.left_out]

@@ -10,6 +10,7 @@ import select
 import signal
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NoReturn
 
 _LONGEST_WAIT = 1e6  # seconds; the system's timers take little more
@@ -41,17 +42,27 @@ def run_in_child(work: Callable[[], object], seconds: float) -> None:
             watcher.register(outcome, select.POLLIN)
             if not watcher.poll(1000 * min(seconds, _LONGEST_WAIT)):
                 raise Hung(f"{seconds:g} seconds")
-            message = outcome.read()
+            has_answered = bool(outcome.peek())
+            error = pickle.load(outcome) if has_answered else None
         except BaseException:
             if child:
-                os.kill(child, signal.SIGKILL)
-                os.waitpid(child, 0)
+                with suppress(ProcessLookupError):
+                    os.kill(child, signal.SIGKILL)
+                _ending_of(child)
             raise
-    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    if status:
-        raise Killed(signal.Signals(-status).name if status < 0 else f"exit status {status}")
-    if message:
-        raise pickle.loads(message)
+    ending = _ending_of(child)
+    if not has_answered:
+        raise Killed(ending)
+    if error is not None:
+        raise error
+
+
+def _ending_of(child: int) -> str:
+    try:
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    except ChildProcessError:  # SIGCHLD is ignored, or its handler came first
+        return "an unknown status"
+    return signal.Signals(-status).name if status < 0 else f"exit status {status}"
 
 
 def _serve(work: Callable[[], object], pipe: int) -> NoReturn:
@@ -61,9 +72,11 @@ def _serve(work: Callable[[], object], pipe: int) -> NoReturn:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         try:
             work()
+            answer = pickle.dumps(None)
         except BaseException as error:
-            with open(pipe, "wb") as outcome:
-                pickle.dump(error, outcome)
+            answer = pickle.dumps(error)
+        with open(pipe, "wb") as outcome:
+            outcome.write(answer)
         status = 0
     finally:
         os._exit(status)

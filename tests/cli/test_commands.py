@@ -107,6 +107,21 @@ def test_without_a_compiler(command, blur, monkeypatch):
     assert (about["compiler"], about["engines"]) == (None, ["algorithm", "reference", "vm"])
 
 
+def test_a_broken_compiler_is_no_fault_of_the_pipeline(command, blur, monkeypatch):
+    monkeypatch.setenv("CC", "sh -c 'echo cannot execute cc1; exit 1'")
+    for name in "check", "profile", "fuzz":
+        assert "status 1" in command(f"{name} p.py:blur --engine native").refusal
+    report = command("check p.py:blur --size 4x3 --json").ok.json
+    assert report["left_out"]["native"].endswith("\ncannot execute cc1")
+    assert "native" not in command("info --json").ok.json["engines"]
+
+
+def test_nor_is_a_wrong_number_of_threads(command, blur, monkeypatch):
+    monkeypatch.setenv("HL_NUM_THREADS", "many")
+    for name in "run", "check", "profile", "fuzz":
+        assert "HL_NUM_THREADS is 'many'" in command(f"{name} p.py:blur --size 4x3").refusal
+
+
 def test_info_follows_the_environment(command, blur, monkeypatch, tmp_path):
     monkeypatch.setenv("PYHALIDE_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("HL_NUM_THREADS", "3")

@@ -1,5 +1,7 @@
 """What `check` runs, what it leaves alone, and that it raises no false alarm."""
 
+import os
+import signal
 import sys
 
 import numpy as np
@@ -10,6 +12,7 @@ from benchmarks.workloads import WORKLOADS
 from pyhalide import ir
 from pyhalide.api import internals
 from pyhalide.engines import native
+from pyhalide.engines.binding import Binding
 from pyhalide.oracle import CheckFailed, _cost
 from pyhalide.oracle._answer import Answer
 from pyhalide.oracle._build import Build
@@ -202,6 +205,24 @@ def test_leaving_out_the_reference_is_reported(monkeypatch):
     assert report.ok and report.checks == ("algorithm", "vm")
     assert set(report.left_out) == {"reference", "native"}
     assert "Left out native: there is no C compiler" in str(report)
+
+
+@pytest.mark.parametrize(("name", "value"), [("CC", "false"), ("HL_NUM_THREADS", "many")])
+def test_a_wrong_setting_is_an_error_and_not_a_fault(monkeypatch, name, value):
+    monkeypatch.setenv(name, value)
+    with pytest.raises(hl.RunError, match=value):
+        hl.check(chain().third, [5, 3], engines=["native"])
+
+
+def test_a_process_that_ignores_its_children_can_check(monkeypatch):
+    before = signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    try:
+        assert hl.check(chain().third, [5, 3], engines=["vm"]).ok
+        monkeypatch.setattr(Binding, "run", lambda *_: os.abort())
+        (fault,) = hl.check(chain().third, [5, 3], engines=["vm"], blame=False).faults
+        assert "kills its process" in fault.explanation
+    finally:
+        signal.signal(signal.SIGCHLD, before)
 
 
 def test_a_long_check_says_so_first_and_stops_cleanly(monkeypatch, capsys):
