@@ -119,9 +119,9 @@ class ExternDefinable:
         undefined = tuple(ir.Intrinsic(type_, ir.Op.UNDEF, ()) for type_ in held)
         definition = graph.Definition(args, undefined, location=location)
         schedule = default_schedule(func.name, definition, args, frozenset())
+        func.declare(array, args)
         func.extern, func.is_used = extern, True  # it takes no updates
         func.sources |= sources
-        func.declare(array, args)
         func.add_stage(definition, schedule)
         for source in map(by_symbol(sources).get, (v for v in values if isinstance(v, ir.Array))):
             if isinstance(source, FuncState):

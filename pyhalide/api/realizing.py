@@ -67,6 +67,8 @@ class Realizable(Autoschedulable, Compilable, Exportable, Observable):
         If an input or a given Buffer is from `make_bounds_query`, nothing runs, and each such
         Buffer gets the shape that a run needs.
         """
+        if dst is not None and (type(sizes) is not tuple or sizes):
+            raise TypeError("realize() takes sizes or dst, not both. To fill part of dst, crop it.")
         given = sizes if dst is None else as_buffer(dst)
         outputs: list[Storage] | None
         if type(given) is Buffer:

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from pyhalide.api.expr import Expr
     from pyhalide.api.running import Runner
 
+MOST_DIMENSIONS = 32  # as many as every version of NumPy can broadcast
+
 # A stage of a Func, and the conditions that lead from it to one of its specializations.
 StageKey = tuple[int, tuple[ir.Expr, ...]]
 
@@ -131,6 +133,11 @@ class FuncState(ArraySource):
         return self.sources | self.plan.sources
 
     def declare(self, array: ir.Array, args: tuple[ir.Var, ...]) -> None:
+        if len(args) > MOST_DIMENSIONS:
+            refuse(
+                f'Func "{self.name}" has {len(args)} dimensions. The most is {MOST_DIMENSIONS}.',
+                "Fold several coordinates into one.",
+            )
         self.cells, self.args = array, args
         storage = tuple(map(graph.StorageDimension, range(len(args))))
         self.default_plan = replace(self.default_plan, storage=storage)

@@ -253,3 +253,19 @@ def test_habits_from_elsewhere_are_told_the_spelling():
         ramp().realize([4 / 2, 3])
     with pytest.raises(TypeError, match=r"as in RDom\(\[\(0, 10\)\]\)"):
         hl.RDom(0, 10)
+
+
+def test_sizes_beside_a_destination_are_not_ignored():
+    with pytest.raises(TypeError, match="sizes or dst, not both"):
+        ramp().realize([2, 2], dst=np.zeros((3, 3), np.int32))
+
+
+def test_a_func_has_at_most_32_dimensions():
+    f, axes = hl.Func(), [hl.Var() for _ in range(33)]
+    with pytest.raises(hl.DefinitionError, match=r"has 33 dimensions\. The most is 32"):
+        f[axes] = 0
+    with pytest.raises(hl.DefinitionError, match="has 33 dimensions"):
+        f.define_extern("stage", [], hl.Int(32), 33)
+    f[axes[:32]] = sum(axes[:32])
+    result = f.realize([2, *[1] * 30, 3], engine="algorithm")
+    assert np.asarray(result).ravel().tolist() == [0, 1, 1, 2, 2, 3]
