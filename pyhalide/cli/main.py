@@ -78,6 +78,9 @@ def make_parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
+    for name in "stdout", "stderr":
+        if getattr(sys, name) is None:  # the caller has closed it
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     return report(_outcome(arguments), arguments)
 
 
@@ -92,8 +95,11 @@ def report(outcome: Outcome, arguments: Sequence[str]) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         print(text, end="\n" if text and not text.endswith("\n") else "", flush=True)
-    except BrokenPipeError:  # the reader has seen enough, and Python would try again as it exits
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exiting tries again
+        if not isinstance(error, BrokenPipeError):  # that reader has only seen enough
+            tell(f"Can't write the result: {error.strerror}.")
+            return Status.USAGE
     return outcome.status
 
 

@@ -1,5 +1,7 @@
 """What reaches standard error, and in whose words."""
 
+import sys
+
 from pyhalide.oracle import _checker, _cost
 
 
@@ -30,3 +32,20 @@ def test_an_interrupted_check_names_the_flags(command, blur, monkeypatch):
 
 def test_a_path_is_no_flag(command):
     assert command("show -- --json").refusal.startswith("Can't load --json")
+
+
+def test_a_result_that_finds_no_room_is_no_fault(command, blur, monkeypatch):
+    with open("/dev/full", "w") as full, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", full)
+        ended = command("show p.py:blur")
+    assert ended.refusal == "Can't write the result: No space left on device."
+
+
+def test_closed_streams_leave_the_status(command, blur, monkeypatch):
+    with monkeypatch.context() as patch:
+        for name in "stdout", "stderr":
+            patch.setattr(sys, name, None)
+        statuses = [command(f"show p.py:{name}").status for name in ("blur", "absent")]
+        sys.stdout.close()
+        sys.stderr.close()
+    assert statuses == [0, 2]
