@@ -15,9 +15,11 @@ from numpy.typing import NDArray
 from pyhalide.cli.command import UsageError
 from pyhalide.cli.files import accessing
 
+VERSION = 1  # of the keys' meanings. A file that does not say is of the first
+
 _KEY = re.compile(
     r"in_(?P<name>.+)|(?P<role>out|init)_(?P<slot>[0-9]{1,9})|mins_(?P<of>(?:in|out)_.+)"
-    r"|(?:int_)?tolerance",
+    r"|version|(?:int_)?tolerance",
     re.DOTALL,
 )
 
@@ -53,6 +55,8 @@ def read_archive(path: str) -> Archive:
         if not zipfile.is_zipfile(file):
             raise ValueError("it is not a whole .npz file. A single array or image goes by --input")
         arrays = np.lib.npyio.NpzFile(file)
+        if (version := np.asarray(arrays.get("version", 1)).tolist()) != VERSION:
+            raise ValueError(f"its version is {version!r}, and this pyhalide reads {VERSION}")
         for key in arrays:
             parts = _KEY.fullmatch(key)
             if not parts or not isinstance(data := arrays[key], np.ndarray):
@@ -63,7 +67,7 @@ def read_archive(path: str) -> Archive:
                 role = archive.outputs if parts["role"] == "out" else archive.starts
                 role[int(parts["slot"])] = data
             elif parts["of"]:
-                if parts["of"] not in arrays:
+                if not {parts["of"], re.sub("^out_", "init_", parts["of"])} & {*arrays}:
                     raise ValueError(f"it has the key {key}, but no {parts['of']}")
                 archive.mins[parts["of"]] = data
     return archive
@@ -80,4 +84,4 @@ def check_keys(names: Sequence[str]) -> None:
 
 def write_archive(path: str, arrays: dict[str, Any]) -> None:
     with accessing(path, "write"), open(path, "wb") as file:
-        np.savez(file, **arrays)
+        np.savez(file, version=VERSION, **arrays)

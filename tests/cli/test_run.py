@@ -64,10 +64,34 @@ def test_an_archive_gives_each_output_its_shape_and_start(command, script):
     np.savez("in.npz", **given, out_1=np.zeros((1, 2), np.int32))
     assert command("run p.py:p --inputs in.npz -o all.npz -o pair.1=second.npy").ok
     assert {key: array.tolist() for key, array in np.load("all.npz").items()} == {
-        **{"in_data": [1, 2, 4], "init_3": [10, 20]},
+        **{"version": 1, "in_data": [1, 2, 4], "init_3": [10, 20]},
         **{"out_0": 7, "out_1": [[0, 1]], "out_2": [[0, 1]], "out_3": [11, 22]},
     }
     assert np.load("second.npy").dtype == np.uint8
+
+
+SHIFTED = """
+    a, f = hl.ImageParam(hl.UInt(8), 1, "a"), hl.Func("f")
+    f[x] = hl.undef(hl.Int(32))
+    f[x] += a[x - 1] * hl.Param(hl.Int(32), "gain") + x
+"""
+
+
+def test_an_archive_of_version_1_is_still_read(command, script):
+    script(SHIFTED)
+    stored = Path(__file__).with_name("arguments_1.npz")
+    assert command("run", "p.py:f", "--inputs", str(stored), "-o", "f.npy").ok
+    assert np.load("f.npy").tolist() == [113, 224]
+    np.savez("later.npz", **{**np.load(stored), "version": 2, "new_key": 0})
+    assert "version is 2, and this pyhalide reads 1" in command("run p.py:f --inputs later.npz").err
+
+
+def test_starting_contents_can_have_mins(command, script):
+    script(SHIFTED)
+    given = {"in_a": np.uint8([1, 2]), "in_gain": 10, "init_0": np.int32([100, 200])}
+    np.savez("in.npz", **given, mins_in_a=[2], mins_out_0=[3])
+    assert command("run p.py:f --inputs in.npz -o f.npy").ok
+    assert np.load("f.npy").tolist() == [113, 224]
 
 
 def test_each_output_can_have_its_own_size(command, script):
