@@ -100,7 +100,7 @@ def _warn_of_undefined_cells(loaded: Loaded) -> None:
     frozen = loaded.pipeline._runner.frozen()
     funcs = (frozen.snapshot.pipeline.func_of[array] for array in frozen.outputs)
     is_undef = [
-        bool(func.stages and func.stages[0].written.values[component].has & ir.Has.UNDEF)
+        not func.extern and func.stages[0].written.values[component].has & ir.Has.UNDEF
         for func in funcs
         for component in range(len(func.array.types))
     ]

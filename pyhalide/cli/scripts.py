@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import os
 import runpy
 import sys
 import traceback
@@ -93,20 +94,26 @@ def _candidates(members: Mapping[str, Any], path: str) -> Iterator[str]:
 
 @contextmanager
 def _surroundings(path: str) -> Iterator[None]:
-    """Those of `python SCRIPT`, except that `halide` is this package. All are put back."""
+    """Those of `python SCRIPT`, except that `halide` is this package.
+
+    All are put back, the working folder too, since the command's paths start from there. The
+    script's folder stays last on the search path, for what its extern stages import as they run.
+    """
     halide = {name: module for name, module in sys.modules.items() if _is_halide(name)}
     registered, search_path, argv = dict(REGISTRY), sys.path, sys.argv
+    working_folder, folder = os.getcwd(), str(Path(path).resolve().parent)
     for name in halide:
         del sys.modules[name]
     sys.modules["halide"] = sys.modules["pyhalide"]
-    sys.path, sys.argv = [str(Path(path).resolve().parent), *sys.path], [path]
+    sys.path, sys.argv = [folder, *sys.path], [path]
     REGISTRY.clear()
     sys.meta_path.insert(0, alias := _ImageIOAlias())
     try:
         yield
     finally:
         sys.meta_path.remove(alias)
-        sys.path, sys.argv = search_path, argv
+        sys.path, sys.argv = [*dict.fromkeys([*search_path, folder])], argv
+        os.chdir(working_folder)
         for name in [*filter(_is_halide, sys.modules)]:
             del sys.modules[name]
         sys.modules.update(halide)

@@ -1,6 +1,7 @@
 """Runs the command in this process, in an empty folder."""
 
 import json
+import sys
 from pathlib import Path
 from textwrap import dedent
 from typing import NamedTuple
@@ -42,6 +43,7 @@ class Ended(NamedTuple):
 def command(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYHALIDE_ENGINE", "vm")
+    monkeypatch.setattr(sys, "path", sys.path)  # a script's folder stays on it
 
     def run(*arguments):
         """One string is split at its spaces."""

@@ -107,7 +107,7 @@ def test_a_script_runs_as_a_module_beside_its_own(command, tmp_path, monkeypatch
         "    g[x] = x * STEP\n"
         "    return g\n"
     )
-    before = sys.modules.get("halide"), list(sys.path), list(sys.argv)
+    before = sys.modules.get("halide"), [*sys.path, str(Path.cwd() / "my code")], list(sys.argv)
     ended = command("run", "my code/P.PY:f", "--size", "3", "--json").ok
     assert (ended.json["outputs"][0]["highest"], ended.err) == (14, "chatter\n")
     assert (sys.modules.get("halide"), sys.path, sys.argv) == before
@@ -141,3 +141,20 @@ def test_a_submodule_of_halide_is_ours_and_not_a_copy(command):
         "f = halide.Func(); f[()] = 1"
     )
     assert command("run p.py:f").ok
+
+
+def test_a_script_that_changes_folder_does_not_move_the_files(command, script, tmp_path):
+    (tmp_path / "elsewhere").mkdir()
+    script("import os; os.chdir('elsewhere'); f = hl.lambda_func(x, x)")
+    assert command("run p.py:f --size 2 -o out.npy").ok
+    assert np.load(tmp_path / "out.npy").tolist() == [0, 1]
+
+
+def test_an_extern_stage_imports_as_it_runs_and_is_not_undefined(command, script):
+    script("LEVELS = np.int32([4, 5])", "late_neighbour.py")
+    script("""
+        f = hl.Func("f")
+        f.define_extern(lambda _: __import__("late_neighbour").LEVELS, [], hl.Int(32), 1)
+    """)
+    ended = command("run p.py:f --size 2").ok
+    assert "values 4 to 5" in ended.out and ended.err == ""
