@@ -1,4 +1,4 @@
-"""What every test shares: a clean environment, seeded Hypothesis, and the rule about skips."""
+"""What every test shares: a clean environment, seeded Hypothesis, and what may be skipped."""
 
 import os
 import signal
@@ -46,6 +46,31 @@ def pytest_runtest_makereport(item):
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_make_collect_report(collector):
     return _forbid_skip((yield), collector)
+
+
+@pytest.fixture
+def compiler():
+    from pyhalide.engines import native
+
+    if not native.is_available():
+        pytest.skip("there is no C compiler")
+
+
+def _skip_without(api, reason):
+    import pyhalide as hl
+
+    if not hl.host_supports_target_device(hl.Target(f"host-{api}")):
+        pytest.skip(reason)
+
+
+@pytest.fixture
+def opencl():
+    _skip_without("opencl", "there is no OpenCL device")
+
+
+@pytest.fixture
+def cuda():
+    _skip_without("cuda", "there is no NVIDIA GPU, so the CUDA launch path has not run on hardware")
 
 
 @pytest.fixture(scope="session", autouse=True)

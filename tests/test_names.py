@@ -168,10 +168,8 @@ class TestC:
             assert command(Chain(names).scheduled().out, "show", "--c", "--output", path)[0] == 0
         assert Path("odd.c").read_text() == Path("plain.c").read_text()
 
-    def test_nor_do_opencl_and_cuda(self, monkeypatch):
+    def test_nor_do_opencl_and_cuda(self, opencl, monkeypatch):
         target, emit, sources = hl.Target("host-opencl"), modules.emit, []
-        if not hl.host_supports_target_device(target):
-            pytest.skip("there is no OpenCL device")
 
         def emit_both(functions, api, **options):
             sources.append([emit(functions, one, **options).text for one in ("OpenCL", "CUDA")])

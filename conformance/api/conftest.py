@@ -11,8 +11,6 @@ MARKERS = (
     "on_a_device: the case takes a gpu_target, and that must name a device",
 )
 
-NO_CUDA = "there is no NVIDIA GPU, so the CUDA launch path has not run on hardware"
-
 
 def pytest_configure(config):
     for marker in MARKERS:
@@ -42,13 +40,10 @@ def pytest_generate_tests(metafunc):
 @pytest.fixture
 def gpu_target(request, hl):
     """A target for GPU loops. Only pyhalide can run them with no device."""
-    import pyhalide
-
     target = hl.get_jit_target_from_environment()
     if request.param == "CPU":
         return target
-    if not pyhalide.host_supports_target_device(pyhalide.Target(f"host-{request.param.lower()}")):
-        pytest.skip(NO_CUDA if request.param == "CUDA" else "there is no OpenCL device")
+    request.getfixturevalue(request.param.lower())
     return target.with_feature(getattr(hl.TargetFeature, request.param))
 
 
@@ -61,10 +56,7 @@ def hl(request, monkeypatch):
     import pyhalide
 
     if request.param == "native":
-        from pyhalide.engines import native
-
-        if not native.is_available():
-            pytest.skip("there is no C compiler")
+        request.getfixturevalue("compiler")
     monkeypatch.delenv("HL_JIT_TARGET", raising=False)
     monkeypatch.setenv("PYHALIDE_ENGINE", request.param)
     return pyhalide

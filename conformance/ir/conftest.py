@@ -2,11 +2,9 @@
 
 import pytest
 
-from pyhalide.engines import native
-
 
 @pytest.fixture(params=["reference", "vm", "native"])
 def engine(request):
-    if request.param == "native" and not native.is_available():
-        pytest.skip("there is no C compiler")
+    if request.param == "native":
+        request.getfixturevalue("compiler")
     return request.param

@@ -21,8 +21,6 @@ from pyhalide.strategies._draw import draw_program
 from tests.codegen.c.harness import fenced
 from tests.random import checks
 
-pytestmark = pytest.mark.skipif(not native.is_available(), reason="there is no C compiler")
-
 SANITIZER = "-fsanitize=undefined,float-cast-overflow -fsanitize-undefined-trap-on-error"
 
 # An entry that runs another, under a Context that gives each allocation pages of its own.
@@ -63,9 +61,9 @@ int entry(Context *real, const Code *code, const Slot *arguments) {
 """
 
 
-@pytest.fixture(scope="module")
-def fencing(tmp_path_factory):
-    path = tmp_path_factory.mktemp("fencing") / "fencing.so"
+@pytest.fixture
+def fencing(compiler, tmp_path):
+    path = tmp_path / "fencing.so"
     command = [*native.find_compiler().command, "-shared", "-fPIC", "-o", path, "-xc", "-"]
     subprocess.run(command, input=C_INTERFACE + FENCING, text=True, check=True)
     return ctypes.CDLL(str(path))

@@ -15,7 +15,6 @@ from hypothesis import strategies as st
 
 import pyhalide as hl
 from pyhalide import ir
-from pyhalide.engines import native
 from pyhalide.formats import limits
 from pyhalide.formats.decoding import decode
 from pyhalide.formats.encoding import encode
@@ -291,8 +290,7 @@ def test_a_false_promise_stays_inside_the_buffer_and_a_check_still_finds_it(is_u
         assert (fault.kind, fault.coordinates) == ("false_promise", (3,))
 
 
-@pytest.mark.skipif(not native.is_available(), reason="there is no C compiler")
-def test_names_stay_text_in_c_and_in_a_printed_schedule():
+def test_names_stay_text_in_c_and_in_a_printed_schedule(compiler):
     odd = '*/ "\\\n#error {name} %s\n'
     v, p = hl.Var(f"v{odd}"), hl.Param(hl.Int(32), f"p{odd}", 2)
     table, f, g = (

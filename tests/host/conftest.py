@@ -3,7 +3,7 @@
 import pytest
 
 
-@pytest.fixture(params=["reference", "vm", "native"])
-def engine(request, monkeypatch):
-    monkeypatch.setenv("PYHALIDE_ENGINE", request.param)
-    return request.param
+@pytest.fixture
+def engine(scheduled_engine, monkeypatch):
+    monkeypatch.setenv("PYHALIDE_ENGINE", scheduled_engine)
+    return scheduled_engine

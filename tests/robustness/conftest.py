@@ -1,7 +1,6 @@
 import pytest
 
 from pyhalide.engines import variants
-from tests.engines.conftest import compiler, engine, fast_engine, scheduled_engine  # noqa: F401
 
 
 @pytest.fixture(autouse=True)
@@ -11,7 +10,7 @@ def _no_earned_variants(monkeypatch):
 
 
 @pytest.fixture
-def cache_folder(compiler, monkeypatch, tmp_path):  # noqa: F811
+def cache_folder(compiler, monkeypatch, tmp_path):
     """A cold cache."""
     monkeypatch.setenv("PYHALIDE_CACHE_DIR", str(tmp_path / "cache"))
     return tmp_path / "cache"

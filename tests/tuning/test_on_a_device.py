@@ -15,14 +15,11 @@ from pyhalide.tuning.answer import right_answer
 from pyhalide.tuning.bench import Bench
 from pyhalide.tuning.plan import Plan
 from pyhalide.tuning.subject import Subject
-from tests.autoschedule.gpu.workloads import TARGET
 from tests.autoschedule.pipelines import func, x, y
 
 
 @pytest.fixture(autouse=True)
-def device(tmp_path, monkeypatch):
-    if not hl.host_supports_target_device(TARGET):
-        pytest.skip("there is no OpenCL device")
+def device(opencl, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HL_JIT_TARGET", "host-opencl")
 

@@ -62,9 +62,7 @@ def test_launches_through_the_real_bindings_on_a_mock_driver(tmp_path):
 
 
 @pytest.mark.hardware
-def test_launches_on_hardware():
-    if not hl.host_supports_target_device(TARGET):
-        pytest.skip("there is no NVIDIA GPU, so the CUDA launch path has not run on hardware")
+def test_launches_on_hardware(cuda):
     exercise()
 
 

@@ -27,9 +27,7 @@ def works(f, target=OPENCL, **options):
 
 
 @pytest.fixture
-def device():
-    if not hl.host_supports_target_device(OPENCL):
-        pytest.skip("there is no OpenCL device")
+def device(opencl):
     return device_for("OpenCL")
 
 

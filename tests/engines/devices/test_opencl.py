@@ -25,9 +25,7 @@ TARGET = hl.Target("host-opencl")
 
 
 @pytest.fixture(autouse=True)
-def device():
-    if not hl.host_supports_target_device(TARGET):
-        pytest.skip("there is no OpenCL device")
+def device(opencl):
     return device_for("OpenCL")
 
 

@@ -1,14 +1,8 @@
+"""Fixtures that run a test on each of several engines."""
+
 import pytest
 
 from pyhalide.engines import ENGINES
-
-
-@pytest.fixture
-def compiler():
-    from pyhalide.engines import native
-
-    if not native.is_available():
-        pytest.skip("needs a C compiler")
 
 
 def _usable(request):
