@@ -4,12 +4,6 @@
 
 from libc.errno cimport ETIMEDOUT
 
-cdef extern from "<pthread.h>" nogil:
-    ctypedef struct pthread_t:
-        pass
-    int pthread_create(pthread_t*, void*, void* (*)(void*) noexcept nogil, void*)
-    int pthread_join(pthread_t, void**)
-
 cdef enum:
     SAMPLE_PERIOD = 200_000  # nanoseconds
 

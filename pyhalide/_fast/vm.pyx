@@ -5,44 +5,15 @@ from libc.string cimport memchr, memcpy
 from pyhalide._fast.runtime cimport Context, Slot
 
 include "vm_machine.pxi"
-
-cdef extern from "<pthread.h>" nogil:
-    ctypedef struct pthread_mutex_t:
-        pass
-    int pthread_mutex_init(pthread_mutex_t*, void*)
-    int pthread_mutex_destroy(pthread_mutex_t*)
-    int pthread_mutex_lock(pthread_mutex_t*)
-    int pthread_mutex_unlock(pthread_mutex_t*)
+include "vm_frame.pxi"
 
 cdef enum:
     NO_WORKING_MEMORY = -1  # the site of that failure
-    TURNS_BETWEEN_POLLS = 64
-
-# A program starts with this. The values of its constants follow, and then its instructions.
-# Register 0 points to the vector registers. The arguments come next, and then the constants.
-cdef struct Header:
-    i64 arguments
-    i64 constants
-    i64 registers
-    i64 vector_bytes
-
-# The state of one thread. Its scalar registers follow it in memory, and then its vector registers.
-cdef struct Frame:
-    Context* context
-    const Header* header
-    pthread_mutex_t* atomic_lock
-    bint holds_lock
-    int status
-    i64 turns_until_poll
 
 # Where a parallel loop is, and the registers of the thread that met it.
 cdef struct Fork:
     const Word* pc
     Register* registers
-
-
-cdef inline Frame* frame_of(Register* r) noexcept nogil:
-    return <Frame*>r - 1
 
 
 cdef Register* new_frame(
@@ -52,7 +23,7 @@ cdef Register* new_frame(
     cdef Frame* frame = <Frame*>context.allocate(context, scalar_bytes + header.vector_bytes, 1)
     if frame == NULL:
         return NULL
-    frame[0] = Frame(context, header, atomic_lock, False, 0, TURNS_BETWEEN_POLLS)
+    frame[0] = Frame(context, header, atomic_lock, False, 0, WORK_BETWEEN_POLLS)
     cdef Register* r = <Register*>(frame + 1)
     r[0].address = <char*>frame + scalar_bytes
     return r
@@ -109,14 +80,12 @@ cdef inline const Word* unless_failed(const Word* pc, Register* r, int status) n
     return pc
 
 
-cdef inline const Word* turn(const Word* pc, Register* r) noexcept nogil:
-    """Goes back to the top of a loop, and now and then asks whether the run is over."""
-    cdef Frame* frame = frame_of(r)
-    frame.turns_until_poll -= 1
-    if frame.turns_until_poll:
-        return pc
-    frame.turns_until_poll = TURNS_BETWEEN_POLLS
-    return unless_failed(pc, r, frame.context.poll(frame.context))
+cdef inline const Word* turn(const Word* pc, int operand, Register* r) noexcept nogil:
+    """Goes back to the top of a loop, unless the run is over."""
+    cdef const Word* top = label(pc, operand)
+    if must_stop_after(pc + operand - top, r):
+        return NULL
+    return top
 
 
 cdef const Word* halt(const Word* pc, Register* r) noexcept nogil:
@@ -149,7 +118,7 @@ cdef const Word* repeat(const Word* pc, Register* r) noexcept nogil:
     """counter, stop, label of the body"""
     cdef i64 counter = index(pc + 1, r) + 1
     scalar(pc + 1, r).index = counter
-    return turn(label(pc, 3), r) if counter < index(pc + 2, r) else pc + 4
+    return turn(pc, 3, r) if counter < index(pc + 2, r) else pc + 4
 
 
 cdef inline bint begin_strip(const Word* pc, Register* r, i64 counter) noexcept nogil:
@@ -167,7 +136,7 @@ cdef const Word* strip(const Word* pc, Register* r) noexcept nogil:
 cdef const Word* next_strip(const Word* pc, Register* r) noexcept nogil:
     """counter, lanes, stop, iterations a strip, lanes an iteration, label of the body"""
     if begin_strip(pc, r, index(pc + 1, r) + index(pc + 4, r)):
-        return turn(label(pc, 6), r)
+        return turn(pc, 6, r)
     return pc + 7
 
 
@@ -179,7 +148,8 @@ cdef const Word* parallel(const Word* pc, Register* r) noexcept nogil:
     if index(pc + 3, r) < index(pc + 4, r):
         context.loop = pc
         status = context.parallel_for(context, run_task, &fork, index(pc + 3, r), index(pc + 4, r))
-    return unless_failed(label(pc, 5), r, status)
+    # Its tasks counted their work in frames of their own.
+    return unless_failed(label(pc, 5), r, status or context.poll(context))
 
 
 cdef const Word* lock(const Word* pc, Register* r) noexcept nogil:

@@ -1,4 +1,4 @@
-"""Ctrl-C ends what would take hours, and the next call works."""
+"""Ctrl-C ends what would take hours within a second, and the next call works."""
 
 import json
 import os
@@ -8,22 +8,27 @@ import time
 import psutil
 import pytest
 
-import pyhalide as hl
-from tests.robustness.interrupting import seconds_to_stop
+from tests.robustness.interrupting import SHAPES, STRIP_SHAPES, seconds_to_stop
 from tests.robustness.pipelines import check, slope
 from tests.robustness.processes import DEADLINE, in_forks, python, started
 
 
+def check_stop_within_a_second(shapes, engine):
+    """A second of the processor's time, which a busy machine does not lengthen."""
+    calls = (f"interrupt({one.__name__}, {engine!r}, clock=time.process_time)" for one in shapes)
+    output = python(f"from tests.robustness.interrupting import *; print({', '.join(calls)})")
+    assert max(map(float, output.split())) < 1, output
+
+
 def test_a_run(engine):
-    python(
-        "from tests.robustness.interrupting import *\n"
-        f"for shape in SHAPES: interrupt(shape, {engine!r})"
-    )
+    check_stop_within_a_second(SHAPES, engine)
 
 
-def test_a_run_on_a_device():
-    if not hl.host_supports_target_device(hl.Target("host-opencl")):
-        pytest.skip("there is no OpenCL device")
+def test_a_run_with_few_loops_for_its_work():
+    check_stop_within_a_second(STRIP_SHAPES, "vm")
+
+
+def test_a_run_on_a_device(opencl):
     python(
         "from tests.robustness.interrupting import *; interrupt(many_kernels, 'vm', 'host-opencl')"
     )

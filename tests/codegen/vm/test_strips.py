@@ -5,7 +5,7 @@ import pytest
 
 from pyhalide import ir
 from pyhalide.analysis import index
-from tests.codegen.vm.programs import STRIP, at, check, loop, memory, noise
+from tests.codegen.vm.programs import STRIP, at, check, instructions, loop, memory, noise, run
 
 WIDTHS = [ir.UINT8, ir.INT16, ir.FLOAT32, ir.INT64]
 
@@ -201,6 +201,23 @@ def test_sums_of_products(type_, width, rows, planes, shared):
         )
 
     assert "contract" in check(loop(6, step, first=2), arrays)
+
+
+@pytest.mark.parametrize("type_", [ir.FLOAT32, ir.FLOAT64], ids=str)
+def test_a_sum_of_products_that_pauses_to_poll_keeps_its_order(type_):
+    steps, width = (1 << 17) + 5, 11
+    source, out, arrays = pair(type_, 2 * steps + width)
+
+    def store(k, x):
+        product = ir.Mul(ir.Load(source, at(x, k)), ir.Load(source, at((k, 2))))
+        return ir.Store(out, x, ir.Add(ir.Load(out, x), product))
+
+    body = loop(steps, lambda k: loop(width, lambda x: store(k, x), STRIP))
+    assert "contract" in instructions(body, arrays)
+    data = arrays[source]
+    terms = ([arrays[out][[x]], data[x:][:steps] * data[::2][:steps]] for x in range(width))
+    expected = [np.cumsum(np.concatenate(row))[-1] for row in terms]
+    assert run(body, arrays)[out][:width].tolist() == expected
 
 
 def test_a_sum_of_no_products_touches_nothing():
