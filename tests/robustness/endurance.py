@@ -21,6 +21,7 @@ class Usage(NamedTuple):
     libraries: int  # of compiled pipelines
     files: int
     threads: int
+    heap_kib: int  # what C has allocated
     resident_kib: int
 
     @staticmethod
@@ -31,7 +32,9 @@ class Usage(NamedTuple):
         paths = (each.path for each in process.memory_maps())
         libraries = sum("/pyhalide-" in path and "/_fast/" not in path for path in paths)
         counts = (len(ir.node._table), libraries, process.num_fds(), process.num_threads())
-        return Usage(sys.getallocatedblocks(), *counts, process.memory_info().rss >> 10)
+        heap = psutil.heap_info()
+        sizes = (heap.heap_used + heap.mmap_used, process.memory_info().rss)
+        return Usage(sys.getallocatedblocks(), *counts, *(size >> 10 for size in sizes))
 
 
 def growth(step, first, further, settle=lambda: None):

@@ -27,6 +27,7 @@ def measured(*expressions):
 def test_calls(fast_engine):
     (grown,) = measured(f"growth(calls({fast_engine!r}), 1200, 4000)")
     assert grown.blocks < 1000  # fewer than one for each call of any one kind
+    assert grown.heap_kib < 1000 * 32 >> 10  # and less than malloc's smallest piece for each
     assert (grown.nodes, grown.libraries, grown.files) == (0, 0, 0)
 
 
