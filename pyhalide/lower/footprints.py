@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 
 from pyhalide import ir
 from pyhalide.analysis import index
@@ -94,9 +95,17 @@ class Footprint:
     def __init__(self, accesses: Accesses, domain: Domain) -> None:
         self._accesses = accesses
         self._domain = narrowed = _narrowed(domain, accesses.limits)
-        self._certain, self._inferred = (
-            ValueBounds(narrowed),
-            ValueBounds(narrowed, accesses.contents),
+        self._certain, self._inferred = self._bounds_over(narrowed)
+
+    def _bounds_over(self, domain: Domain) -> tuple[ValueBounds, ValueBounds]:
+        """Those that hold whatever the data, and those that rely on what Funcs contain."""
+        return ValueBounds(domain), ValueBounds(domain, self._accesses.contents)
+
+    @cached_property
+    def _never_empty(self) -> tuple[ValueBounds, ValueBounds]:
+        """Over the domain, with each side that is empty made the point at its high end."""
+        return self._bounds_over(
+            {var: Interval(index.minimum(*side), side.high) for var, side in self._domain.items()}
         )
 
     def reads(self, array: Array) -> Box:
@@ -128,10 +137,9 @@ class Footprint:
 
         The domain is empty beyond a tail's guard, and the high end must not follow it there.
         """
-        contents = (self._accesses.contents,) if coordinate in self._accesses.wild else ()
-        low, high = (self._inferred if contents else self._certain).of(coordinate)
-        held = {v: Interval(index.minimum(*side), side.high) for v, side in self._domain.items()}
-        return Interval(low, index.maximum(ValueBounds(held, *contents).of(coordinate).low, high))
+        is_wild = coordinate in self._accesses.wild
+        low, high = (self._inferred if is_wild else self._certain).of(coordinate)
+        return Interval(low, index.maximum(self._never_empty[is_wild].of(coordinate).low, high))
 
 
 def _narrowed(domain: Domain, limits: Sequence[Linear]) -> Domain:
