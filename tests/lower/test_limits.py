@@ -2,6 +2,7 @@
 
 import cProfile
 import gc
+import itertools
 import pickle
 import pstats
 import re
@@ -150,3 +151,38 @@ def test_unrolled_loops_multiply(engine):
     func.unroll(x, 200, hl.TailStrategy.GuardWithIf).unroll(y, 100, hl.TailStrategy.GuardWithIf)
     with pytest.raises(hl.HalideError, match=r"20,000 copies .* the limit is 16,384"):
         realized(func, engine)
+
+
+def test_the_widest_vector_runs_and_a_wider_one_is_refused():
+    widest, wider = (chain(1, lambda f: f[x, y] + 1)[-1] for _ in range(2))
+    widest.vectorize(x, 16_384, hl.TailStrategy.GuardWithIf)
+    assert realized(widest, "vm").tolist() == (IMAGE[:2] + 1).tolist()
+    wider.vectorize(x, 16_385, hl.TailStrategy.GuardWithIf)
+    with pytest.raises(hl.HalideError, match="of at most 16384"):
+        realized(wider, "vm")
+
+
+def nested(length):
+    """Each Func has three loops, the extra one included, and is inside all those of the next."""
+    stages = chain(length, lambda f: f[x, y] + 1)
+    for producer, consumer in itertools.pairwise(stages):
+        producer.compute_at(consumer, x)
+    return stages[-1]
+
+
+def test_the_deepest_nest_runs(scheduled_engine):
+    assert realized(nested(66), scheduled_engine).tolist() == (IMAGE[:2] + 66).tolist()
+
+
+def test_a_deeper_nest_is_refused():
+    with pytest.raises(hl.HalideError, match=r"(?s)nested more than 200 deep.*further out"):
+        realized(nested(67), "vm")
+
+
+def test_an_allocation_is_limited_even_with_large_buffers(scheduled_engine):
+    big, func, step = hl.Func("big"), hl.Func("func"), (1 << 24) + 1
+    big[x, y] = hl.u8(x + y)
+    func[x] = big[x * step, x * step]
+    big.compute_root()
+    with pytest.raises(hl.RunError, match=r"big.* exceeds the maximum size"):
+        func.realize([2], hl.Target("host-large_buffers"), engine=scheduled_engine)
