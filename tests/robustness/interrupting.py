@@ -1,4 +1,4 @@
-"""Sends Ctrl-C to runs that would take hours. As a command, it shows how soon each one stops."""
+"""Sends Ctrl-C to very long runs. As a command, it shows how soon each one stops."""
 
 import os
 import signal

@@ -1,4 +1,4 @@
-"""Ctrl-C ends what would take hours within a second, and the next call works."""
+"""Ctrl-C ends a very long run within a second, and the next call works."""
 
 import json
 import os
