@@ -6,7 +6,6 @@ from collections import Counter
 import pytest
 from hypothesis import given, settings
 
-from pyhalide.engines import native
 from pyhalide.strategies import pipelines
 from pyhalide.strategies._choices import Recorded
 from pyhalide.strategies._definitions import Scope
@@ -15,8 +14,6 @@ from pyhalide.workers import Child
 from tests.random import checks
 from tests.random.mutate import draw_mutant
 from tests.random.peer import compare_with_halide
-
-needs_compiler = pytest.mark.skipif(not native.is_available(), reason="there is no C compiler")
 
 
 def numbered(first, count, **scope):
@@ -55,9 +52,8 @@ def test_an_edited_schedule_is_refused_or_right():
     assert any(failures) and not all(failures)
 
 
-@needs_compiler
 @pytest.mark.parametrize("large", [False, True])
-def test_native_agrees_with_the_algorithm(large):
+def test_native_agrees_with_the_algorithm(compiler, large):
     for program in numbered(2000, 5, large=large):
         require(program, checks.engines_agree(program, ["native"]))
 
