@@ -7,8 +7,10 @@ is damaged is a miss, and a folder that cannot be used gives a warning.
 
 from __future__ import annotations
 
+import grp
 import hashlib
 import os
+import pwd
 import re
 import stat
 import struct
@@ -40,10 +42,18 @@ def _check_private(path: Path) -> None:
     status = path.stat()
     if status.st_uid != os.geteuid():
         raise PermissionError(f"{path} belongs to another user")
-    if status.st_mode & stat.S_IWOTH or (
-        status.st_mode & stat.S_IWGRP and status.st_gid != os.getegid()
-    ):
+    is_shared = status.st_mode & stat.S_IWGRP and not _is_personal(status.st_gid)
+    if is_shared or status.st_mode & stat.S_IWOTH:
         raise PermissionError(f"other users can write to {path}")
+
+
+def _is_personal(group_id: int) -> bool:
+    """Many systems give each user a group of the same name, and let it write to new folders."""
+    try:
+        group, user = grp.getgrgid(group_id), pwd.getpwuid(os.geteuid())
+    except KeyError:
+        return False
+    return {group.gr_name, *group.gr_mem} == {user.pw_name}
 
 
 def _path(key: str) -> Path:

@@ -5,6 +5,7 @@ import stat
 import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -152,6 +153,18 @@ def test_a_folder_that_others_can_write_to_is_not_used(folder):
     with pytest.warns(RuntimeWarning, match="other users can write"):
         cache.store("another", b"library", b"data")
     assert len(list(folder.iterdir())) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "members", "is_used"),
+    [("me", [], True), ("staff", [], False), ("me", ["guest"], False)],
+)
+def test_a_folder_that_a_group_can_write_to(folder, monkeypatch, name, members, is_used):
+    monkeypatch.setattr("pwd.getpwuid", lambda _: SimpleNamespace(pw_name="me"))
+    monkeypatch.setattr("grp.getgrgid", lambda _: SimpleNamespace(gr_name=name, gr_mem=members))
+    cache.store("key", b"library", b"data")
+    folder.chmod(0o770)
+    assert cache.holds("key") == is_used
 
 
 @pytest.mark.parametrize(("limit", "value"), [("MOST_ENTRIES", 2), ("MOST_BYTES", 2500)])
