@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from pyhalide import graph, ir
 from pyhalide.analysis import index
-from pyhalide.analysis.intervals import Interval, box_hull, box_is_empty, hull
+from pyhalide.analysis.intervals import Box, Interval, box_is_empty, hull
 from pyhalide.analysis.ranges import upper_bound
 from pyhalide.ir import Expr, LoopKind
+from pyhalide.lower.cases import hull_of_cases
 from pyhalide.lower.messages import FoldTooSmall
 from pyhalide.lower.plan import Plan, Production
 from pyhalide.lower.sliding import held_back
@@ -55,13 +56,16 @@ def _fold(
             "region accessed by the sliding window ({4} to {5}).\nFold by at least {6}.",
             (entry.location, production.func.args[entry.dimension].name, production.func.array),
         )
-        holds = index.any_of((fits, box_is_empty(production.window)))
+        # Where nothing is computed anew, the bounds of the stores say nothing.
+        holds_window = index.less_equal(production.window[entry.dimension].extent, slots)
+        is_idle = index.all_of((box_is_empty(production.computed), holds_window))
+        holds = index.any_of((fits, box_is_empty(production.window), is_idle))
         production.checks.append(ir.AssertStmt(holds, message, (slots, *live, live.extent)))
 
 
 def _live_interval(production: Production, dimension: int, touches: Touches) -> Interval:
     """Holds each cell that a production stores, and each older one that may still be read."""
-    written = box_hull(touches.writes(nest, production.compute) for nest in production.stages)
+    written = _written(production, touches)
     if not production.slides:
         return written[dimension]
     slide = production.slides[-1]
@@ -78,6 +82,12 @@ def _live_interval(production: Production, dimension: int, touches: Touches) -> 
     if slide.is_forward:
         return Interval(index.minimum(oldest.low, written[dimension].low), written[dimension].high)
     return Interval(written[dimension].low, index.maximum(oldest.high, written[dimension].high))
+
+
+def _written(production: Production, touches: Touches) -> Box:
+    """By one production. A specialization's bounds hold only where it is chosen."""
+    stages, scope = production.stages, production.compute
+    return hull_of_cases((nest.body.condition, touches.writes(nest, scope)) for nest in stages)
 
 
 def _holds_vectors(production: Production, entry: graph.StorageDimension) -> bool:
@@ -98,8 +108,8 @@ def runs_ahead(plan: Plan, production: Production, touches: Touches) -> Expr:
     if production.store is scope:
         return index.less(1, plan.interface.index(ring.buffers)) if ring else ir.FALSE
     array, previous = production.func.array, {var: index.add(var, -1)}
-    written = box_hull(touches.writes(nest, scope) for nest in production.stages)
-    read = box_hull(touches.reads(nest, array, scope) for nest in production.consumers)
+    written = _written(production, touches)
+    read = hull_of_cases((n.reached, touches.reads(n, array, scope)) for n in production.consumers)
     ways = []
     for dimension, (new, old) in enumerate(zip(written, read, strict=True)):
         old = old.where(previous)

@@ -150,3 +150,29 @@ def test_a_long_warm_up_asks_no_more_of_a_later_fold():
     middle.store_root().compute_at(out, y).fold_storage(y, 8)
     middle.split(y, yo, yi, 2, hl.TailStrategy.RoundUp).split(yo, yo, x, 2)
     assert stores(out, [6])[out.name()] == 6
+
+
+def test_a_fold_is_not_judged_by_a_specialization_that_is_not_chosen():
+    source, out = hl.Func(), hl.Func()
+    source[y] = y * y
+    out[y] = source[y] + 3 * source[y + 1]
+    out.split(y, yo, yi, 4)
+    source.store_at(out, yo).compute_at(out, yi).fold_storage(y, 6)
+    is_long = out.output_buffers()[0].dim(0).extent() >= 5
+    source.specialize(is_long).split(y, yo, yi, 2, hl.TailStrategy.RoundUp)
+    assert stores(out, [23])[out.name()] == 24
+
+
+def test_a_fold_asks_nothing_of_a_shared_loop_in_which_it_has_nothing_to_compute():
+    folded, other, first, second, out = (hl.Func() for _ in range(5))
+    folded[y], other[y] = y % 2, y * y
+    first[y], second[y] = folded[y], other[y]
+    out[y] = first[y] + second[y] + second[y + 2]
+    first.compute_root()
+    second.compute_root().compute_with(first, y)
+    for func in folded, other:
+        func.compute_at(first, y).split(y, yo, yi, 2, hl.TailStrategy.RoundUp)
+        func.unroll(yo, 4, hl.TailStrategy.GuardWithIf)
+    folded.store_root().fold_storage(y, 5)
+    other.compute_with(folded, yo)
+    assert stores(out, [1])[out.name()] == 1

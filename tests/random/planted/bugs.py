@@ -120,7 +120,7 @@ _ALL = (
         "storage_omits_reads_by_tails",
         "allocation",
         "touches.hull(production, production.store)",
-        "box_hull(touches.writes(n, production.store) for n in production.stages)",
+        "hull_of_cases((ir.TRUE, touches.writes(n, production.store)) for n in production.stages)",
         "build_loop_nest",
         "production.func",
     ),
