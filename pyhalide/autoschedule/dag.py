@@ -40,6 +40,9 @@ def build_dag(
     for node, production in zip(funcs, productions, strict=True):
         node.forms.append(Form(tuple(builder.stage(node, nest) for nest in production.stages)))
     inputs = [builder.nodes[array] for array in plan.pipeline.inputs]
+    # A copy is a wrapper for the Funcs that read the image, so each must have a Node.
+    hidden = (func for one in productions for nest in one.stages for func in nest.body.inlined)
+    images = set(images) - {c.array for func in hidden for c in func.stages[0].definition.calls}
     for node in inputs:
         readers = [stage for func in funcs for stage in func.stages if node in stage.reads]
         builder.size_input(node, readers)

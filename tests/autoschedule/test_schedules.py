@@ -60,6 +60,16 @@ def test_a_packed_input_stays_free_for_other_pipelines():
     assert "image_im" not in nest_of(outputs[0])
 
 
+def test_an_input_is_not_packed_for_a_func_that_has_to_stay_inlined():
+    source, k = pipelines.image(hl.Int(32), 1024, 1024), hl.RDom([(0, 1024)])
+    flipped = func("flipped", (x, y), hl.select(x != 1, source[y, x], hl.undef(hl.Int(32))))
+    only = func("only", (x, y), 0)
+    only[x, y] += flipped[x, k.x] * (y + k.x)
+    best(estimated(only, 1024, 1024), beam_size=1)
+    source.set(np.ones((2, 1024), np.int32))
+    assert np.asarray(only.realize([2, 1], engine="vm")).tolist() == [[1023 * 512, 0]]
+
+
 @pytest.mark.parametrize("is_func_first", [False, True])
 def test_an_input_may_be_read_both_directly_and_as_a_func(is_func_first):
     source, k = pipelines.image(hl.Int(32), 1024, 1024), hl.RDom([(0, 1024)])
