@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from pyhalide import graph, ir
 from pyhalide.analysis import index
-from pyhalide.analysis.intervals import Box, Interval, box_is_empty, hull
+from pyhalide.analysis.intervals import Box, Interval, box_is_empty, choice, hull
 from pyhalide.analysis.ranges import upper_bound
 from pyhalide.ir import Expr, LoopKind
 from pyhalide.lower.cases import hull_of_cases
@@ -19,6 +21,8 @@ _LONGEST_AUTOMATIC_FOLD = 1024
 def allocate(plan: Plan, touches: Touches) -> None:
     for production in plan.productions:
         production.allocated = touches.hull(production, production.store)
+        if any(entry.bound is not None for entry in production.func.schedule.storage):
+            production.allocated = _without_idle_stores(production, touches)
         if production.hoist is not production.store:  # so that no part is wider than the whole
             whole = touches.hull(production, production.hoist)
             production.allocated = tuple(map(Interval.intersection, production.allocated, whole))
@@ -26,6 +30,16 @@ def allocate(plan: Plan, touches: Touches) -> None:
         if production.store is not production.compute and not is_cropped:
             for entry in production.func.schedule.storage:
                 _fold(plan, production, entry, touches)
+
+
+def _without_idle_stores(production: Production, touches: Touches) -> Box:
+    """In a consumer's masked tail the region is empty, and only garbage is read, far from it."""
+    if production.store is not production.compute or not production.consumers:
+        return production.allocated
+    sides = enumerate(production.computed)
+    looped = [side for d, side in sides if all(d in nest.body.pure for nest in production.stages)]
+    is_idle = Interval.point(box_is_empty(tuple(looped)))
+    return tuple(map(partial(choice, is_idle), _read(production, touches), production.allocated))
 
 
 def _fold(
@@ -90,6 +104,12 @@ def _written(production: Production, touches: Touches) -> Box:
     return hull_of_cases((nest.body.condition, touches.writes(nest, scope)) for nest in stages)
 
 
+def _read(production: Production, touches: Touches) -> Box:
+    """By its consumers, between one production and the next."""
+    array, scope = production.func.array, production.compute
+    return hull_of_cases((n.reached, touches.reads(n, array, scope)) for n in production.consumers)
+
+
 def _holds_vectors(production: Production, entry: graph.StorageDimension) -> bool:
     """Whether vectors may run along this dimension, which a fold would break up."""
     nests = (*production.stages, *production.consumers)
@@ -107,9 +127,8 @@ def runs_ahead(plan: Plan, production: Production, touches: Touches) -> Expr:
         return ir.FALSE
     if production.store is scope:
         return index.less(1, plan.interface.index(ring.buffers)) if ring else ir.FALSE
-    array, previous = production.func.array, {var: index.add(var, -1)}
-    written = _written(production, touches)
-    read = hull_of_cases((n.reached, touches.reads(n, array, scope)) for n in production.consumers)
+    previous = {var: index.add(var, -1)}
+    written, read = _written(production, touches), _read(production, touches)
     ways = []
     for dimension, (new, old) in enumerate(zip(written, read, strict=True)):
         old = old.where(previous)

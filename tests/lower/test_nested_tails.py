@@ -138,3 +138,12 @@ def test_a_blend_does_not_store_back_where_a_rounded_up_inner_loop_meets_the_nex
     plane.compute_root().split(x, xo, xi, 2, blend).split(y, yo, yi, 2, Tail.GuardWithIf)
     plane.split(yi, yi, lane, 5, Tail.RoundUp).reorder(xi, yo, xo, lane, yi).parallel(lane)
     hl.check(out, [3, 4], engines=["vm"], blame=False, progress=False).raise_if_failed()
+
+
+def test_a_storage_bound_need_not_span_a_masked_tail():
+    source, out = hl.Func(), hl.Func()
+    source[x] = x * x
+    out[x] = source[x] + 1
+    out.split(x, xo, xi, 8, Tail.PredicateStores)
+    source.compute_at(out, xi).vectorize(x, 2).bound_storage(x, 2)
+    assert stores(out, [9])[out.name()] == 9
