@@ -11,8 +11,9 @@ from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
+from pyhalide import graph
 from pyhalide.analysis import index
-from pyhalide.analysis.intervals import Box, Interval
+from pyhalide.analysis.intervals import Box, Interval, hull
 from pyhalide.analysis.values import ValueBounds
 from pyhalide.ir import TRUE, Cast, Expr, find
 from pyhalide.lower import fusion, limits, skipping, sliding
@@ -48,7 +49,8 @@ def _infer_at(plan: Plan, scope: Scope) -> None:
     domains: dict[Nest, Domain] = {
         nest: nest.iteration.useful_box(scope.level + 1) for nest in scope.nests
     }
-    demands = _propagate(plan, scope, members, domains)
+    overasked = _bounded_before_sliding(scope, members)
+    demands = _propagate(plan, scope, members, domains, overasked=overasked)
     for production in scope.productions:
         production.window = demands[production].region
         sliding.choose_slides(plan, production)
@@ -56,11 +58,13 @@ def _infer_at(plan: Plan, scope: Scope) -> None:
         sliding.plan_warm_up(scope, members)
         _note_range(plan, scope)
         if scope.warm_up is not index.ZERO and any(map(_is_clamped_to_loops, members)):
-            demands = _propagate(plan, scope, members, domains)
+            demands = _propagate(plan, scope, members, domains, overasked=overasked)
         for nest, domain in domains.items():
             domains[nest] = {var: sliding.held_back(scope, side) for var, side in domain.items()}
         _note_windows(scope, demands)
         demands = _propagate(plan, scope, members, domains, sliding.fresh_part(scope))
+    elif overasked:
+        demands = _propagate(plan, scope, members, domains)
 
     for production in members:
         # Where only a tail needs it, its producers further out may have been skipped.
@@ -73,6 +77,27 @@ def _infer_at(plan: Plan, scope: Scope) -> None:
         production.computed = tuple(own[first][var] for var in first.body.pure.values())
         production.checks += bounds_checks(plan.interface, production)
     _infer_inside(plan, [nest for one in scope.productions for nest in one.stages], domains)
+
+
+def _bounded_before_sliding(scope: Scope, members: list[Production]) -> set[Production]:
+    """Those with a `bound_extent` that feed what may slide here.
+
+    The bound is checked against the fresh part of that window, so it may be less than the whole.
+    """
+    feeding: set[Production] = set()
+    for production in members:
+        readers = (nest.production for nest in production.consumers)
+        if any(one in feeding or scope is one.compute is not one.store for one in readers):
+            feeding.add(production)
+    return {
+        one
+        for one in feeding
+        if one.compute is scope and any(map(_may_narrow, one.func.schedule.bounds))
+    }
+
+
+def _may_narrow(bound: graph.Bound) -> bool:
+    return bound.extent is not None and bound.min is None
 
 
 def _is_clamped_to_loops(production: Production) -> bool:
@@ -141,6 +166,7 @@ def _propagate(
     domains: Mapping[Nest, Domain],
     trim: Callable[[Production, Box], Box] = lambda _, region: region,
     when: Callable[[Plan, Scope, Production, skipping.Runs], Expr] = skipping.when_needed,
+    overasked: Container[Production] = (),
 ) -> dict[Production, _Demand]:
     """Needs within one iteration of `scope`, in which the stages of its loop cover `domains`."""
     footprints = {nest: nest.accesses.over(domain) for nest, domain in domains.items()}
@@ -161,7 +187,8 @@ def _propagate(
         if rigid := _rigid_dimensions(production, scope):
             filled = tuple(_stage_domains(production, required, {})[production.stages[0]].values())
             required = tuple(filled[d] if d in rigid else side for d, side in enumerate(required))
-        region = trim(production, _bounded(plan, production, required, scope))
+        region = _bounded(plan, production, required, scope, production in overasked)
+        region = trim(production, region)
         own = _stage_domains(production, region, footprints, rigid)
         for nest, domain in own.items():
             runs[nest] = index.all_of((needed, nest.body.condition)), domain
@@ -218,11 +245,15 @@ def _confined(end: Expr, scope: Scope, stores: Container[Scope]) -> Expr:
     return index.clamp(end, *(_confined(limit, loop.parent, stores) for limit in travels))
 
 
-def _bounded(plan: Plan, production: Production, required: Box, scope: Scope) -> Box:
+def _bounded(
+    plan: Plan, production: Production, required: Box, scope: Scope, is_overasked: bool
+) -> Box:
     """`required`, widened as the schedule's bounds say."""
     sides = list(required)
     for bound in production.func.schedule.bounds:
         # An extent speaks of one production, and says nothing of many taken together.
         if scope is production.compute or not bound.is_of_extent_alone:
-            sides[bound.dimension] = widened(plan.interface, sides[bound.dimension], bound)
+            side = widened(plan.interface, sides[bound.dimension], bound)
+            is_unchecked = is_overasked and _may_narrow(bound)
+            sides[bound.dimension] = hull((side, sides[bound.dimension])) if is_unchecked else side
     return tuple(sides)

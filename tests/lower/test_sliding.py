@@ -176,3 +176,18 @@ def test_a_fold_asks_nothing_of_a_shared_loop_in_which_it_has_nothing_to_compute
     folded.store_root().fold_storage(y, 5)
     other.compute_with(folded, yo)
     assert stores(out, [1])[out.name()] == 1
+
+
+@pytest.mark.parametrize("sliding", ["source", "bounded", "both"])
+def test_an_extent_that_suits_only_the_fresh_part_of_a_window_shrinks_no_other(sliding):
+    source, bounded, window, out = (hl.Func() for _ in range(4))
+    source[y] = y * y + 7
+    bounded[y] = source[y]
+    window[y] = bounded[y] + 3 * bounded[y + 1]
+    out[y] = window[y] + 5 * window[y + 1]
+    for func in source, bounded, window:
+        func.compute_at(out, y)
+    bounded.bound_extent(y, 2)
+    for func in window, *{"source": [source], "bounded": [bounded]}.get(sliding, [source, bounded]):
+        func.store_root()
+    assert stores(out, [4])[window.name()] == 5
