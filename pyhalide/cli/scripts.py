@@ -112,7 +112,8 @@ def _surroundings(path: str) -> Iterator[None]:
         yield
     finally:
         sys.meta_path.remove(alias)
-        sys.path, sys.argv = [*dict.fromkeys([*search_path, folder])], argv
+        sys.path = search_path if folder in search_path else [*search_path, folder]
+        sys.argv = argv
         os.chdir(working_folder)
         for name in [*filter(_is_halide, sys.modules)]:
             del sys.modules[name]

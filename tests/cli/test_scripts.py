@@ -94,6 +94,7 @@ def test_a_failing_script_gets_its_line(command, script, text, start):
 
 def test_a_script_runs_as_a_module_beside_its_own(command, tmp_path, monkeypatch):
     monkeypatch.delitem(sys.modules, "neighbour", raising=False)
+    monkeypatch.setattr(sys, "path", [*sys.path, sys.path[0]])  # a repeated entry stays too
     (tmp_path / "my code").mkdir()
     Path("my code/neighbour.py").write_text("STEP = 7")
     Path("my code/P.PY").write_text(
