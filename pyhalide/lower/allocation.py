@@ -11,7 +11,7 @@ from pyhalide.analysis.ranges import upper_bound
 from pyhalide.ir import Expr, LoopKind
 from pyhalide.lower.cases import hull_of_cases
 from pyhalide.lower.messages import FoldTooSmall
-from pyhalide.lower.plan import Plan, Production
+from pyhalide.lower.plan import Nest, Plan, Production, Scope
 from pyhalide.lower.sliding import held_back
 from pyhalide.lower.touches import Touches
 
@@ -21,8 +21,9 @@ _LONGEST_AUTOMATIC_FOLD = 1024
 def allocate(plan: Plan, touches: Touches) -> None:
     for production in plan.productions:
         production.allocated = touches.hull(production, production.store)
-        if any(entry.bound is not None for entry in production.func.schedule.storage):
-            production.allocated = _without_idle_stores(production, touches)
+        is_bounded = any(entry.bound is not None for entry in production.func.schedule.storage)
+        if is_bounded and production.store is production.compute and production.consumers:
+            production.allocated = _tight_box(production, touches)
         if production.hoist is not production.store:  # so that no part is wider than the whole
             whole = touches.hull(production, production.hoist)
             production.allocated = tuple(map(Interval.intersection, production.allocated, whole))
@@ -32,14 +33,27 @@ def allocate(plan: Plan, touches: Touches) -> None:
                 _fold(plan, production, entry, touches)
 
 
-def _without_idle_stores(production: Production, touches: Touches) -> Box:
-    """In a consumer's masked tail the region is empty, and only garbage is read, far from it."""
-    if production.store is not production.compute or not production.consumers:
-        return production.allocated
+def _tight_box(production: Production, touches: Touches) -> Box:
+    """Leaves out what idle stages would touch, which could pass a `bound_storage`."""
+    scope = production.compute
+
+    def once_running(nest: Nest, box: Box) -> Box:
+        waits = scope.stage and not _warms_up(nest, scope)
+        return tuple(held_back(scope, side) for side in box) if waits else box
+
+    touched = touches.of(production, scope)
+    whole = hull_of_cases((nest.reached, once_running(nest, box)) for nest, box in touched)
+    # In a consumer's masked tail the region is empty, and only garbage is read, far from it.
     sides = enumerate(production.computed)
     looped = [side for d, side in sides if all(d in nest.body.pure for nest in production.stages)]
     is_idle = Interval.point(box_is_empty(tuple(looped)))
-    return tuple(map(partial(choice, is_idle), _read(production, touches), production.allocated))
+    return tuple(map(partial(choice, is_idle), _read(production, touches), whole))
+
+
+def _warms_up(nest: Nest, scope: Scope) -> bool:
+    """Whether a stage that is inside a loop also runs before that loop's first iteration."""
+    just_inside = [*nest.scopes[-1].outwards(stop=scope)][-1:]
+    return any(one.level == 0 and one.owner.production.warms_up for one in just_inside)
 
 
 def _fold(

@@ -191,3 +191,15 @@ def test_an_extent_that_suits_only_the_fresh_part_of_a_window_shrinks_no_other(s
     for func in window, *{"source": [source], "bounded": [bounded]}.get(sliding, [source, bounded]):
         func.store_root()
     assert stores(out, [4])[window.name()] == 5
+
+
+def test_a_storage_bound_need_not_hold_what_is_not_read_in_a_warm_up():
+    source, bounded, window, out = (hl.Func() for _ in range(4))
+    source[y] = y * y
+    bounded[y] = source[y] + 3 * source[y + 1]
+    window[y] = bounded[y]
+    out[y] = window[y] + 3 * window[y + 1] + 5 * bounded[y]
+    for func in source, window:
+        func.store_root().compute_at(out, y)
+    bounded.compute_at(out, y).bound_storage(y, 2)
+    assert stores(out, [5])[out.name()] == 5
