@@ -4,7 +4,8 @@ PYTHON ?= python3
 VENV ?= .venv
 PYTEST_FLAGS ?=
 BENCH_FLAGS ?=
-CAMPAIGN_FLAGS ?= --programs 50000 --native 0.2 --halide 0.06
+CAMPAIGN_FLAGS ?= --programs 50000 --native 0.2 --reference 0.04 --passes 0.001 --optional 0.001 --gpu 0
+HALIDE_FLAGS ?= --programs 9000 --compared 3000
 GPU_FLAGS ?= --programs 5300 --opencl 0.11 --vm 0.1 --passes 0.01 --optional 0.01
 SANITIZE_FLAGS ?= --programs 3000
 GRADIENT_FLAGS ?= --programs 500
@@ -18,7 +19,7 @@ EXTENSION_SOURCES := $(filter-out %.so %/__pycache__,$(wildcard pyhalide/_fast/*
 EXPANDED := $(patsubst %.in,build/generated/%,$(filter %.pyx.in,$(EXTENSION_SOURCES)))
 TYPED := build/typed
 
-.PHONY: demo test autoschedules campaign endurance gpu-autoschedules gpu-campaign gradients installs matrix sanitize planted weights lint bench screenshot build clean
+.PHONY: demo test autoschedules campaign endurance gpu-autoschedules gpu-campaign gradients halide-campaign installs matrix sanitize planted weights lint bench screenshot build clean
 
 demo: build $(STAMPS)/demo.group
 	$(BIN)/python examples/sharpen.py
@@ -33,6 +34,10 @@ installs matrix: $(STAMPS)/installs.group
 # These take long, and go on from where they were stopped.
 campaign: build $(STAMPS)/test.group
 	$(BIN)/python -m tests.random.campaign build/campaign $(CAMPAIGN_FLAGS)
+
+halide-campaign: build $(STAMPS)/test.group
+	$(BIN)/python -m tests.random.campaign build/halide-campaign --halide 1 --vm 0 --reference 0 \
+		--native 0 --passes 0 --optional 0 --mutants 0 --gpu 0 $(HALIDE_FLAGS)
 
 gpu-campaign: build $(STAMPS)/test.group
 	$(BIN)/python -m tests.random.campaign build/gpu-campaign --gpu 1 --reference 1 --native 0 \
