@@ -147,3 +147,13 @@ def test_a_storage_bound_need_not_span_a_masked_tail():
     out.split(x, xo, xi, 8, Tail.PredicateStores)
     source.compute_at(out, xi).vectorize(x, 2).bound_storage(x, 2)
     assert stores(out, [9])[out.name()] == 9
+
+
+@pytest.mark.xfail(raises=hl.RunError, strict=True, reason="stores that are never made still count")
+def test_nor_need_one_that_is_stored_further_out():
+    source, out, xoo, xoi = hl.Func(), hl.Func(), hl.Var("xoo"), hl.Var("xoi")
+    source[x] = x * x
+    out[x] = source[x] + 1
+    out.split(x, xo, xi, 2, Tail.PredicateStores).split(xo, xoo, xoi, 3, Tail.PredicateStores)
+    source.store_at(out, xoi).compute_at(out, xi).vectorize(x, 2).bound_storage(x, 6)
+    assert stores(out, [7])[out.name()] == 7
