@@ -73,10 +73,16 @@ def pipelines(engine):
     return lambda number: check(slope(number), number, engine, 4, 2)
 
 
+RUNS = ("calls", calls, 2000, 100_000), ("pipelines", pipelines, 300, 5000)
+MOST_KIB = 8 << 10
+
+
 def main(engines):
     for engine in engines:
-        print(f"{engine}, 100,000 calls: {growth(calls(engine), 2000, 100_000)}", flush=True)
-        print(f"{engine}, 5,000 pipelines: {growth(pipelines(engine), 300, 5000)}", flush=True)
+        for what, steps, first, count in RUNS:
+            grown = growth(steps(engine), first, count)
+            print(f"{engine}, {count:,} {what}: {grown}", flush=True)
+            assert grown.resident_kib < MOST_KIB and grown.files == grown.libraries == 0
 
 
 if __name__ == "__main__":
