@@ -114,9 +114,10 @@ class _Builder:
         hosts = bool(nest.scopes[-1].productions)
         if body.func.extern or hosts:  # it may read anywhere in what is needed of its sources
             sites = {array: [(index.ZERO,) * array.dimensions] for array in self._sources(nest)}
-        for source in (node, *map(self.nodes.__getitem__, sites)) if hosts else ():
-            source.can_inline = False  # nothing here says what that would cost
-            source.rigid = frozenset(range(source.array.dimensions))
+        if hosts:  # nothing here says what moving it or its sources would cost
+            for pinned in (node, *(self.nodes[array] for array in sites)):
+                pinned.can_inline = False
+                pinned.rigid = frozenset(range(pinned.array.dimensions))
         for array, some in sites.items():
             self.nodes[array].rigid |= {
                 d for site in some for d, at in enumerate(site) if wraps(at)

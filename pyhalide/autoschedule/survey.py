@@ -39,7 +39,8 @@ def survey(pipeline: graph.Pipeline, estimates: Estimates) -> Plan:
     try:
         trial = _Trial(pipeline, inlined, estimates)
     except DefinitionError:
-        suspects = [array for array in pure if array in read_anywhere(pipeline)]
+        anywhere = read_anywhere(pipeline)
+        suspects = [array for array in pure if array in anywhere]
         _Trial(pipeline, [*inlined, *suspects], estimates)  # if it raises, no schedule would run
         inlined += _fewest(suspects, lambda more: _is_bounded(pipeline, [*inlined, *more]))
         trial = _Trial(pipeline, inlined, estimates)
