@@ -4,7 +4,7 @@ PYTHON ?= python3
 VENV ?= .venv
 PYTEST_FLAGS ?=
 BENCH_FLAGS ?=
-CAMPAIGN_FLAGS ?= --programs 50000 --native 0.2 --reference 0.04 --passes 0.001 --optional 0.001 --gpu 0
+CAMPAIGN_FLAGS ?= --programs 50000 --native 0.2 --halide 0.06
 HALIDE_FLAGS ?= --programs 9000 --compared 3000
 GPU_FLAGS ?= --programs 5300 --opencl 0.11 --vm 0.1 --passes 0.01 --optional 0.01
 SANITIZE_FLAGS ?= --programs 3000
@@ -37,7 +37,7 @@ campaign: build $(STAMPS)/test.group
 
 halide-campaign: build $(STAMPS)/test.group
 	$(BIN)/python -m tests.random.campaign build/halide-campaign --halide 1 --vm 0 --reference 0 \
-		--native 0 --passes 0 --optional 0 --mutants 0 --gpu 0 $(HALIDE_FLAGS)
+		--native 0 --passes 0 --optional 0 --mutants 0 $(HALIDE_FLAGS)
 
 gpu-campaign: build $(STAMPS)/test.group
 	$(BIN)/python -m tests.random.campaign build/gpu-campaign --gpu 1 --reference 1 --native 0 \

@@ -1,6 +1,6 @@
 """Runs numbered random programs through the checks, and can be stopped and resumed.
 
-    python -m tests.random.campaign FOLDER --programs 50000 --native 0.2
+    python -m tests.random.campaign FOLDER --programs 50000 --native 0.2 --halide 0.06
 
 FOLDER gets state.json, with the counts so far, and a shrunk script for each distinct failure.
 """
