@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from functools import partial
-
 from pyhalide import graph, ir
 from pyhalide.analysis import index
-from pyhalide.analysis.intervals import Box, Interval, box_is_empty, choice, hull
+from pyhalide.analysis.intervals import Box, Interval, box_is_empty, hull
 from pyhalide.analysis.ranges import upper_bound
 from pyhalide.ir import Expr, LoopKind
 from pyhalide.lower.cases import hull_of_cases
@@ -19,35 +17,31 @@ _LONGEST_AUTOMATIC_FOLD = 1024
 
 
 def allocate(plan: Plan, touches: Touches) -> None:
+    tight = Touches(is_tight=True)
     for production in plan.productions:
-        production.allocated = touches.hull(production, production.store)
-        is_bounded = any(entry.bound is not None for entry in production.func.schedule.storage)
-        if is_bounded and production.store is production.compute and production.consumers:
-            production.allocated = _tight_box(production, touches)
+        if any(entry.bound is not None for entry in production.func.schedule.storage):
+            production.allocated = _least_box(production, tight)
+        else:
+            production.allocated = touches.hull(production, production.store)
         if production.hoist is not production.store:  # so that no part is wider than the whole
             whole = touches.hull(production, production.hoist)
             production.allocated = tuple(map(Interval.intersection, production.allocated, whole))
         is_cropped = any(n.body.func.extern for n in (*production.stages, *production.consumers))
         if production.store is not production.compute and not is_cropped:
             for entry in production.func.schedule.storage:
-                _fold(plan, production, entry, touches)
+                _fold(plan, production, entry, touches if entry.fold is None else tight)
 
 
-def _tight_box(production: Production, touches: Touches) -> Box:
-    """Leaves out what idle stages would touch, which could pass a `bound_storage`."""
-    scope = production.compute
+def _least_box(production: Production, touches: Touches) -> Box:
+    """Leaves out what stages would touch while they wait out a warm-up."""
+    scope = production.store
 
     def once_running(nest: Nest, box: Box) -> Box:
-        waits = scope.stage and not _warms_up(nest, scope)
+        waits = scope is production.compute and scope.stage and not _warms_up(nest, scope)
         return tuple(held_back(scope, side) for side in box) if waits else box
 
     touched = touches.of(production, scope)
-    whole = hull_of_cases((nest.reached, once_running(nest, box)) for nest, box in touched)
-    # In a consumer's masked tail the region is empty, and only garbage is read, far from it.
-    sides = enumerate(production.computed)
-    looped = [side for d, side in sides if all(d in nest.body.pure for nest in production.stages)]
-    is_idle = Interval.point(box_is_empty(tuple(looped)))
-    return tuple(map(partial(choice, is_idle), _read(production, touches), whole))
+    return hull_of_cases((nest.reached, once_running(nest, box)) for nest, box in touched)
 
 
 def _warms_up(nest: Nest, scope: Scope) -> bool:
@@ -84,10 +78,7 @@ def _fold(
             "region accessed by the sliding window ({4} to {5}).\nFold by at least {6}.",
             (entry.location, production.func.args[entry.dimension].name, production.func.array),
         )
-        # Where nothing is computed anew, the bounds of the stores say nothing.
-        holds_window = index.less_equal(production.window[entry.dimension].extent, slots)
-        is_idle = index.all_of((box_is_empty(production.computed), holds_window))
-        holds = index.any_of((fits, box_is_empty(production.window), is_idle))
+        holds = index.any_of((fits, box_is_empty(production.window)))
         production.checks.append(ir.AssertStmt(holds, message, (slots, *live, live.extent)))
 
 

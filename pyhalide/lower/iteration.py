@@ -183,6 +183,32 @@ class Iteration:
         loads, stores = self.box(fixed), self.box(fixed, stores=True)
         return {var: side.intersection(stores[var]) for var, side in loads.items()}
 
+    def tight_box(self, fixed: int, *, stores: bool = False) -> dict[Var, Interval]:
+        """A `box` that is empty if the domain is, but for what tails can spill."""
+        box, spills = dict(self.box(fixed, stores=stores)), self._spills()
+        for axis, var in self._body.axes.items():
+            reach = Interval(*map(index.add, self.domain[var], spills[axis]))
+            box[var] = box[var].intersection(reach)
+        return box
+
+    def _spills(self) -> dict[Axis, Interval]:
+        """How far tails can go before and past each axis. If anything runs, no axis is empty."""
+        nothing = Interval.point(index.ZERO)
+        spills = dict.fromkeys(self._counters, nothing)
+        for step in reversed(self._schedule.steps):
+            match step:
+                case Rename(old, new):
+                    spills[old] = spills[new]
+                case Fuse(inner, outer, fused):
+                    spills[inner], spills[outer] = nothing, spills[fused]
+                case Split(old, outer, inner, _, tail):
+                    factor = index.maximum(self._extents[inner], 1)
+                    past = Interval(index.ZERO, index.add(factor, -1))
+                    own = past.mirrored() if tail in SHIFTS else past
+                    tiles = (index.multiply(end, factor) for end in spills[outer])
+                    spills[old] = Interval(*map(index.add, own, tiles, spills[inner]))
+        return spills
+
     def _measure(self, step: graph.Step) -> None:
         extents = self._extents
         match step:

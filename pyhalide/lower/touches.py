@@ -15,14 +15,18 @@ from pyhalide.analysis.simplify import is_index_bound
 from pyhalide.ir import Array, Has
 from pyhalide.lower.cases import hull_of_cases
 from pyhalide.lower.footprints import Footprint
-from pyhalide.lower.iteration import Spare
+from pyhalide.lower.iteration import Iteration, Spare
 from pyhalide.lower.plan import Nest, Production, Scope
 
 
 class Touches:
-    """What a stage touches during one iteration of any scope around it."""
+    """What a stage touches during one iteration of any scope around it.
 
-    def __init__(self) -> None:
+    Tight ones take longer to work out. They are for checks against a limit that the schedule sets.
+    """
+
+    def __init__(self, *, is_tight: bool = False) -> None:
+        self._box = Iteration.tight_box if is_tight else Iteration.box
         self._footprints: dict[tuple[Nest, int, bool], Footprint] = {}
         self._bounds: dict[tuple[Scope, bool], IndexBounds] = {}
 
@@ -43,7 +47,7 @@ class Touches:
             boxes.append(self.over(pick(self._footprint(nest, 0, stores)), nest.production, scope))
         # Loops are bounded by index arithmetic alone, which can lose sight of data and predicates.
         if not is_direct or (accesses.limits and scope is not nest.production.compute):
-            domain = nest.iteration.box(0, stores=stores)
+            domain = self._box(nest.iteration, 0, stores=stores)
             sides = self.over(tuple(domain.values()), nest.production, scope)
             boxes.append(pick(accesses.over(dict(zip(domain, sides, strict=True)))))
         return tuple(map(Interval.intersection, *boxes)) if len(boxes) > 1 else boxes[0]
@@ -73,7 +77,8 @@ class Touches:
     def _footprint(self, nest: Nest, fixed: int, stores: bool) -> Footprint:
         key = nest, fixed, stores
         if key not in self._footprints:
-            self._footprints[key] = nest.accesses.over(nest.iteration.box(fixed, stores=stores))
+            box = self._box(nest.iteration, fixed, stores=stores)
+            self._footprints[key] = nest.accesses.over(box)
         return self._footprints[key]
 
     def _loop_bounds(self, scope: Scope, in_warm_up: bool) -> IndexBounds:

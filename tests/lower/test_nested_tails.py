@@ -149,11 +149,16 @@ def test_a_storage_bound_need_not_span_a_masked_tail():
     assert stores(out, [9])[out.name()] == 9
 
 
-@pytest.mark.xfail(raises=hl.RunError, strict=True, reason="stores that are never made still count")
-def test_nor_need_one_that_is_stored_further_out():
+@pytest.mark.parametrize("is_reversed", [False, True])
+@pytest.mark.parametrize("is_fused", [False, True])
+def test_nor_need_one_that_is_stored_further_out(is_reversed, is_fused):
     source, out, xoo, xoi = hl.Func(), hl.Func(), hl.Var("xoo"), hl.Var("xoi")
-    source[x] = x * x
-    out[x] = source[x] + 1
-    out.split(x, xo, xi, 2, Tail.PredicateStores).split(xo, xoo, xoi, 3, Tail.PredicateStores)
-    source.store_at(out, xoi).compute_at(out, xi).vectorize(x, 2).bound_storage(x, 6)
-    assert stores(out, [7])[out.name()] == 7
+    source[x, y] = x * x + y
+    out[x] = source[-x if is_reversed else x, 0] + 1
+    out.split(x, xo, xi, 4, Tail.PredicateStores).split(xo, xoo, xoi, 5, Tail.PredicateStores)
+    source.store_at(out, xoi).compute_at(out, xi).bound_storage(x, 5)
+    if is_fused:
+        source.fuse(y, x, x).vectorize(x, 2, Tail.RoundUp)
+    else:
+        source.vectorize(x, 2)
+    assert stores(out, [21])[out.name()] == 21
