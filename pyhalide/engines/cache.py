@@ -62,13 +62,13 @@ def _path(key: str) -> Path:
 
 def holds(key: str) -> bool:
     """Whether `fetch` is likely to succeed. It reads no file."""
-    path = _path(key)
     try:
+        path = _path(key)
         _check_private(path.parent)
         _check_private(path)
     except OSError:
         return False
-    return True
+    return path.is_file()
 
 
 def fetch(key: str) -> tuple[Path, bytes] | None:
@@ -90,8 +90,9 @@ def fetch(key: str) -> tuple[Path, bytes] | None:
 
 
 def store(key: str, library: bytes, data: bytes) -> None:
-    path, content = _path(key), library + data + _LENGTH.pack(len(library))
+    content = library + data + _LENGTH.pack(len(library))
     try:
+        path = _path(key)
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         _check_private(path.parent)
         handle, partial = tempfile.mkstemp(".part", f"{path.stem}.", path.parent)

@@ -139,6 +139,25 @@ def test_a_folder_that_cannot_be_made_costs_only_a_warning(compiler, folder):
         assert run(scaled()) == [0, 3, 6]
 
 
+def test_so_does_a_relative_one_in_a_deleted_folder(compiler, folder, monkeypatch):
+    monkeypatch.setenv("PYHALIDE_CACHE_DIR", "here")
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    folder.rmdir()
+    with pytest.warns(RuntimeWarning, match="PYHALIDE_CACHE_DIR"):
+        assert run(scaled()) == [0, 3, 6]
+
+
+def test_a_pipe_under_an_entry_s_name_is_a_miss(folder):
+    cache.store("key", b"library", b"data")
+    (entry,) = folder.iterdir()
+    entry.unlink()
+    os.mkfifo(entry, 0o600)
+    assert not cache.holds("key")
+    cache.store("key", b"library", b"data")
+    assert cache.fetch("key") == (entry, b"data")
+
+
 def test_entries_are_private(folder):
     cache.store("key", b"library", b"data")
     path, data = cache.fetch("key")
