@@ -1,5 +1,6 @@
 """What every test shares: a clean environment, seeded Hypothesis, and what may be skipped."""
 
+import gc
 import os
 import signal
 import tempfile
@@ -28,6 +29,13 @@ def pytest_configure(config):
     os.environ["PYHALIDE_CACHE_DIR"] = cache.name
     for name in ("PYHALIDE_ENGINE", "PYHALIDE_FLOATS"):
         os.environ.pop(name, None)
+
+
+def pytest_collection_finish():
+    """Makes garbage collections rare, and spares each a second's walk over all the tests."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def _forbid_skip(report, node):
