@@ -81,3 +81,15 @@ def test_the_minimum_of_terms_that_rise(hl):
     x, r, out = hl.Var("x"), hl.RDom([(0, 2)]), hl.Func("out")
     out[x] = hl.minimum(x + r.x * 3)
     assert listed(out.realize([3])) == [0, 1, 2]
+
+
+@pytest.mark.peer_fails("it has an internal error, and under some GPU schedules a wrong count")
+def test_a_predicate_that_reads_an_inlined_func_with_an_update(hl):
+    x, r = hl.Var("x"), hl.RDom([(0, 4)])
+    doubled, counts = hl.Func("doubled"), hl.Func("counts")
+    doubled[x] = x
+    doubled[x] += x
+    r.where(doubled[r.x] % 3 != 0)
+    counts[x] = 0
+    counts[doubled[r.x] % 2] += 1
+    assert listed(counts.realize([2])) == [2, 0]
