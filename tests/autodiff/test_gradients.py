@@ -257,3 +257,18 @@ def test_a_side_that_no_point_chooses_reads_nothing_new():
     image.set(np.ones(3))
     gradient = hl.propagate_adjoints(f, image)[image]
     assert np.asarray(gradient.realize([3], engine="vm")).tolist() == [1, 1, 1]
+
+
+def test_a_side_that_a_param_turns_off_needs_its_input_and_sends_it_nothing():
+    image, is_on = hl.ImageParam(hl.Float(64), 1), hl.Param(hl.Bool(), "is_on", False)
+    r, (pairs, loss) = hl.RDom([(0, 3)]), hl.funcs("pairs loss")
+    pairs[x] = image[x] * image[x + 1]
+    loss[()] = hl.sum(hl.select(is_on, pairs[r], 2 * image[r]))
+    gradient = hl.propagate_adjoints(loss)[image]
+    image.set(np.ones(3))
+    with pytest.raises(hl.HalideError, match="reads 0 to 3 there, and the buffer holds 0 to 2"):
+        gradient.realize([3], engine="vm")
+    image.reset()
+    gradient.infer_input_bounds([3])
+    assert image.get().width() == 4
+    assert np.asarray(gradient.realize([3], engine="vm")).tolist() == [2, 2, 2]
