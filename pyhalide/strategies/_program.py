@@ -189,14 +189,15 @@ class Instance:
 
     def run(self, *args: Any, **options: Any) -> list[NDArray[Any]]:
         """Each component of each output, computed afresh. The arguments go to `realize`."""
-        if self.program._supplies_buffers:
-            execute(f"outputs = {self.program._buffers()}", self.variables)
-            buffers = self.variables["outputs"]
-            self.pipeline.realize(buffers, *args, **options)
-        else:
+        if not self.program._supplies_buffers:
             result = self.pipeline.realize(self.variables["sizes"], *args, **options)
             buffers = result if isinstance(result, tuple) else [result]
             return [_requested(buffer, self.variables["sizes"]) for buffer in buffers]
+        execute(f"outputs = {self.program._buffers()}", self.variables)
+        buffers = self.variables["outputs"]
+        self.pipeline.realize(buffers, *args, **options)
+        for buffer in buffers:
+            buffer.copy_to_host()  # Halide leaves it on the device
         return [np.array(buffer) for buffer in buffers]
 
 

@@ -79,6 +79,14 @@ def test_halide_agrees_and_its_input_sizes_are_enough():
     assert outcomes["agreed"] >= 6, outcomes
 
 
+@pytest.mark.skipif(not importlib.util.find_spec("halide"), reason="halide is not installed")
+def test_what_halide_leaves_on_a_device_is_copied_into_supplied_outputs(opencl):
+    drawn = numbered(6000, 30, max_funcs=2, portable=True, gpu=True)
+    program = next(each for each in drawn if each._supplies_buffers)
+    with Child() as halide:
+        assert compare_with_halide(halide, program) == ("agreed", None)
+
+
 def test_gpu_schedules_agree_on_the_reference_and_the_vm():
     for program in numbered(6000, 15, max_funcs=4, gpu=True):
         require(program, checks.engines_agree(program, ["reference", "vm"]))
