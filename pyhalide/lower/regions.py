@@ -15,11 +15,12 @@ from pyhalide import graph
 from pyhalide.analysis import index
 from pyhalide.analysis.intervals import Box, Interval, hull
 from pyhalide.analysis.values import ValueBounds
-from pyhalide.ir import TRUE, Cast, Expr, find
+from pyhalide.ir import TRUE, Cast, Expr, LoopKind, Var, find
 from pyhalide.lower import fusion, limits, skipping, sliding
 from pyhalide.lower.cases import hull_of_cases
 from pyhalide.lower.explicit_bounds import bounds_checks, widened
 from pyhalide.lower.footprints import Domain, Footprint
+from pyhalide.lower.inlining import Body
 from pyhalide.lower.interior import COPIED
 from pyhalide.lower.iteration import Iteration, Share
 from pyhalide.lower.plan import Nest, Plan, Production, Scope
@@ -220,10 +221,22 @@ def _rigid_dimensions(production: Production, scope: Scope) -> set[int]:
     """Those that `bound_extent` lets be one vector, or be unrolled, so no update may widen them."""
     if scope is not production.compute or not production.stages[1:]:
         return set()
-    first, bounds = production.stages[0].body, production.func.schedule.bounds
-    copied = {first.axes.get(x.axis) for x in first.stage.schedule.loops if x.kind in COPIED}
-    fixed = (bound.dimension for bound in bounds if bound.is_of_extent_alone)
-    return {d for d in fixed if first.pure[d] in copied}
+    fixed = [one.dimension for one in production.func.schedule.bounds if one.is_of_extent_alone]
+    cases = (nest.body for nest in production.stages if nest.body.number == 0)
+    return {d for body in cases for d in fixed if body.pure[d] in _needing_constant_extents(body)}
+
+
+def _needing_constant_extents(body: Body) -> set[Var]:
+    """The Vars on whose extents that of a vectorized, unrolled or lane loop depends."""
+    schedule = body.stage.schedule
+    axes = {loop.axis for loop in schedule.loops if loop.kind in (*COPIED, LoopKind.GPU_LANE)}
+    for step in reversed(schedule.steps):
+        match step:
+            case graph.Split(old, outer=heir) | graph.Rename(old, heir) if heir in axes:
+                axes.add(old)
+            case graph.Fuse(inner, outer, fused) if fused in axes:
+                axes |= {inner, outer}
+    return {var for axis, var in body.axes.items() if axis in axes}
 
 
 def _confined(end: Expr, scope: Scope, stores: Container[Scope]) -> Expr:

@@ -95,6 +95,28 @@ def test_an_update_does_not_widen_a_vector_of_a_fixed_extent():
         out.realize([3, 2], engine="vm")
 
 
+@pytest.mark.parametrize(
+    "schedule",
+    [
+        lambda f, flag: (f.specialize(flag), f.vectorize(x)),
+        lambda f, flag: (f.specialize(flag), f.specialize(~flag).vectorize(x)),
+        lambda f, flag: f.rename(x, xi).vectorize(xi),
+        lambda f, flag: f.split(x, xo, xi, 5).unroll(xo),
+        lambda f, flag: f.bound_extent(y, 2).fuse(x, y, xi).vectorize(xi),
+        lambda f, flag: f.bound_extent(y, 2).fuse(y, x, xi).split(xi, xo, xi, 3).unroll(xo),
+    ],
+)
+def test_nor_does_it_widen_what_is_made_of_a_fixed_extent(schedule):
+    r, grid, out = hl.RDom([(0, 2)]), hl.Func("grid"), hl.Func("out")
+    grid[x, y] = x + y
+    grid[2 * r, y] = grid[2 * r - 1, y] + 10
+    out[x, y] = grid[x - 2, y]
+    grid.compute_root().bound_extent(x, 15).update().unscheduled()
+    schedule(grid, hl.Param(hl.Bool(), "flag", False))
+    result = np.asarray(out.realize([6, 2], engine="reference"))
+    assert result.tolist() == [[-2, -1, 9, 1, 11, 3], [-1, 0, 10, 2, 12, 4]]
+
+
 def test_a_clamp_that_two_quotients_make_needless_needs_no_larger_input():
     image, out = hl.Buffer(np.array([4, 9], np.int32)), hl.Func()
     out[x] = hl.BoundaryConditions.repeat_edge(image)[(x - x / 4 * 4) / 2]
