@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
 from pyhalide import ir
@@ -15,6 +15,7 @@ from pyhalide.aot.spelling import spelled
 from pyhalide.aot.tidy import tidied
 from pyhalide.codegen.c.expressions import Expressions, Symbol
 from pyhalide.codegen.c.functions import Function, Shared
+from pyhalide.codegen.c.registers import Vector
 from pyhalide.codegen.c.source import Unit, commas
 from pyhalide.codegen.c.storage import Storage
 from pyhalide.codegen.c.target import Target
@@ -24,6 +25,8 @@ from pyhalide.codegen.types import scalar_name
 from pyhalide.host.printing import Print
 
 _IN_PARALLEL = "#pragma omp parallel for schedule(guided) num_threads(thread_count())"
+
+_Variable = tuple[str, str]  # its C type and its name
 
 
 class ReadableUnit(Unit):
@@ -103,7 +106,9 @@ class _Function(Function):
     expressions_class, storage_class = _Expressions, _Storage
     unit: ReadableUnit
 
-    def finish(self, name: str, parameters: Mapping[tuple[str, str], str]) -> tuple[str, bool]:
+    def finish(
+        self, name: str, parameters: Mapping[_Variable, str], by_address: Iterable[_Variable] = ()
+    ) -> tuple[str, bool]:
         """Defines it. `parameters` has the argument for each type and name that it may use.
 
         It gives the text of a call, and whether that can fail.
@@ -111,6 +116,10 @@ class _Function(Function):
         body = "\n".join(tidied([*self.body.lines, "  return 0;"]))
         used, offered = words_in(body), {("Context *", "context"): "context", **parameters}
         passed = {key: argument for key, argument in offered.items() if key[1] in used}
+        for kind, each in filter(passed.__contains__, by_address):
+            pointer = self.unit.fresh("p")
+            passed[f"const {kind} *", pointer] = f"&{passed.pop((kind, each))}"
+            body = f"  {kind} {each} = *{pointer};\n{body}"
         declared = commas(f"{kind}{' ' * (kind[-1] != '*')}{each}" for kind, each in passed)
         function = self.unit.names.named(name, is_global=True)
         self.unit.functions.append(f"OUTLINE int {function}({declared or 'void'}) {{\n{body}\n}}\n")
@@ -157,8 +166,11 @@ class _Function(Function):
             self.body.line("TRY(status_of(context));")
 
     def _finish_inner(self, name: str) -> tuple[str, bool]:
+        """Vectors go by address: clang builds an OpenMP region without the file's instructions."""
         captured = self.values.captured.items()
-        return self.finish(name, {x: x[1] for each in captured for x in self.declarations(*each)})
+        variables = {x: isinstance(v, Vector) for s, v in captured for x in self.declarations(s, v)}
+        vectors = [variable for variable, is_vector in variables.items() if is_vector]
+        return self.finish(name, {variable: variable[1] for variable in variables}, vectors)
 
 
 def define(unit: ReadableUnit, name: str, body: ir.Stmt, arguments: Mapping[Symbol, str]) -> str:

@@ -1,6 +1,7 @@
 """What a compiled function does, beyond the cases that it shares with Halide's."""
 
 import ctypes
+import re
 import sys
 from pathlib import Path
 
@@ -180,3 +181,15 @@ def test_the_header_goes_before_or_after_halides(tmp_path, language):
 def test_the_convolution_example():
     script = ROOT / "examples/convolution/convolution.py"
     assert "All 8192 values" in run(sys.executable, script).stdout
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_a_task_gets_vectors_from_outside_its_loop(tmp_path, compiler):
+    image, y, xi, f = hl.ImageParam(hl.Int(32), 1), hl.Var("y"), hl.Var("xi"), hl.Func()
+    f[x, y] = image[x] * x + y
+    f.split(x, x, xi, 16, hl.TailStrategy.GuardWithIf).reorder(y, xi, x).vectorize(xi).parallel(y)
+    entry = Compiled(tmp_path, f, [image], hl.Target("host"), compiler)
+    assert re.search(r"task\w*\([^)]*\bi32x\d+ ", entry.text)
+    result = np.zeros((3, 21), np.int32)
+    assert entry(np.full(21, 2, np.int32), result) == 0
+    assert result.tolist() == [[2 * column + row for column in range(21)] for row in range(3)]
