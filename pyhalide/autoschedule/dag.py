@@ -43,6 +43,7 @@ def build_dag(
     # A copy is a wrapper for the Funcs that read the image, so each must have a Node.
     hidden = (func for one in productions for nest in one.stages for func in nest.body.inlined)
     images = set(images) - {c.array for func in hidden for c in func.stages[0].definition.calls}
+    images = {image for image in images if _is_wanted_whole(plan, image)}
     for node in inputs:
         readers = [stage for func in funcs for stage in func.stages if node in stage.reads]
         builder.size_input(node, readers)
@@ -181,6 +182,12 @@ def _is_constant(side: Interval) -> bool:
 
 def _at_least_a_point(box: Box) -> Box:
     return tuple((low, max(low, high)) for low, high in box)
+
+
+def _is_wanted_whole(plan: Plan, image: ir.Array) -> bool:
+    """If a select can skip only some readers, a copy would still read what those would."""
+    nests = (nest for production in plan.root.productions for nest in production.stages)
+    return len({nest.wanted for nest in nests if image in nest.body.calls}) <= 1
 
 
 def _may_gain_from_a_copy(image: Node, readers: list[Stage], for_stencils: bool) -> bool:

@@ -70,6 +70,17 @@ def test_an_input_is_not_packed_for_a_func_that_has_to_stay_inlined():
     assert np.asarray(only.realize([2, 1], engine="vm")).tolist() == [[1023 * 512, 0]]
 
 
+def test_an_input_is_not_packed_for_a_reader_that_a_param_may_turn_off():
+    source, k = pipelines.image(hl.Int(32), 1024, 1024), hl.RDom([(0, 1024)])
+    dot = func("dot", (x, y), 0)
+    dot[x, y] += source[k.x, y] * source[k.x, x]
+    out = func("out", (x, y), hl.select(hl.Param(hl.Bool(), "is_on", False), dot[x, y], 0))
+    out[x, y] += source[y, x]
+    assert "image_copy" not in best(estimated(out, 1024, 1024), beam_size=1).source
+    source.set(np.array([[1, 2], [3, 4]], np.int32))
+    assert np.asarray(out.realize([2, 2], engine="vm")).tolist() == [[1, 3], [2, 4]]
+
+
 @pytest.mark.parametrize("is_func_first", [False, True])
 def test_an_input_may_be_read_both_directly_and_as_a_func(is_func_first):
     source, k = pipelines.image(hl.Int(32), 1024, 1024), hl.RDom([(0, 1024)])
