@@ -168,9 +168,9 @@ class _Function(Function):
     def _finish_inner(self, name: str) -> tuple[str, bool]:
         """Vectors go by address: clang builds an OpenMP region without the file's instructions."""
         captured = self.values.captured.items()
-        variables = {x: isinstance(v, Vector) for s, v in captured for x in self.declarations(s, v)}
-        vectors = [variable for variable, is_vector in variables.items() if is_vector]
-        return self.finish(name, {variable: variable[1] for variable in variables}, vectors)
+        parameters = {x: x[1] for each in captured for x in self.declarations(*each)}
+        vectors = (x for s, v in captured if isinstance(v, Vector) for x in self.declarations(s, v))
+        return self.finish(name, parameters, vectors)
 
 
 def define(unit: ReadableUnit, name: str, body: ir.Stmt, arguments: Mapping[Symbol, str]) -> str:

@@ -117,6 +117,16 @@ def test_nor_does_it_widen_what_is_made_of_a_fixed_extent(schedule):
     assert result.tolist() == [[-2, -1, 9, 1, 11, 3], [-1, 0, 10, 2, 12, 4]]
 
 
+def test_nor_a_loop_over_the_lanes_of_a_warp():
+    r, grid, out = hl.RDom([(0, 2)]), hl.Func("grid"), hl.Func("out")
+    grid[x, y] = x + y
+    grid[2 * r, y] = grid[2 * r - 1, y] + 10
+    out[x, y] = grid[x - 2, y]
+    grid.compute_root().bound_extent(x, 15).gpu_blocks(y).gpu_lanes(x).update().unscheduled()
+    result = np.asarray(out.realize([6, 2], hl.Target("host-cuda"), engine="reference"))
+    assert result.tolist() == [[-2, -1, 9, 1, 11, 3], [-1, 0, 10, 2, 12, 4]]
+
+
 def test_a_clamp_that_two_quotients_make_needless_needs_no_larger_input():
     image, out = hl.Buffer(np.array([4, 9], np.int32)), hl.Func()
     out[x] = hl.BoundaryConditions.repeat_edge(image)[(x - x / 4 * 4) / 2]

@@ -68,7 +68,12 @@ def test_each_optional_pass_can_be_left_out():
         require(program, checks.optional_passes_are_optional(program))
 
 
-@pytest.mark.skipif(not importlib.util.find_spec("halide"), reason="halide is not installed")
+needs_halide = pytest.mark.skipif(
+    not importlib.util.find_spec("halide"), reason="halide is not installed"
+)
+
+
+@needs_halide
 def test_halide_agrees_and_its_input_sizes_are_enough():
     outcomes = Counter()
     with Child() as halide:
@@ -79,7 +84,7 @@ def test_halide_agrees_and_its_input_sizes_are_enough():
     assert outcomes["agreed"] >= 6, outcomes
 
 
-@pytest.mark.skipif(not importlib.util.find_spec("halide"), reason="halide is not installed")
+@needs_halide
 def test_what_halide_leaves_on_a_device_is_copied_into_supplied_outputs(opencl):
     drawn = numbered(6000, 30, max_funcs=2, portable=True, gpu=True)
     program = next(each for each in drawn if each._supplies_buffers)
